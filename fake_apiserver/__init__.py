@@ -1,0 +1,1 @@
+"""An embedded Kubernetes cluster that runs training jobs."""

@@ -1,0 +1,1 @@
+"""What each built-in kind adds to the write path."""

@@ -1,0 +1,1 @@
+"""Scenarios: what containers, nodes and the API are told to do."""

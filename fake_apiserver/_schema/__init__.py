@@ -1,0 +1,1 @@
+"""Schemas, and what follows from them: decoding, patches and field ownership."""

@@ -1,0 +1,1 @@
+"""Revisions of objects, and watches on them."""

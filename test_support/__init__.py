@@ -1,0 +1,1 @@
+"""Helpers for this repository's own tests. Not shipped."""

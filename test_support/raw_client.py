@@ -1,0 +1,72 @@
+"""A bare HTTP client for any cluster, which shows answers exactly as they came."""
+
+import base64
+import contextlib
+import dataclasses
+import http.client
+import json
+import ssl
+import urllib.parse
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_TIMEOUT_SECONDS = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    code: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+class RawClient:
+    """Talks to the first cluster of a kubeconfig, with the first user's token."""
+
+    def __init__(self, kubeconfig: str | Path) -> None:
+        config = yaml.safe_load(Path(kubeconfig).read_text())
+        cluster = config["clusters"][0]["cluster"]
+        self._address = urllib.parse.urlsplit(cluster["server"]).netloc
+        self._token = config["users"][0]["user"]["token"]
+        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+        self._tls = ssl.create_default_context(cadata=authority)
+
+    def request(
+        self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
+    ) -> Answer:
+        """Sends bytes as they are and any other body as JSON. No status is an error."""
+        with self.open(method, path, body, headers) as response:
+            return Answer(response.status, response.headers, response.read())
+
+    @contextlib.contextmanager
+    def open(
+        self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
+    ) -> Iterator[http.client.HTTPResponse]:
+        """Like `request`, but leaves the response to be read as a stream."""
+        payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        all_headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "raw-client"}
+        if payload is not None:
+            all_headers["Content-Type"] = (
+                "application/merge-patch+json" if method == "PATCH" else "application/json"
+            )
+        connection = http.client.HTTPSConnection(
+            self._address, context=self._tls, timeout=_TIMEOUT_SECONDS
+        )
+        with contextlib.closing(connection):
+            connection.request(method, path, payload, {**all_headers, **(headers or {})})
+            with connection.getresponse() as response:
+                yield response
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        """Returns the JSON answer of a request that must succeed."""
+        answer = self.request(method, path, body)
+        if answer.code >= http.HTTPStatus.BAD_REQUEST:
+            raise AssertionError(f"{method} {path}: {answer.code} {answer.body!r}")
+        return answer.json

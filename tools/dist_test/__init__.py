@@ -1,0 +1,1 @@
+"""Starts, waits for, diagnoses and stops distributed jobs on Kubernetes."""

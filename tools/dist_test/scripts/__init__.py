@@ -1,0 +1,1 @@
+"""The entry points of the TensorFlow and Kubeflow test scripts."""
