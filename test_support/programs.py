@@ -1,9 +1,20 @@
-"""Finds the pinned programs that tests run."""
+"""Finds the pinned programs that tests run, never those that happen to be on PATH."""
 
 import os
 from pathlib import Path
 
+from third_party.conda import install
+
 
 def path(name: str) -> str:
-    """Returns the absolute path of kubectl, etcd, kube-apiserver and the like."""
-    return str(Path(os.environ["DIST_TEST_PROGRAMS"], name))
+    """Returns the absolute path of kubectl, etcd, kube-apiserver and the like.
+
+    Under Bazel it is among the test's runfiles; otherwise it is installed on first use.
+    DIST_TEST_PROGRAMS names a folder to take it from instead.
+    """
+    if folder := os.environ.get("DIST_TEST_PROGRAMS"):
+        return str(Path(folder, name))
+    environment = "kubectl" if name == "kubectl" else "kubernetes"
+    if runfiles := os.environ.get("TEST_SRCDIR") or os.environ.get("RUNFILES_DIR"):
+        return str(Path(runfiles, environment, "bin", name))
+    return str(install.ensure(environment) / "bin" / name)
