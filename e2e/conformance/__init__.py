@@ -1,0 +1,1 @@
+"""Runs the same cases on the real API server and on the fake. See docs/fidelity.md."""

@@ -1,0 +1,1 @@
+"""The cases, one package per area. An area's `index.py` lists its files."""

@@ -1,0 +1,1 @@
+"""Cases about defaults and validation of the built-in kinds."""

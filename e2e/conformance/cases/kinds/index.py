@@ -1,0 +1,5 @@
+"""The case files of this area."""
+
+from types import ModuleType
+
+MODULES: tuple[ModuleType, ...] = ()

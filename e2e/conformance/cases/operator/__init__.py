@@ -1,0 +1,1 @@
+"""Cases about the Job and ReplicationController controllers."""

@@ -1,0 +1,1 @@
+"""Cases about decoding, patches, field ownership and CRDs."""

@@ -1,0 +1,1 @@
+"""Cases about reads, watches, deletion and HTTP itself."""
