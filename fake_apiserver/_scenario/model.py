@@ -1,0 +1,219 @@
+"""A scenario: the rules for containers, the cluster's nodes and quotas, and API faults."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from fake_apiserver._machinery import names, quantities
+from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._scenario.outcomes import Outcome
+
+MOST_NODES = 5000
+
+_TAINT = re.compile(r"([^=:]+)(?:=([^=:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Rule:
+    """Picks containers, and says what each attempt to run them comes to.
+
+    A rule picks what all its selectors match; `*` and `?` are wildcards in text. Unless
+    `container`, `init` or `image` is given, it picks the main container of a pod.
+
+    Attributes:
+        outcome: One outcome, or one for each attempt. The last one repeats.
+        job: The name of the job that the pod belongs to.
+        role: The replica type, replicated job or `job` label, in any case.
+        index: The replica's number within its role, from 0.
+        name: The pod's name.
+        namespace: The pod's namespace.
+        labels: Labels that the pod has.
+        container: The container's name.
+        init: Picks the pod's first init container.
+        image: The container's image, with or without its tag.
+    """
+
+    outcome: Outcome | Sequence[Outcome]
+    job: str | None = None
+    role: str | None = None
+    index: int | None = None
+    name: str | None = None
+    namespace: str | None = None
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    container: str | None = None
+    init: bool = False
+    image: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.outcomes:
+            raise ValueError("a rule needs at least one outcome")
+        for outcome in self.outcomes:
+            if not isinstance(outcome, Outcome):
+                raise TypeError(f"an outcome is such as Exit(1) or Hang(), not {outcome!r}")
+        if self.index is not None and (type(self.index) is not int or self.index < 0):
+            raise ValueError(f"index must be a whole number from 0 up, not {self.index!r}")
+        for key, value in self.selectors.items():
+            if key not in ("index", "labels", "init") and not isinstance(value, str):
+                raise TypeError(f"{key} must be text, not {value!r}")
+
+    @property
+    def outcomes(self) -> Sequence[Outcome]:
+        return self.outcome if isinstance(self.outcome, Sequence) else (self.outcome,)
+
+    @property
+    def selectors(self) -> dict[str, object]:
+        """The selectors that are set."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {
+            key: value
+            for key, value in values.items()
+            if key != "outcome" and value is not None and value is not False and value != {}
+        }
+
+    def __str__(self) -> str:
+        picks = ", ".join(f"{key}={value!r}" for key, value in self.selectors.items())
+        return f"the rule for {picks or 'every pod'}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Nodes:
+    """A group of like nodes, named `NAME-0`, `NAME-1` and so on.
+
+    Attributes:
+        gpus: Short for the resource `nvidia.com/gpu`.
+        pods: How many pods fit on one node.
+        resources: Further resources of each node, by name.
+        taints: As kubectl spells them: `dedicated=ml:NoSchedule`.
+    """
+
+    name: str = "node"
+    count: int = 1
+    cpu: str | float = 64
+    memory: str | int = "256Gi"
+    gpus: int = 0
+    pods: int = 110
+    resources: Mapping[str, str | int] = dataclasses.field(default_factory=dict)
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    taints: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.count <= MOST_NODES:
+            raise ValueError(f"count must be from 0 to {MOST_NODES}, not {self.count!r}")
+        _check("name", self.name, names.dns_label(f"{self.name}-{self.count}"))
+        _check_quantities(self.capacity)
+        for key, value in self.labels.items():
+            _check("label", f"{key}={value}", _label_problems(key, value))
+        for taint in self.parsed_taints:
+            _check("taint", taint["key"], _label_problems(taint["key"], taint.get("value", "")))
+
+    @property
+    def capacity(self) -> dict[str, str]:
+        amounts = {"cpu": self.cpu, "memory": self.memory, "pods": self.pods}
+        amounts |= {"ephemeral-storage": "1Ti", **self.resources}
+        if self.gpus:
+            amounts["nvidia.com/gpu"] = self.gpus
+        return {name: str(amount) for name, amount in amounts.items()}
+
+    @property
+    def parsed_taints(self) -> list[dict[str, str]]:
+        taints = [self.taints] if isinstance(self.taints, str) else self.taints
+        return [_parse_taint(taint) for taint in taints]
+
+
+@dataclasses.dataclass(frozen=True)
+class Quota:
+    """A ResourceQuota: `Quota({"pods": 0})`. With no namespace, each namespace gets it."""
+
+    hard: Mapping[str, str | float]
+    _: dataclasses.KW_ONLY
+    namespace: str | None = None
+    name: str = "quota"
+
+    def __post_init__(self) -> None:
+        _check("name", self.name, names.dns_subdomain(self.name))
+        if self.namespace is not None:
+            _check("namespace", self.namespace, names.dns_label(self.namespace))
+        _check_quantities({name: str(amount) for name, amount in self.hard.items()})
+
+
+@dataclasses.dataclass(frozen=True)
+class Image:
+    """What stands in for an image on this machine, when containers run as processes.
+
+    Attributes:
+        image: The image, with or without its tag; `*` and `?` are wildcards.
+        command: Its ENTRYPOINT, for a container that has no `command`.
+        args: Its CMD, for a container that has neither `command` nor `args`.
+        workdir: The folder of this machine in which it starts.
+        paths: Paths in the container, and the paths of this machine to put in their place.
+        env: Its ENV.
+    """
+
+    image: str
+    _: dataclasses.KW_ONLY
+    command: Sequence[str] = ()
+    args: Sequence[str] = ()
+    workdir: str | os.PathLike[str] | None = None
+    paths: Mapping[str, str | os.PathLike[str]] = dataclasses.field(default_factory=dict)
+    env: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.command, str) or isinstance(self.args, str):
+            raise TypeError('command and args are lists of words: ["python", "train.py"]')
+        for path in self.paths:
+            if not path.startswith("/") or not path.strip("/"):
+                raise ValueError(f"paths: {path!r} must be an absolute path below /")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """Everything that a cluster is told to do. With no `nodes`, there is room for every pod."""
+
+    rules: Sequence[Rule] = ()
+    nodes: Sequence[Nodes] = ()
+    quotas: Sequence[Quota] = ()
+    faults: Sequence[ApiFault] = ()
+    images: Sequence[Image] = ()
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_unique("groups of nodes", [group.name for group in self.nodes])
+        _check_unique("quotas", [quota.name for quota in self.quotas])
+        if sum(group.count for group in self.nodes) > MOST_NODES:
+            raise ValueError(f"the limit is {MOST_NODES} nodes in all")
+
+
+def _parse_taint(text: str) -> dict[str, str]:
+    if not (match := _TAINT.fullmatch(text)):
+        raise ValueError(f"{text!r} is not a taint; write one like dedicated=ml:NoSchedule")
+    parts = zip(("key", "value", "effect"), match.groups(), strict=True)
+    return {key: part for key, part in parts if part}
+
+
+def _label_problems(key: str, value: str) -> Sequence[str]:
+    return [*names.qualified_name(key), *names.label_value(value)]
+
+
+def _check(what: str, value: str, problems: Sequence[str]) -> None:
+    if problems:
+        raise ValueError(f"{what} {value!r} is invalid: {problems[0]}")
+
+
+def _check_quantities(amounts: Mapping[str, str]) -> None:
+    for name, amount in amounts.items():
+        _check("resource", name, names.qualified_name(name))
+        try:
+            is_amount = quantities.parse(amount) >= 0
+        except ValueError:
+            is_amount = False
+        if not is_amount:
+            raise ValueError(f"{name}: {amount!r} is not an amount; write one like 4, 500m or 32Gi")
+
+
+def _check_unique(what: str, given: Sequence[str]) -> None:
+    seen = set()
+    for name in given:
+        if name in seen:
+            raise ValueError(f"two {what} are named {name!r}; give each a name of its own")
+        seen.add(name)
