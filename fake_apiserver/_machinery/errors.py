@@ -3,9 +3,9 @@
 A resource is spelled as in "pods" or "jobs.batch", and a kind as in "Pod" or "Job.batch".
 """
 
-import json
 from collections.abc import Sequence
 
+from fake_apiserver._machinery import fields
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 
@@ -29,11 +29,6 @@ class ApiError(Exception):
         return status
 
 
-def quote(text: str) -> str:
-    """Quotes as Go's %q does."""
-    return json.dumps(text, ensure_ascii=False).replace("\\u00", "\\x")
-
-
 def details_of(resource: str, name: str = "") -> Object:
     """Returns the part of a Status that says which object it is about."""
     kind, _, group = resource.partition(".")
@@ -50,13 +45,13 @@ def unauthorized() -> ApiError:
 
 
 def forbidden(resource: str, name: str, why: str, causes: Sequence[Object] = ()) -> ApiError:
-    subject = f"{resource} {quote(name)}" if name else resource
+    subject = f"{resource} {fields.quote(name)}" if name else resource
     details = details_of(resource, name) | ({"causes": list(causes)} if causes else {})
     return ApiError(403, "Forbidden", f"{subject} is forbidden: {why}", details)
 
 
 def not_found(resource: str, name: str) -> ApiError:
-    message = f"{resource} {quote(name)} not found"
+    message = f"{resource} {fields.quote(name)} not found"
     return ApiError(404, "NotFound", message, details_of(resource, name))
 
 
@@ -70,17 +65,17 @@ def method_not_allowed() -> ApiError:
 
 
 def method_not_supported(resource: str, action: str) -> ApiError:
-    message = f"{action} is not supported on resources of kind {quote(resource)}"
+    message = f"{action} is not supported on resources of kind {fields.quote(resource)}"
     return ApiError(405, "MethodNotAllowed", message, details_of(resource))
 
 
 def already_exists(resource: str, name: str) -> ApiError:
-    message = f"{resource} {quote(name)} already exists"
+    message = f"{resource} {fields.quote(name)} already exists"
     return ApiError(409, "AlreadyExists", message, details_of(resource, name))
 
 
 def conflict(resource: str, name: str, why: str) -> ApiError:
-    message = f"Operation cannot be fulfilled on {resource} {quote(name)}: {why}"
+    message = f"Operation cannot be fulfilled on {resource} {fields.quote(name)}: {why}"
     return ApiError(409, "Conflict", message, details_of(resource, name))
 
 
@@ -102,13 +97,13 @@ def invalid(kind: str, name: str, problems: Sequence[FieldError]) -> ApiError:
         {"reason": problem.reason, "message": problem.message, "field": problem.path}
         for problem in problems
     ]
-    message = f"{kind} {quote(name)} is invalid: {summarize(problems)}"
+    message = f"{kind} {fields.quote(name)} is invalid: {summarize(problems)}"
     return ApiError(422, "Invalid", message, details_of(kind, name) | {"causes": causes})
 
 
 def summarize(problems: Sequence[FieldError]) -> str:
     """Spells a list of errors on one line, each distinct one once."""
-    lines = list(dict.fromkeys(f"{problem.path}: {problem.message}" for problem in problems))
+    lines = list(dict.fromkeys(map(str, problems)))
     return lines[0] if len(lines) == 1 else f"[{', '.join(lines)}]"
 
 

@@ -1,0 +1,124 @@
+"""All the objects of one resource, with their indexes and recent history."""
+
+import collections
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from fake_apiserver._machinery import errors
+from fake_apiserver._storage import records
+from fake_apiserver._storage.records import Event, Record
+from fake_apiserver._storage.watch import Watch
+
+HISTORY_EVENTS = 2000
+_HISTORY_BYTES = 16 << 20
+_SNAPSHOTS_KEPT = 4
+
+by_key = operator.attrgetter("key")
+
+# A namespace, an owner's UID or a label, behind a tag that keeps the three apart.
+_Term = tuple[str, ...]
+
+
+class Collection:
+    def __init__(self, first_revision: int) -> None:
+        self.watches: list[Watch] = []
+        self._records: dict[str, Record] = {}
+        self._index: dict[_Term, set[str]] = {}
+        self._history: collections.deque[Event] = collections.deque()
+        self._history_bytes = 0
+        self._oldest_revision = first_revision
+        # Kept, so that paging neither sorts again for each page nor depends on the history.
+        self.snapshot = functools.lru_cache(_SNAPSHOTS_KEPT)(self._rebuild_snapshot)
+
+    def get(self, namespace: str, name: str) -> Record | None:
+        return self._records.get(records.key_of(namespace, name))
+
+    def select(
+        self, namespace: str | None = None, labels: Mapping[str, str] | None = None
+    ) -> Sequence[Record]:
+        """Returns the objects in a namespace that have these labels, in key order."""
+        terms: list[_Term] = [("label", *label) for label in (labels or {}).items()]
+        if namespace:
+            terms.append(("namespace", namespace))
+        if not terms:
+            return self._look_up(self._records)
+        smallest, *others = sorted((self._index.get(term, set()) for term in terms), key=len)
+        return self._look_up(smallest.intersection(*others))
+
+    def owned_by(self, owner_uid: str) -> Sequence[Record]:
+        return self._look_up(self._index.get(("owner", owner_uid), ()))
+
+    def owns_any(self, owner_uid: str) -> bool:
+        return ("owner", owner_uid) in self._index
+
+    def events_after(self, revision: int) -> Sequence[Event]:
+        """Returns the writes since a revision, or raises a 410 if some are forgotten."""
+        if revision < self._oldest_revision:
+            raise errors.expired(f"too old resource version: {revision} ({self._oldest_revision})")
+        events = []
+        for event in reversed(self._history):
+            if event.record.revision <= revision:
+                break
+            events.append(event)
+        return events[::-1]
+
+    def commit(self, event: Event) -> None:
+        record = event.record
+        if event.type == "DELETED":
+            del self._records[record.key]
+            self._reindex(record.key, event.previous, None)
+        else:
+            self._records[record.key] = record
+            self._reindex(record.key, event.previous, record)
+        self._remember(event)
+        for watch in self.watches:
+            watch.offer(event)
+
+    def _look_up(self, keys: Iterable[str]) -> Sequence[Record]:
+        return [self._records[key] for key in sorted(keys)]
+
+    def _rebuild_snapshot(self, revision: int) -> Sequence[Record]:
+        """Returns every object as it was at a past revision, in key order, or raises a 410."""
+        snapshot = dict(self._records)
+        for event in reversed(self.events_after(revision)):
+            if event.previous is None:
+                del snapshot[event.record.key]
+            else:
+                snapshot[event.record.key] = event.previous
+        return sorted(snapshot.values(), key=by_key)
+
+    def _reindex(self, key: str, old: Record | None, new: Record | None) -> None:
+        if old and new and _indexed_alike(old, new):
+            return
+        for term in set(_terms(old)):
+            keys = self._index[term]
+            keys.remove(key)
+            if not keys:
+                del self._index[term]
+        for term in _terms(new):
+            self._index.setdefault(term, set()).add(key)
+
+    def _remember(self, event: Event) -> None:
+        self._history.append(event)
+        self._history_bytes += event.weight
+        while len(self._history) > HISTORY_EVENTS or self._history_bytes > _HISTORY_BYTES:
+            forgotten = self._history.popleft()
+            self._history_bytes -= forgotten.weight
+            self._oldest_revision = forgotten.record.revision
+
+
+def _indexed_alike(old: Record, new: Record) -> bool:
+    before, after = old.obj["metadata"], new.obj["metadata"]
+    return all(before.get(field) == after.get(field) for field in ("labels", "ownerReferences"))
+
+
+def _terms(record: Record | None) -> Iterator[_Term]:
+    if record is None:
+        return
+    metadata = record.obj["metadata"]
+    yield "namespace", metadata.get("namespace", "")
+    for key, value in metadata.get("labels", {}).items():
+        yield "label", key, value
+    for reference in metadata.get("ownerReferences", ()):
+        yield "owner", reference["uid"]

@@ -1,0 +1,68 @@
+"""Every object of the cluster, under one counter of revisions."""
+
+import collections
+import logging
+from collections.abc import Callable, Mapping
+
+from fake_apiserver._machinery import component
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._storage import records
+from fake_apiserver._storage.collection import Collection
+from fake_apiserver._storage.records import Event, EventType, Record
+
+_logger = logging.getLogger(__name__)
+
+_Subscriber = Callable[[component.Change], None]
+
+
+class Store:
+    def __init__(self) -> None:
+        self.revision = 1
+        self._collections: dict[str, Collection] = {}
+        self._subscribers: dict[str | None, list[_Subscriber]] = collections.defaultdict(list)
+
+    @property
+    def collections(self) -> Mapping[str, Collection]:
+        return self._collections
+
+    def open(self, resource: str) -> None:
+        if resource not in self._collections:
+            self._collections[resource] = Collection(self.revision)
+
+    def drop(self, resource: str) -> None:
+        """Forgets a resource and ends its watches."""
+        if collection := self._collections.pop(resource, None):
+            for watch in collection.watches:
+                watch.end()
+
+    def subscribe(self, resource: str | None, callback: _Subscriber) -> None:
+        self._subscribers[resource].append(callback)
+
+    def draft(self, obj: Object) -> Record:
+        """Returns `obj` as the next write would store it."""
+        return records.at_revision(obj, self.revision + 1)
+
+    def put(self, resource: str, draft: Record, previous: Record | None) -> Record:
+        self._commit(resource, "MODIFIED" if previous else "ADDED", draft, previous)
+        return draft
+
+    def remove(self, resource: str, record: Record) -> Record:
+        """Deletes an object, and returns its last state at the revision of the deletion."""
+        last = self.draft(record.obj)
+        self._commit(resource, "DELETED", last, record)
+        return last
+
+    def _commit(
+        self, resource: str, event_type: EventType, record: Record, previous: Record | None
+    ) -> None:
+        self.revision = record.revision
+        weight = max(record.weight, previous.weight if previous else 0)
+        self._collections[resource].commit(Event(event_type, record, previous, weight))
+        old = previous.obj if previous else None
+        change = component.Change(event_type, resource, record.obj, old)
+        for subscriber in (*self._subscribers[resource], *self._subscribers[None]):
+            try:
+                subscriber(change)
+            except Exception:
+                # The write has happened, so its author must not be told otherwise.
+                _logger.exception("A subscriber to %s failed.", resource)
