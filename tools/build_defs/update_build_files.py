@@ -3,12 +3,14 @@
 Usage: update_build_files.py [--check], in the root of the checkout, with buildifier on PATH.
 
 Every module gets a target. This sets `imports` and the first list of `deps`, so a dependency
-that no import shows goes into a second list: `deps = [...] + [":other"]`. All else is kept.
+that no import shows goes into a second list: `deps = [...] + [":other"]`. All else is kept:
+visibility is the architecture, and is written by hand. A new package starts with its parent's.
 """
 
 import ast
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -127,8 +129,15 @@ def _python_rules(text: str) -> Iterator[tuple[str, str, dict[str, str]]]:
                     yield str(ast.get_source_segment(text, statement)), rule, attributes
 
 
+def _inherited_header(build_file: Path) -> str:
+    parent = build_file.parent.with_name(build_file.name)
+    text = parent.read_text() if parent.exists() else ""
+    header = re.search(r"^package\(.*?\)$", text, re.DOTALL | re.MULTILINE)
+    return f"{header[0]}\n" if header else ""
+
+
 def _updated_build_file(build_file: Path, modules: Mapping[str, _Module], locked: set[str]) -> str:
-    text = build_file.read_text() if build_file.exists() else ""
+    text = build_file.read_text() if build_file.exists() else _inherited_header(build_file)
     here = {m.path.name: m for m in modules.values() if Path(m.path.parent) == build_file.parent}
     missing = dict(here)
     for old_text, rule, attributes in list(_python_rules(text)):
