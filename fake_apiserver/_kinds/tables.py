@@ -1,0 +1,101 @@
+"""How `kubectl get` shows values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from fake_apiserver._machinery import objects
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._registry.strategy import Column
+
+NONE = "<none>"
+UNSET = "<unset>"
+NAME = Column("Name", format="name")
+
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+_YEAR = 365 * _DAY
+_UNIT_SECONDS = {"s": 1, "m": _MINUTE, "h": _HOUR, "d": _DAY, "y": _YEAR}
+# The units in which a duration below each bound is shown.
+_PRECISIONS = (
+    (2 * _MINUTE, "s"),
+    (10 * _MINUTE, "ms"),
+    (3 * _HOUR, "m"),
+    (8 * _HOUR, "hm"),
+    (2 * _DAY, "h"),
+    (8 * _DAY, "dh"),
+    (2 * _YEAR, "d"),
+    (8 * _YEAR, "yd"),
+)
+
+
+def columns(*shown: str | Column, wide: Iterable[str] = ()) -> Sequence[Column]:
+    """Returns the name's column, the given ones, and those that only `-o wide` shows."""
+    return (
+        NAME,
+        *(Column(column) if isinstance(column, str) else column for column in shown),
+        *(Column(name, priority=1) for name in wide),
+    )
+
+
+def integers(*names: str) -> Sequence[Column]:
+    return [Column(name, type="integer") for name in names]
+
+
+def duration(seconds: float) -> str:
+    """Spells a duration to two or three significant figures."""
+    whole = int(seconds)
+    if whole < -1:
+        return "<invalid>"
+    units = next((units for bound, units in _PRECISIONS if whole < bound), "y")
+    major, rest = divmod(max(whole, 0), _UNIT_SECONDS[units[0]])
+    minor = rest // _UNIT_SECONDS[units[-1]]
+    return f"{major}{units[0]}{minor}{units[-1]}" if minor else f"{major}{units[0]}"
+
+
+def since(timestamp: str | None, now: float) -> str:
+    return duration(now - objects.parse_time(timestamp)) if timestamp else "<unknown>"
+
+
+def age(obj: Object, now: float) -> str:
+    return since(obj["metadata"].get("creationTimestamp"), now)
+
+
+def labels(pairs: Mapping[str, str] | None) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted((pairs or {}).items())) or NONE
+
+
+def selector(label_selector: Object | None) -> str:
+    label_selector = label_selector or {}
+    terms = [
+        (key, f"{key}={value}") for key, value in label_selector.get("matchLabels", {}).items()
+    ]
+    for expression in label_selector.get("matchExpressions", ()):
+        key, values = expression["key"], ",".join(sorted(expression.get("values", ())))
+        spellings = {
+            "In": f"{key} in ({values})",
+            "NotIn": f"{key} notin ({values})",
+            "Exists": key,
+        }
+        terms.append((key, spellings.get(expression["operator"], f"!{key}")))
+    return ",".join(term for _, term in sorted(terms)) or NONE
+
+
+def containers(template: Object) -> tuple[str, str]:
+    """Returns the cells "Containers" and "Images"."""
+    listed = template["spec"]["containers"]
+    return (
+        ",".join(container["name"] for container in listed),
+        ",".join(container.get("image", "") for container in listed),
+    )
+
+
+def first_few(items: Sequence[str]) -> str:
+    shown = ",".join(items[:3])
+    return f"{shown} + {len(items) - 3} more..." if len(items) > 3 else shown
+
+
+def has_condition(obj: Object, condition_type: str) -> bool:
+    return any(
+        condition["type"] == condition_type and condition["status"] == "True"
+        for condition in obj["status"].get("conditions") or ()
+    )

@@ -1,0 +1,92 @@
+"""Enforces ResourceQuotas on writes of any resource."""
+
+from collections.abc import Mapping
+
+from fake_apiserver._machinery import component, errors, quantities, quota_usage
+from fake_apiserver._machinery.objects import Object
+
+# A quota on one of these obliges every container to declare it.
+_MANDATORY = {
+    "cpu": ("requests", "cpu"),
+    "limits.cpu": ("limits", "cpu"),
+    "limits.memory": ("limits", "memory"),
+    "memory": ("requests", "memory"),
+    "requests.cpu": ("requests", "cpu"),
+    "requests.memory": ("requests", "memory"),
+}
+
+
+def charge(
+    api: component.Api, resource: str, obj: Object, old: Object | None, *, dry_run: bool
+) -> None:
+    """Books what a write adds in the status of each quota, or refuses the write.
+
+    Booking at once is what stops a burst of writes. Should the write then fail, the quota
+    controller takes the charge back.
+    """
+    namespace, name = obj["metadata"]["namespace"], obj["metadata"].get("name", "")
+    quotas = api.list("resourcequotas", namespace)
+    if not quotas or resource.startswith("events"):
+        return
+    added = _increase(quota_usage.of(resource, obj), quota_usage.of(resource, old) if old else {})
+    charges = []
+    for quota in quotas:
+        if not quota_usage.is_in_scope(quota, resource, obj):
+            continue
+        if resource == "pods" and old is None and (why := _undeclared(quota, obj["spec"])):
+            raise errors.forbidden(resource, name, why)
+        hard = quota["status"].get("hard", {})
+        if requested := {key: amount for key, amount in added.items() if key in hard}:
+            charges.append((quota, requested))
+    for quota, requested in charges:
+        if why := _excess(quota, requested):
+            raise errors.forbidden(resource, name, why)
+    for quota, requested in () if dry_run else charges:
+        used = quota["status"]["used"]
+        used = used | {key: quantities.add(used[key], amount) for key, amount in requested.items()}
+        api.set_status("resourcequotas", quota, quota["status"] | {"used": used})
+
+
+def _increase(usage: Mapping[str, str], before: Mapping[str, str]) -> dict[str, str]:
+    changes = {
+        key: quantities.subtract(amount, before.get(key, "0")) for key, amount in usage.items()
+    }
+    return {key: change for key, change in changes.items() if quantities.parse(change) > 0}
+
+
+def _undeclared(quota: Object, spec: Object) -> str:
+    if spec.get("resources"):
+        return ""
+    containers = [*spec["containers"], *spec.get("initContainers", ())]
+    gaps = []
+    for key, (side, name) in _MANDATORY.items():
+        lacking = [
+            each["name"] for each in containers if name not in each["resources"].get(side, ())
+        ]
+        if lacking and key in quota["status"].get("hard", ()):
+            gaps.append(f"{key} for: {','.join(sorted(lacking))}")
+    return (
+        f"failed quota: {quota['metadata']['name']}: must specify {'; '.join(gaps)}" if gaps else ""
+    )
+
+
+def _excess(quota: Object, requested: Mapping[str, str]) -> str:
+    name, hard, used = (
+        quota["metadata"]["name"],
+        quota["status"]["hard"],
+        quota["status"].get("used", {}),
+    )
+    if unknown := sorted(requested.keys() - used.keys()):
+        return f"status unknown for quota: {name}, resources: {','.join(unknown)}"
+    exceeded = [
+        key
+        for key, amount in requested.items()
+        if quantities.parse(used[key]) + quantities.parse(amount) > quantities.parse(hard[key])
+    ]
+    if not exceeded:
+        return ""
+    figures = (
+        f"{title}: {quota_usage.spell({key: amounts[key] for key in exceeded})}"
+        for title, amounts in (("requested", requested), ("used", used), ("limited", hard))
+    )
+    return f"exceeded quota: {name}, {', '.join(figures)}"
