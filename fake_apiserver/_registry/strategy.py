@@ -92,6 +92,21 @@ class Strategy:
         """Returns the object's row under `columns`."""
         return obj["metadata"]["name"], obj["metadata"]["creationTimestamp"]
 
+    def row_conditions(self, obj: Object) -> Sequence[Object]:
+        """Returns the `conditions` of the object's row, which mark it as completed."""
+        return ()
+
+    def to_stored(self, obj: Object) -> Object:
+        """Respells an object of a resource that is `stored_as` another, but for its apiVersion.
+
+        Every other hook sees objects as they are served. Does not change `obj`.
+        """
+        return obj
+
+    def from_stored(self, obj: Object) -> Object:
+        """Undoes `to_stored`."""
+        return obj
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Resource:
@@ -110,6 +125,17 @@ class Resource:
     scale: ScalePaths | None = None
     orphans_by_default: bool = False
     delete_returns_object: bool = False
+    create_on_update: bool = False  # A PUT to an absent name creates it.
+    update_needs_version: bool = False  # A PUT without a resourceVersion is invalid.
+    custom: bool = False  # Defined by a CRD.
+    singular: str = ""  # Empty for the kind in lower case.
+    list_kind: str = ""  # Empty for the kind and "List".
+    # Beyond status and scale, those that take the whole object, such as "finalize".
+    subresources: tuple[str, ...] = ()
+    # The resource that holds the objects, if this is another version or spelling of it.
+    stored_as: "Resource | None" = None
+    served: bool = True
+    deprecation: str = ""  # A warning for every request.
 
     @property
     def name(self) -> str:
