@@ -1,0 +1,1 @@
+"""Reads manifests as people save them: files, templates, kustomize folders and dicts."""

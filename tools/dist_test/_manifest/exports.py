@@ -1,0 +1,65 @@
+"""Makes the output of `kubectl get -o yaml` fit to be created again."""
+
+import copy
+from typing import Any
+
+_SERVER_METADATA = (
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+)
+_SERVER_ANNOTATIONS = (
+    "batch.kubernetes.io/job-tracking",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "volume.kubernetes.io/selected-node",
+)
+_JOB_LABELS = (
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+    "controller-uid",
+    "job-name",
+)
+
+
+def as_new(obj: dict[str, Any]) -> dict[str, Any]:
+    """Returns `obj` without what a server gave it, and what ties it to its former life."""
+    if not any(obj["metadata"].get(key) for key in ("uid", "resourceVersion", "creationTimestamp")):
+        return {key: value for key, value in obj.items() if key != "status"}
+    obj = copy.deepcopy(obj)
+    metadata = obj["metadata"]
+    obj.pop("status", None)
+    # A copy that kept its owner would be collected with it; no one would lift its finalizers.
+    _drop(metadata, *_SERVER_METADATA, "ownerReferences", "finalizers")
+    was_bound = "pv.kubernetes.io/bound-by-controller" in _at(metadata, "annotations")
+    _drop(_at(metadata, "annotations"), *_SERVER_ANNOTATIONS)
+    spec = _at(obj, "spec")
+    match obj["apiVersion"], obj["kind"]:
+        case "batch/v1", "Job" if not spec.get("manualSelector"):
+            _drop(spec, "selector")
+            _drop(_at(metadata, "labels"), *_JOB_LABELS)
+            _drop(_at(spec, "template", "metadata", "labels"), *_JOB_LABELS)
+        case "v1", "Service" if spec.get("clusterIP") != "None":
+            _drop(spec, "clusterIP", "clusterIPs")
+        case "v1", "Pod":
+            _drop(spec, "nodeName", "priority", "ephemeralContainers")
+        case "v1", "PersistentVolumeClaim" if was_bound:
+            _drop(spec, "volumeName")
+    return obj
+
+
+def _at(obj: dict[str, Any], *path: str) -> dict[str, Any]:
+    for key in path:
+        obj = found if isinstance(found := obj.get(key), dict) else {}
+    return obj
+
+
+def _drop(fields: dict[str, Any], *keys: str) -> None:
+    for key in keys:
+        fields.pop(key, None)
