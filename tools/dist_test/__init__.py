@@ -1,1 +1,72 @@
-"""Starts, waits for, diagnoses and stops distributed jobs on Kubernetes."""
+"""Starts, waits for, diagnoses and stops distributed jobs on any Kubernetes cluster.
+
+Example:
+    with dist_test.connect() as cluster, cluster.submit("tfjob.yaml") as job:
+        job.wait(timeout="2h")
+        print(job.logs("worker", 0))
+"""
+
+from typing import TYPE_CHECKING
+
+from dist_test._errors import (
+    ApiError,
+    ClusterError,
+    DistTestError,
+    JobError,
+    JobFailed,
+    JobNotFound,
+    JobTimeout,
+    ManifestError,
+    UsageError,
+)
+from dist_test._kinds.described import JobKind
+from dist_test._values import (
+    Cleanup,
+    Diagnosis,
+    Event,
+    Failure,
+    LogFile,
+    LogLine,
+    Progress,
+    Replica,
+    Span,
+    Verdict,
+)
+
+if TYPE_CHECKING:
+    from dist_test._cluster import Cluster, Job, connect
+
+__all__ = [
+    "ApiError",
+    "Cleanup",
+    "Cluster",
+    "ClusterError",
+    "Diagnosis",
+    "DistTestError",
+    "Event",
+    "Failure",
+    "Job",
+    "JobError",
+    "JobFailed",
+    "JobKind",
+    "JobNotFound",
+    "JobTimeout",
+    "LogFile",
+    "LogLine",
+    "ManifestError",
+    "Progress",
+    "Replica",
+    "Span",
+    "UsageError",
+    "Verdict",
+    "connect",
+]
+
+
+def __getattr__(name: str) -> object:
+    # These bring in aiohttp, which `--help` and a pytest run without our fixtures can do without.
+    if name in ("Cluster", "Job", "connect"):
+        from dist_test import _cluster
+
+        return getattr(_cluster, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Speaks to a Kubernetes API server: credentials, requests, watches and its time."""

@@ -1,0 +1,1 @@
+"""What the client knows about each kind of job."""

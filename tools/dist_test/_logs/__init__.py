@@ -1,0 +1,1 @@
+"""Copies containers' logs to disk while their pods live."""

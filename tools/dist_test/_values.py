@@ -1,0 +1,243 @@
+"""The values that the library hands out. Times are seconds since the epoch, by the cluster."""
+
+import dataclasses
+import enum
+import textwrap
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+Object: TypeAlias = dict[str, Any]
+Duration: TypeAlias = str | float | timedelta
+Phase: TypeAlias = Literal["queued", "starting", "running", "finished"]
+State: TypeAlias = Literal[
+    "queued", "starting", "running", "restarting", "succeeded", "failed", "stopped"
+]
+
+_FORMAT_VERSION = 1
+
+
+class Verdict(enum.StrEnum):
+    """How a job, or the wait for it, ended."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STUCK = "stuck"
+    DELETED = "deleted"
+    INVALID = "invalid"
+    TIMED_OUT = "timed_out"
+    UNFINISHED = "unfinished"
+
+    @property
+    def exit_status(self) -> int:
+        return {"succeeded": 0, "unfinished": 0, "invalid": 2, "timed_out": 3}.get(self.value, 1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Span:
+    """A stretch of a replica's life, in one state. `end` is None while it lasts."""
+
+    state: State
+    start: float
+    end: float | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Replica:
+    """One member of a job, across its restarts and the pods that replaced one another.
+
+    Attributes:
+        name: Such as "worker-1"; the pod's name where the kind has no roles.
+        role: The replica type or replicated job, in lower case; "" if there is none.
+        pod: The name of its latest pod.
+        detail: A few words on the state: "exit code 3", "ImagePullBackOff".
+    """
+
+    name: str
+    role: str
+    index: int | None
+    pod: str
+    node: str | None
+    state: State
+    detail: str = ""
+    restarts: int = 0
+    timeline: tuple[Span, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Failure:
+    """One bad end of a container, or of a whole pod.
+
+    Attributes:
+        attempt: How often the container had restarted in that pod before.
+        reason: Kubernetes' word: "Error", "OOMKilled", "Evicted".
+        description: What follows the replica's name in a sentence: "failed with exit code 3".
+        log_tail: The last lines of that attempt's log, as they were written.
+    """
+
+    replica: str
+    pod: str
+    container: str
+    attempt: int = 0
+    exit_code: int | None = None
+    reason: str = ""
+    description: str = ""
+    node: str | None = None
+    at: float | None = None
+    log_tail: str = ""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Event:
+    """A Kubernetes Event. `about` is such as "Pod/mnist-worker-0"."""
+
+    about: str
+    type: str
+    reason: str
+    message: str
+    count: int = 1
+    at: float | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """What became of a job, and why. `str()` gives the whole report as plain text.
+
+    Text from the cluster is as it came: make it safe before it goes to a terminal or into XML.
+
+    Attributes:
+        cause: A stable word for programs, such as "oom_killed"; docs/verdicts.md lists them.
+        summary: The verdict and its reason, in a line or two.
+        followers: The first failure of each replica that failed after `first_failure`.
+        log_of: The replica that `log_tail` is from.
+        events: The warning events that bear on the verdict.
+        advice: What to try.
+        warnings: What went wrong on the way without deciding the verdict.
+        conditions: The types of the job's conditions that are true.
+        simulated: No container really ran.
+        scheduled_at: When the last of the job's first pods got a node.
+        started_at: When the last of them started to run.
+        ended_at: When the job ended, or else when this diagnosis was made.
+    """
+
+    kind: str
+    name: str
+    namespace: str
+    verdict: Verdict
+    summary: str
+    uid: str = ""
+    cause: str = ""
+    first_failure: Failure | None = None
+    followers: tuple[Failure, ...] = ()
+    log_of: str = ""
+    log_tail: str = ""
+    events: tuple[Event, ...] = ()
+    advice: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    replicas: tuple[Replica, ...] = ()
+    conditions: tuple[str, ...] = ()
+    simulated: bool = False
+    created_at: float | None = None
+    scheduled_at: float | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.verdict is Verdict.SUCCEEDED
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns every field and a format `version`, ready for `json.dumps`."""
+        return {
+            "version": _FORMAT_VERSION,
+            **dataclasses.asdict(self),
+            "verdict": str(self.verdict),
+        }
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.summary, *self._sections()])
+
+    def _sections(self) -> Iterator[str]:
+        followers = [f"{failure.replica} {failure.description}" for failure in self.followers]
+        sections = {
+            f"Last lines from {self.log_of}": [self.log_tail] if self.log_tail else [],
+            "Failed after it": _first_few(followers),
+            "Events": [f"{event.about}: {event.reason}: {event.message}" for event in self.events],
+            "Warnings": [f"- {warning}" for warning in self.warnings],
+            "What to try": [f"- {advice}" for advice in self.advice],
+        }
+        for heading, lines in sections.items():
+            if lines:
+                yield f"{heading}:\n" + textwrap.indent("\n".join(lines), "  ")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How a job stands during a wait.
+
+    Attributes:
+        summary: Such as "starting: 2 running, 1 starting (ImagePullBackOff)".
+        elapsed: Seconds since the wait began, by the cluster's clock.
+        expected: How many replicas there should be at once, where that is known.
+        counts: How many replicas are in each state.
+        job: The job's object; None for pods picked by a selector. Do not change it.
+    """
+
+    phase: Phase
+    summary: str
+    elapsed: float
+    expected: int | None
+    counts: Mapping[State, int]
+    replicas: tuple[Replica, ...]
+    conditions: tuple[str, ...] = ()
+    job: Object | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LogFile:
+    """The log of one attempt of one container, as raw bytes on disk.
+
+    Attributes:
+        attempt: Counts from 0, across restarts and the pods that replaced one another.
+        main: It is from the replica's main container.
+    """
+
+    replica: str
+    pod: str
+    container: str
+    attempt: int
+    main: bool
+    path: Path
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LogLine:
+    """One line of a followed log, without its line end. `str()` puts `[prefix]` before it."""
+
+    prefix: str
+    replica: str
+    container: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"[{self.prefix}] {self.text}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cleanup:
+    """What a deletion came to. Each entry starts with the object, as in "Pod/mnist-worker-0".
+
+    Attributes:
+        deleted: What was asked to go, and went.
+        leaked: What should have gone and is still there, each with the reason.
+        kept: What this run made and left on purpose, because others now use it.
+    """
+
+    deleted: tuple[str, ...] = ()
+    leaked: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+
+
+def _first_few(lines: list[str], most: int = 8) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more"]
