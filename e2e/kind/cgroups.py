@@ -1,0 +1,40 @@
+"""The sandbox's cgroups: children of the caller's, so that the caller's limits still apply."""
+
+import errno
+from collections.abc import Mapping
+from pathlib import Path
+
+_MOUNT = Path("/sys/fs/cgroup")
+
+
+def is_version_1() -> bool:
+    return (_MOUNT / "memory").is_dir()
+
+
+def children(membership: str, name: str) -> dict[str, Path]:
+    """Returns the folder of a child in each hierarchy, given the text of /proc/self/cgroup."""
+    folders = {}
+    for line in membership.splitlines():
+        _, controllers, path = line.split(":", 2)
+        hierarchy = controllers.removeprefix("name=") or "unified"
+        folders[hierarchy] = _MOUNT / hierarchy / path.lstrip("/") / name
+    return folders
+
+
+def create(folders: Mapping[str, Path]) -> None:
+    for hierarchy, folder in folders.items():
+        folder.mkdir()
+        if hierarchy == "cpuset":  # A new one has no CPU and no memory, and cannot be joined.
+            for setting in ("cpuset.cpus", "cpuset.mems"):
+                (folder / setting).write_text((folder.parent / setting).read_text())
+
+
+def try_to_remove(folder: Path) -> bool:
+    """Removes a cgroup with all below it. Returns False while processes are left in there."""
+    try:
+        if all([try_to_remove(child) for child in folder.iterdir() if child.is_dir()]):  # noqa: C419
+            folder.rmdir()
+    except OSError as error:
+        if error.errno not in (errno.EBUSY, errno.ENOENT):
+            raise
+    return not folder.exists()
