@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import os
+import secrets
 import signal
 import subprocess
 from collections.abc import Sequence
@@ -37,7 +38,8 @@ class Sandbox:
                     "Keep the checkout and XDG_CACHE_HOME elsewhere."
                 )
         self._folder.mkdir(parents=True)
-        folders = cgroups.children(Path("/proc/self/cgroup").read_text(), f"kind-{os.getpid()}")
+        name = f"kind-{secrets.token_hex(4)}"
+        folders = cgroups.children(Path("/proc/self/cgroup").read_text(), name)
         self._cgroups_file.write_text(json.dumps(folders, default=str))
         cgroups.create(folders)
         unshare = ("unshare", *_NAMESPACES, "--fork", "--kill-child", "--mount-proc")
