@@ -159,6 +159,8 @@ def _add_event(collector: _Collector, event: yaml.Event, line: int) -> None:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> FormatError:
     lines = text.removesuffix("\n").split("\n")
     line = min(error.problem_mark.line + 1, len(lines)) if error.problem_mark else 1
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has a limit of its own.
+        return _too_deep(source, line)
     problem = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
