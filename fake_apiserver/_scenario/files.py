@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,6 +41,7 @@ def load(path: str | os.PathLike[str]) -> model.Scenario:
         "quotas": _list_of(_quota),
         "faults": _list_of(_fault),
         "images": _list_of(lambda node: _image(node, folder)),
+        "schedulers": _list_of(_text),
         "seed": _as(int),
     }
     # The version comes first: a later one's keys would be reported as misspelt.
@@ -53,10 +54,15 @@ def load(path: str | os.PathLike[str]) -> model.Scenario:
     return _build(model.Scenario, root, children, readers)
 
 
-def parse_outcomes(text: str, source: str) -> tuple[outcomes.Outcome, ...]:
-    """Reads what a rule has under `outcome`, or raises `FormatError`."""
-    node = documents.only(documents.parse(text, source), source)
-    return tuple(_build(model.Rule, node, {"outcome": node}, {"outcome": _outcomes}).outcomes)
+def parse_annotation(
+    text: str, source: str, containers: Sequence[str]
+) -> dict[str, Sequence[outcomes.Outcome]]:
+    """Reads a mapping of container names to outcomes, or raises `FormatError`."""
+    root = documents.only(documents.parse(text, source), source)
+    return {
+        name: _build(model.Rule, node, {"outcome": node}, {"outcome": _outcomes}).outcomes
+        for name, node in records.entries(root, containers).items()
+    }
 
 
 def _rule(node: Node) -> model.Rule:

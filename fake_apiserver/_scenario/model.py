@@ -168,13 +168,19 @@ class Image:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """Everything that a cluster is told to do. With no `nodes`, there is room for every pod."""
+    """Everything that a cluster is told to do.
+
+    Attributes:
+        nodes: With none, there is room for every pod.
+        schedulers: Further values of `schedulerName` that the default scheduler answers to.
+    """
 
     rules: Sequence[Rule] = ()
     nodes: Sequence[Nodes] = ()
     quotas: Sequence[Quota] = ()
     faults: Sequence[ApiFault] = ()
     images: Sequence[Image] = ()
+    schedulers: Sequence[str] = ()
     seed: int = 0
 
     def __post_init__(self) -> None:

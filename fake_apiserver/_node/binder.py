@@ -1,0 +1,93 @@
+"""The steps of scheduling that lone pods and gangs have in common."""
+
+from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import conditions, nodes, placement, rules
+from fake_apiserver._scenario import outcomes
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Binder:
+    def __init__(
+        self,
+        context: component.Context,
+        ledger: placement.Ledger,
+        fleet: nodes.Fleet,
+        rule_book: rules.RuleBook,
+    ) -> None:
+        self.ledger = ledger
+        self.is_elastic = fleet.is_elastic
+        self._context = context
+        self._api = context.api
+        self._fleet = fleet
+        self._rules = rule_book
+        # Shapes that not even a node made for them would take.
+        self._hopeless: set[bytes] = set()
+
+    def unusable_claim(self, pod: Object) -> str | None:
+        """Returns why the pod must wait for one of its PersistentVolumeClaims."""
+        for volume in pod["spec"].get("volumes", ()):
+            if source := volume.get("persistentVolumeClaim"):
+                name = source["claimName"]
+                claim = self._api.get("persistentvolumeclaims", pod["metadata"]["namespace"], name)
+                if claim is None:
+                    return f'persistentvolumeclaim "{name}" not found'
+                if "deletionTimestamp" in claim["metadata"]:
+                    return f'persistentvolumeclaim "{name}" is being deleted'
+        return None
+
+    def find(self, pod: Object, demand: placement.Demand) -> str | None:
+        """Returns a node for the pod. After None, the ledger can explain why there is none."""
+        node = self.ledger.find(demand)
+        if not self.is_elastic:
+            return node
+        if node is None and demand.shape not in self._hopeless and not self._is_shut_out(demand):
+            self._hopeless.add(demand.shape)
+            self._fleet.add_for(demand)
+            if node := self.ledger.find(demand):
+                self._hopeless.remove(demand.shape)
+        return node
+
+    def bind(self, pod: Object, node: str) -> None:
+        if self.is_elastic and any(
+            isinstance(outcome, outcomes.LoseNode) for outcome in self._rules.foresee(pod)
+        ):
+            # Otherwise every pod of the cluster would go down with it.
+            node = self._fleet.add_for(placement.demand_of(pod), reserved=True)
+        self._api.bind(pod, node)
+        namespace, name = objects.key_of(pod)
+        self._record(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
+        if not self.is_elastic and (ignored := _unmodelled_constraints(pod["spec"])):
+            message = f"dist-test's scheduler placed this pod without regard to its {ignored}"
+            self._record(pod, "NotModelled", message, warning=True)
+
+    def refuse(self, pod: Object, message: str) -> None:
+        if conditions.find(pod, "PodScheduled").get("message") != message:
+            conditions.publish(self._context, pod, "PodScheduled", False, "Unschedulable", message)
+            self._record(pod, "FailedScheduling", message, warning=True)
+
+    def _is_shut_out(self, demand: placement.Demand) -> bool:
+        """Tells whether the user has cordoned or tainted every node, which a new one would undo."""
+        objections = [why for why in self.ledger.objections(demand) if nodes.RESERVED not in why]
+        return bool(objections) and all(
+            why.startswith((placement.CORDONED, placement.TAINTED)) and "/unreachable" not in why
+            for why in objections
+        )
+
+    def _record(self, pod: Object, reason: str, message: str, *, warning: bool = False) -> None:
+        source = pod["spec"].get("schedulerName", "default-scheduler")
+        self._api.record_event(pod, source=source, reason=reason, message=message, warning=warning)
+
+
+def _unmodelled_constraints(spec: Object) -> str:
+    affinity = spec.get("affinity") or {}
+    found = [
+        key for key in ("podAffinity", "podAntiAffinity") if _REQUIRED in affinity.get(key, ())
+    ]
+    spread = spec.get("topologySpreadConstraints", ())
+    if any(constraint["whenUnsatisfiable"] == "DoNotSchedule" for constraint in spread):
+        found.append("topologySpreadConstraints")
+    if spec.get("resourceClaims"):
+        found.append("resourceClaims")
+    return " and ".join(found)

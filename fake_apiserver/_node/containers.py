@@ -1,0 +1,298 @@
+"""The life of one container of a pod: pulls, starts, ends and back-off."""
+
+import dataclasses
+import hashlib
+import signal
+from collections.abc import Callable
+from typing import Protocol
+
+from _dist_test_formats import durations
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import container_log, images, references, replicas, rules, runtime
+from fake_apiserver._scenario import outcomes
+
+_FIRST_BACK_OFF = 10.0
+_LONGEST_BACK_OFF = 300.0
+_RUN_THAT_RESETS_BACK_OFF = 600.0
+# A real kubelet notices a change at its next look, so clients get to see the state before.
+_TIME_IN_TERMINATED = 1.0
+_TIME_IN_PULL_ERROR = 5.0
+_FALLBACK_MESSAGE_LINES = 80
+_FALLBACK_MESSAGE_BYTES = 2048
+
+
+@dataclasses.dataclass(frozen=True)
+class Tools:
+    """What all the containers of a cluster share."""
+
+    context: component.Context
+    rules: rules.RuleBook
+    runtime: runtime.Runtime
+
+
+class Host(Protocol):
+    """The pod, as one of its containers sees it."""
+
+    pod: Object
+    replica: replicas.Replica
+
+    def wake(self, when: float | None = None) -> None:
+        """Asks for a sync, at once or at a time."""
+
+    def record(
+        self, reason: str, message: str, *, warning: bool = False, path: str = ""
+    ) -> None: ...
+
+    def disrupt(self, container: "Container", outcome: outcomes.Disruption) -> None: ...
+
+
+@dataclasses.dataclass(slots=True)
+class Attempt:
+    id: str
+    started_at: float
+    log: container_log.ContainerLog
+    loses_log: bool = False
+    execution: runtime.Execution | None = None
+    disruption: clocks.Timer | None = None
+    ending: runtime.Ending | None = None
+    finished_at: float = 0.0
+
+
+class Container:
+    """Attributes:
+    attempt: The one that runs or has just ended; None while the container waits.
+    previous: The attempt before that.
+    waiting: The reason and message of a container that waits for a cause of its own.
+    """
+
+    def __init__(self, spec: Object, host: Host, tools: Tools, *, is_init: bool) -> None:
+        self.spec = spec
+        self.name: str = spec["name"]
+        self.is_init = is_init
+        self.is_sidecar = is_init and spec.get("restartPolicy") == "Always"
+        self.attempt: Attempt | None = None
+        self.previous: Attempt | None = None
+        self.starts = 0
+        self.waiting: tuple[str, str] | None = None
+        self._host = host
+        self._tools = tools
+        self._clock = tools.context.clock
+        self._crash_back_off = 0.0
+        self._pull_back_off = 0.0
+        self._pause: tuple[float, Callable[[], None]] | None = None
+        self._outcome: outcomes.Outcome | None = None
+        self._has_pulled = False
+        self._is_stopping = False
+
+    @property
+    def is_running(self) -> bool:
+        return self.attempt is not None and self.attempt.ending is None
+
+    @property
+    def ending(self) -> runtime.Ending | None:
+        return self.attempt.ending if self.attempt else None
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.ending is not None and self.ending.code == 0
+
+    @property
+    def is_finished(self) -> bool:
+        """Tells whether it has ended, and its restart policy leaves it at that."""
+        if self.ending is None or self.is_sidecar:
+            return False
+        policy: str = self._host.pod["spec"].get("restartPolicy", "Always")
+        return policy == "Never" or (self.has_succeeded and (self.is_init or policy != "Always"))
+
+    @property
+    def lacks_something(self) -> bool:
+        return self.waiting is not None and self.waiting[0].startswith("CreateContainer")
+
+    def advance(self) -> None:
+        """Takes every step towards running that is due."""
+        while not self.is_running and not self.is_finished:
+            if self._pause is not None:
+                until, proceed = self._pause
+                if self._clock.now() < until:
+                    self._host.wake(until)
+                    return
+                self._pause = None
+                proceed()
+            elif self.attempt is not None:
+                self._pause = (self.attempt.finished_at + _TIME_IN_TERMINATED, self._back_off)
+            elif not self._try_to_start():
+                return
+
+    def stop(self, *, force: bool) -> None:
+        """Asks a running container to end, or makes it."""
+        if not self.is_running:
+            return
+        if not self._is_stopping:
+            self._is_stopping = True
+            self._record("Killing", f"Stopping container {self.name}")
+            if not force:
+                self.signal(signal.SIGTERM)
+        if force:
+            self.end(runtime.Ending(runtime.KILLED))
+
+    def signal(self, number: int) -> None:
+        if self.attempt and self.attempt.execution:
+            self.attempt.execution.signal(number)
+
+    def end(self, ending: runtime.Ending) -> None:
+        if self.attempt and self.attempt.execution:
+            self.attempt.execution.end(ending)
+
+    def _back_off(self) -> None:
+        ended, self.attempt = self.attempt, None
+        assert ended is not None
+        self.previous = ended
+        is_fresh = ended.finished_at - ended.started_at > _RUN_THAT_RESETS_BACK_OFF
+        delay = 0.0 if is_fresh else self._crash_back_off
+        self._crash_back_off = _doubled(delay)
+        if delay:
+            metadata = self._host.pod["metadata"]
+            pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
+            what = "restarting failed container"
+            self._record("BackOff", f"Back-off {what} {self.name} in pod {pod}", warning=True)
+            message = f"back-off {_go_duration(delay)} {what}={self.name} pod={pod}"
+            self.waiting = ("CrashLoopBackOff", message)
+            self._pause = (ended.finished_at + delay, lambda: None)
+
+    def _try_to_start(self) -> bool:
+        """Returns False if only a change to the cluster can help."""
+        image = self.spec.get("image", "")
+        if problem := images.problem(image):
+            if self.waiting != ("InvalidImageName", problem):
+                self._record("InspectFailed", problem, warning=True)
+                self._record("Failed", "Error: InvalidImageName", warning=True)
+                self.waiting = ("InvalidImageName", problem)
+            return False
+        try:
+            if self._outcome is None:
+                self._pull(image)
+            else:
+                self._start(self._outcome)
+        except (references.Unresolved, rules.BadAnnotation, runtime.CannotCreate) as error:
+            is_own = isinstance(error, runtime.CannotCreate)
+            waiting = (error.reason if is_own else "CreateContainerConfigError", str(error))
+            if self.waiting != waiting:
+                self._record("Failed", f"Error: {error}", warning=True)
+                self.waiting = waiting
+            return False
+        return True
+
+    def _pull(self, image: str) -> None:
+        outcome = self._tools.rules.next_outcome(self._host.pod, self._host.replica, self.spec)
+        is_pulled_now = self._pull_back_off or self.spec.get("imagePullPolicy") == "Always"
+        if isinstance(outcome, outcomes.PullError):
+            self._record("Pulling", f'Pulling image "{image}"')
+            self._fail_pull(image, images.pull_error(image, outcome))
+        elif isinstance(outcome, outcomes.SlowPull):
+            self._record("Pulling", f'Pulling image "{image}"')
+            takes = durations.parse(outcome.takes)
+            self.waiting = None
+            self._pause = (self._clock.now() + takes, lambda: self._end_pull(image, takes))
+        else:
+            if not self._has_pulled and is_pulled_now:
+                self._record("Pulling", f'Pulling image "{image}"')
+                self._end_pull(image, 0)
+            elif not self._has_pulled:
+                self._record("Pulled", f'Container image "{image}" already present on machine')
+            self._outcome, self._has_pulled = outcome, False
+
+    def _end_pull(self, image: str, took: float) -> None:
+        self._has_pulled, self._pull_back_off = True, 0.0
+        time = _go_duration(took)
+        self._record(
+            "Pulled", f'Successfully pulled image "{image}" in {time} ({time} including waiting)'
+        )
+
+    def _fail_pull(self, image: str, error: str) -> None:
+        self._record("Failed", f'Failed to pull image "{image}": {error}', warning=True)
+        self._record("Failed", "Error: ErrImagePull", warning=True)
+        self.waiting = ("ErrImagePull", error)
+        self._has_pulled, self._pull_back_off = False, _doubled(self._pull_back_off)
+        retry_at = self._clock.now() + self._pull_back_off
+
+        def back_off() -> None:
+            message = f'Back-off pulling image "{image}"'
+            self._record("BackOff", message)
+            self._record("Failed", "Error: ImagePullBackOff", warning=True)
+            self.waiting = ("ImagePullBackOff", f"{message}: ErrImagePull: {error}")
+            self._pause = (retry_at, lambda: None)
+
+        self._pause = (self._clock.now() + _TIME_IN_PULL_ERROR, back_off)
+
+    def _start(self, outcome: outcomes.Outcome) -> None:
+        pod = self._host.pod
+        identity = f"{pod['metadata']['uid']}/{self.name}/{self.starts}"
+        attempt = Attempt(
+            id=f"containerd://{hashlib.sha256(identity.encode()).hexdigest()}",
+            started_at=self._clock.now(),
+            log=container_log.ContainerLog(self._clock),
+            loses_log=isinstance(outcome, outcomes.Exit) and outcome.lose_log,
+        )
+        launch = runtime.Launch(
+            pod=pod,
+            replica=self._host.replica,
+            container=self.spec,
+            is_init=self.is_init,
+            env=references.environment(self._tools.context.api, pod, self.spec),
+            outcome=outcome,
+            log=attempt.log,
+            on_end=lambda ending: self._note_end(attempt, ending),
+        )
+        execution = self._tools.runtime.start(launch)
+        self.attempt, self.waiting, self._outcome = attempt, None, None
+        self.starts += 1
+        self._record("Created", f"Created container: {self.name}")
+        if attempt.ending is not None and attempt.ending.reason == "StartError":
+            self._record("Failed", f"Error: {attempt.ending.message}", warning=True)
+        else:
+            self._record("Started", f"Started container {self.name}")
+        if attempt.ending is None:
+            attempt.execution = execution
+            if isinstance(outcome, outcomes.Disruption):
+                self._arm(attempt, execution, outcome)
+
+    def _arm(
+        self, attempt: Attempt, execution: runtime.Execution, outcome: outcomes.Disruption
+    ) -> None:
+        def count_down() -> None:
+            after = durations.parse(outcome.after)
+            attempt.disruption = self._clock.call_later(
+                after, lambda: self._host.disrupt(self, outcome)
+            )
+
+        if outcome.on_log:
+            execution.when_logged(outcome.on_log, count_down)
+        else:
+            count_down()
+
+    def _note_end(self, attempt: Attempt, ending: runtime.Ending) -> None:
+        attempt.log.close()
+        falls_back = self.spec.get("terminationMessagePolicy") == "FallbackToLogsOnError"
+        if falls_back and ending.code and not ending.message:
+            tail = attempt.log.tail(_FALLBACK_MESSAGE_LINES, _FALLBACK_MESSAGE_BYTES)
+            ending = dataclasses.replace(ending, message=tail.decode(errors="replace"))
+        attempt.ending, attempt.finished_at, attempt.execution = ending, self._clock.now(), None
+        if attempt.disruption is not None:
+            attempt.disruption.cancel()
+        self._host.wake()
+
+    def _record(self, reason: str, message: str, *, warning: bool = False) -> None:
+        path = f"spec.{'initContainers' if self.is_init else 'containers'}{{{self.name}}}"
+        self._host.record(reason, message, warning=warning, path=path)
+
+
+def _doubled(back_off: float) -> float:
+    return min(2 * back_off or _FIRST_BACK_OFF, _LONGEST_BACK_OFF)
+
+
+def _go_duration(seconds: float) -> str:
+    minutes, rest = divmod(seconds, 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return f"{f'{hours}h' if hours else ''}{f'{minutes}m' if hours or minutes else ''}{rest:g}s"

@@ -1,0 +1,93 @@
+"""Keeps the unscripted replicas of a Kubeflow job running for as long as their peers need them.
+
+Such a job succeeds as soon as its master does. Were the master to exit after a moment, come what
+may, then a worker that fails late, hangs or never starts could not fail a test.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery.objects import Object
+
+BRIEF_RUN = 1.0
+
+
+@dataclasses.dataclass
+class _Crew:
+    """The pods of one job, by UID."""
+
+    owner: tuple[str, str, str]
+    sound: set[str] = dataclasses.field(default_factory=set)
+    busy: set[str] = dataclasses.field(default_factory=set)
+    waiting: dict[str, tuple[bool, Callable[[], None]]] = dataclasses.field(default_factory=dict)
+    timer: clocks.Timer | None = None
+
+
+class Crews:
+    def __init__(self, context: component.Context) -> None:
+        self._api = context.api
+        self._clock = context.clock
+        self._crews: dict[str, _Crew] = {}
+
+    def finish_with_peers(self, pod: Object, finish: Callable[[], None]) -> None:
+        """Calls back a moment after enough peers are sound, and none is busy."""
+        is_master = pod["metadata"]["labels"].get("training.kubeflow.org/job-role") == "master"
+        self._crew_of(pod).waiting[pod["metadata"]["uid"]] = (is_master, finish)
+        self.mark(pod, sound=True)
+
+    def mark(self, pod: Object, *, sound: bool = False, busy: bool = False) -> None:
+        """Notes that a pod is sound (it runs or has succeeded), busy with a script, or neither."""
+        crew, uid = self._crew_of(pod), pod["metadata"]["uid"]
+        for members, belongs in ((crew.sound, sound), (crew.busy, busy)):
+            (members.add if belongs else members.discard)(uid)
+        if crew.timer is not None:
+            crew.timer.cancel()
+        if crew.waiting and not crew.busy and len(crew.sound) >= self._quorum(crew):
+            crew.timer = self._clock.call_later(BRIEF_RUN, lambda: _finish(crew))
+        if not crew.sound and not crew.busy:
+            del self._crews[_owner(pod)["uid"]]
+
+    def note_end(self, pod: Object, *, sound: bool) -> None:
+        self._crew_of(pod).waiting.pop(pod["metadata"]["uid"], None)
+        self.mark(pod, sound=sound)
+
+    def _crew_of(self, pod: Object) -> _Crew:
+        owner = _owner(pod)
+        if owner["uid"] not in self._crews:
+            resource = f"{owner['kind'].lower()}s.kubeflow.org"
+            self._crews[owner["uid"]] = _Crew(
+                (resource, pod["metadata"]["namespace"], owner["name"])
+            )
+        return self._crews[owner["uid"]]
+
+    def _quorum(self, crew: _Crew) -> int:
+        """Returns how many replicas the job needs in order to train."""
+        job = self._api.get(*crew.owner) or {}
+        spec = job.get("spec") or {}
+        if spec.get("enableDynamicWorker"):
+            return 1
+        roles = next((roles for key, roles in spec.items() if key.endswith("ReplicaSpecs")), {})
+        counts = {
+            role: shape.get("replicas", 0 if (job["kind"], role) == ("MPIJob", "Worker") else 1)
+            for role, shape in roles.items()
+        }
+        if fewest_workers := (spec.get("elasticPolicy") or {}).get("minReplicas"):
+            counts["Worker"] = min(fewest_workers, counts.get("Worker", 0))
+        total: int = sum(counts.values())
+        policy = (spec.get("runPolicy") or {}).get("schedulingPolicy") or {}
+        return min(total, int(policy.get("minAvailable") or total))
+
+
+def _owner(pod: Object) -> Object:
+    owner = objects.controller_of(pod)
+    assert owner is not None
+    return owner
+
+
+def _finish(crew: _Crew) -> None:
+    waiting, crew.waiting = crew.waiting, {}
+    # The master goes last, so that the operator finds no worker left to clean up.
+    for _, finish in sorted(waiting.values(), key=lambda entry: entry[0]):
+        finish()

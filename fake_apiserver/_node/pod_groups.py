@@ -1,0 +1,129 @@
+"""How Volcano and scheduler-plugins each mark a gang's pods, and report on its PodGroup."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Protocol
+
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import placement
+
+
+@dataclasses.dataclass(frozen=True)
+class Standing:
+    """How far a gang has come.
+
+    Attributes:
+        counts: Its pods by phase, where one that is pending on a node is "Bound".
+        is_admitted: The cluster as a whole has the group's `minResources`.
+        shortage: The objections of the nodes to the first pod that did not fit.
+        placeable: How many pending pods had found a node by then.
+    """
+
+    needed: int
+    counts: Mapping[str, int]
+    is_admitted: bool
+    shortage: Mapping[str, int] | None = None
+    placeable: int = 0
+
+    @property
+    def pending(self) -> int:
+        return self.counts.get("Pending", 0)
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def is_placed(self) -> bool:
+        return self.total - self.pending >= self.needed
+
+
+class Flavour(Protocol):
+    resource: str
+    scheduler_names: tuple[str, ...]
+
+    def group_name(self, pod: Object) -> str | None: ...
+
+    def phase(self, standing: Standing) -> str: ...
+
+    def condition(self, standing: Standing) -> Object | None:
+        """Returns the PodGroup's condition, less its time."""
+
+    def refusal(self, pod: Object, standing: Standing, ledger: placement.Ledger) -> str:
+        """Returns the message for a pod that is held back."""
+
+
+class Volcano:
+    resource = "podgroups.scheduling.volcano.sh"
+    scheduler_names: tuple[str, ...] = ("volcano",)
+
+    def group_name(self, pod: Object) -> str | None:
+        annotations: dict[str, str] = pod["metadata"].get("annotations") or {}
+        return annotations.get("scheduling.k8s.io/group-name")
+
+    def phase(self, standing: Standing) -> str:
+        if standing.is_placed and standing.total:
+            return "Completed" if standing.counts.get("Succeeded") == standing.total else "Running"
+        return "Inqueue" if standing.is_admitted else "Pending"
+
+    def condition(self, standing: Standing) -> Object | None:
+        if standing.is_placed:
+            reason = "tasks in gang are ready to be scheduled"
+            return {"type": "Scheduled", "status": "True", "reason": reason}
+        missing = standing.needed - (standing.total - standing.pending) - standing.placeable
+        message = f"{missing}/{standing.total} tasks in gang unschedulable: {_summary(standing)}"
+        return {
+            "type": "Unschedulable",
+            "status": "True",
+            "reason": "NotEnoughResources",
+            "message": message,
+        }
+
+    def refusal(self, pod: Object, standing: Standing, ledger: placement.Ledger) -> str:
+        if standing.shortage is None:
+            return _summary(standing)
+        unavailable = ledger.none_available.replace("available", "unavailable")
+        return f"{unavailable}: {placement.histogram(standing.shortage)}."
+
+
+class Coscheduling:
+    resource = "podgroups.scheduling.x-k8s.io"
+    scheduler_names: tuple[str, ...] = ("scheduler-plugins", "scheduler-plugins-scheduler")
+
+    def group_name(self, pod: Object) -> str | None:
+        labels: dict[str, str] = pod["metadata"].get("labels") or {}
+        return labels.get("scheduling.x-k8s.io/pod-group")
+
+    def phase(self, standing: Standing) -> str:
+        running, succeeded, failed = (
+            standing.counts.get(phase, 0) for phase in ("Running", "Succeeded", "Failed")
+        )
+        if standing.total < standing.needed:
+            return "Pending"
+        if succeeded >= standing.needed:
+            return "Finished"
+        if failed and failed + running + succeeded >= standing.needed:
+            return "Failed"
+        return "Running" if running + succeeded >= standing.needed else "Scheduling"
+
+    def condition(self, standing: Standing) -> Object | None:
+        return None
+
+    def refusal(self, pod: Object, standing: Standing, ledger: placement.Ledger) -> str:
+        if standing.shortage is not None:
+            return ledger.explain_refusal(placement.histogram(standing.shortage))
+        if standing.total < standing.needed:
+            return ledger.explain_refusal(
+                f"pre-filter pod {pod['metadata']['name']} cannot find enough sibling pods, "
+                f"current pods number: {standing.total}, minMember of group: {standing.needed}"
+            )
+        return ledger.explain_refusal("resource gap: the free resources are less than minResources")
+
+
+FLAVOURS: Mapping[str, Flavour] = {"volcano": Volcano(), "scheduler-plugins": Coscheduling()}
+
+
+def _summary(standing: Standing) -> str:
+    counts = placement.histogram({**standing.counts, "minAvailable": standing.needed})
+    summary = f"pod group is not ready, {counts}"
+    return f"{summary}; Pending: {standing.pending} Unschedulable" if standing.pending else summary

@@ -1,0 +1,223 @@
+"""The life of one pod on its node: volumes, the order of its containers, and its end."""
+
+import uuid
+from collections.abc import Callable
+
+from fake_apiserver._machinery import objects
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import conditions, containers, pod_status, references, replicas, runtime
+from fake_apiserver._scenario import outcomes
+
+_DEFAULT_GRACE = 30
+_SHORTEST_GRACE = 2
+
+
+class PodWorker:
+    """Attributes:
+    pod: The stored pod, with the addresses and start time that its status is to have.
+    """
+
+    def __init__(
+        self,
+        pod: Object,
+        tools: containers.Tools,
+        *,
+        addresses: tuple[str, str],
+        wake: Callable[[float | None], None],
+        lose_node: Callable[[str, outcomes.LoseNode], None],
+    ) -> None:
+        self.pod = pod
+        self.replica = replicas.of(pod)
+        self._context = tools.context
+        self._host_ip, self._pod_ip = addresses
+        self._wake = wake
+        self._lose_node = lose_node
+        spec = pod["spec"]
+        self._init = [
+            containers.Container(each, self, tools, is_init=True)
+            for each in spec.get("initContainers", ())
+        ]
+        self._regular = [
+            containers.Container(each, self, tools, is_init=False) for each in spec["containers"]
+        ]
+        self.containers = {each.name: each for each in (*self._init, *self._regular)}
+        self._started_at = self._context.clock.now()
+        self._mount_errors: list[str] = []
+        self._has_sandbox = False
+        self._steps_done = 0
+        self._verdict: tuple[str, str] | None = None
+        self._kill_at: float | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return any(container.is_running for container in self.containers.values())
+
+    @property
+    def lacks_something(self) -> bool:
+        """Tells whether it waits for an object that someone may yet create."""
+        return self._kill_at is None and (
+            bool(self._mount_errors) or any(c.lacks_something for c in self.containers.values())
+        )
+
+    def sync(self, pod: Object) -> None:
+        """Moves the containers on, and reports on them."""
+        self._take_in(pod)
+        self._heed_deadline_and_deletion()
+        if self._kill_at is None and self._mount_volumes():
+            self._advance()
+        self._stop_containers()
+        is_over = self._kill_at is not None and not self.is_running
+        view = pod_status.View(
+            init=self._init,
+            regular=self._regular,
+            has_sandbox=self._has_sandbox,
+            is_initialized=self._steps_done == len(self._init),
+            is_over=is_over,
+            verdict=self._verdict,
+        )
+        api = self._context.api
+        if not conditions.is_terminal(pod):
+            status = pod_status.build(self.pod, view, self._context.clock.now())
+            if status != pod["status"]:
+                self.pod = pod = api.set_status("pods", pod, status)
+        if is_over and pod["metadata"].get("deletionGracePeriodSeconds"):
+            api.delete("pods", pod, grace_seconds=0)
+
+    def sync_deleted(self) -> None:
+        """Stops the containers of a pod that was removed without waiting for them."""
+        self._stop_within(_SHORTEST_GRACE)
+        self._stop_containers()
+
+    def cut_power(self) -> None:
+        for container in self.containers.values():
+            container.end(runtime.Ending(runtime.KILLED))
+
+    def wake(self, when: float | None = None) -> None:
+        self._wake(when)
+
+    def record(self, reason: str, message: str, *, warning: bool = False, path: str = "") -> None:
+        self._context.api.record_event(
+            self.pod,
+            source="kubelet",
+            reason=reason,
+            message=message,
+            warning=warning,
+            field_path=path,
+        )
+
+    def disrupt(self, container: containers.Container, outcome: outcomes.Disruption) -> None:
+        pod = self._context.api.get("pods", *objects.key_of(self.pod))
+        if pod is None or pod["metadata"]["uid"] != self.pod["metadata"]["uid"]:
+            return
+        match outcome:
+            case outcomes.Kill():
+                container.signal(outcome.number)
+            case outcomes.OOMKill():
+                container.end(runtime.Ending(runtime.KILLED, "OOMKilled"))
+            case outcomes.Evict():
+                self._evict(pod, container, outcome.resource)
+            case outcomes.Preempt():
+                self._preempt(pod)
+            case outcomes.LoseNode():
+                self._lose_node(pod["spec"]["nodeName"], outcome)
+
+    def _take_in(self, pod: Object) -> None:
+        status = {**pod["status"], "hostIP": self._host_ip, "hostIPs": [{"ip": self._host_ip}]}
+        status.setdefault("startTime", objects.format_time(self._started_at))
+        self.pod = {**pod, "status": status}
+        for spec in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
+            self.containers[spec["name"]].spec = spec
+
+    def _heed_deadline_and_deletion(self) -> None:
+        metadata, deadline = self.pod["metadata"], self.pod["spec"].get("activeDeadlineSeconds")
+        if "deletionTimestamp" in metadata:
+            self._stop_within(max(_SHORTEST_GRACE, metadata.get("deletionGracePeriodSeconds", 0)))
+        elif conditions.is_terminal(self.pod):
+            self._stop_within(self._grace)
+        elif deadline and self._kill_at is None:
+            if self._context.clock.now() < self._started_at + deadline:
+                self.wake(self._started_at + deadline)
+                return
+            message = "Pod was active on the node longer than the specified deadline"
+            self._verdict = ("DeadlineExceeded", message)
+            self.record(*self._verdict)
+            self._stop_within(self._grace)
+
+    @property
+    def _grace(self) -> float:
+        seconds: int = self.pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
+        return max(_SHORTEST_GRACE, seconds)
+
+    def _mount_volumes(self) -> bool:
+        if self._has_sandbox:
+            return True
+        known, self._mount_errors = self._mount_errors, []
+        for volume in references.mounted_volumes(self.pod):
+            try:
+                references.files_of(self._context.api, self.pod, volume)
+            except references.Unresolved as error:
+                message = f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}'
+                self._mount_errors.append(message)
+                if message not in known:
+                    self.record("FailedMount", message, warning=True)
+        if not self._mount_errors:
+            self._has_sandbox = True
+            self.pod["status"] |= {"podIP": self._pod_ip, "podIPs": [{"ip": self._pod_ip}]}
+        return self._has_sandbox
+
+    def _advance(self) -> None:
+        for position, container in enumerate(self._init):
+            container.advance()
+            if position < self._steps_done:
+                continue
+            if not (container.is_running if container.is_sidecar else container.has_succeeded):
+                if container.is_finished:
+                    self._stop_within(self._grace)
+                return
+            self._steps_done += 1
+        for container in self._regular:
+            container.advance()
+        if all(container.is_finished for container in self._regular):
+            self._stop_within(self._grace)
+
+    def _stop_within(self, seconds: float) -> None:
+        when = self._context.clock.now() + seconds
+        self._kill_at = when if self._kill_at is None else min(self._kill_at, when)
+
+    def _stop_containers(self) -> None:
+        """Stops the sidecars after all else, and the one that started last first."""
+        if self._kill_at is None:
+            return
+        force = self._context.clock.now() >= self._kill_at
+        others = [each for each in self.containers.values() if not each.is_sidecar]
+        for group in (others, *([each] for each in reversed(self._init) if each.is_sidecar)):
+            for container in group:
+                container.stop(force=force)
+            if not force and any(container.is_running for container in group):
+                self.wake(self._kill_at)
+                return
+
+    def _evict(self, pod: Object, container: containers.Container, resource: str) -> None:
+        request = container.spec.get("resources", {}).get("requests", {}).get(resource, "0")
+        message = (
+            f"The node was low on resource: {resource}. Threshold quantity: 100Mi, available: "
+            f"51200Ki. Container {container.name} was using more than its request of {request}."
+        )
+        self.record("Evicted", message, warning=True)
+        conditions.publish(
+            self._context, pod, "DisruptionTarget", True, "TerminationByKubelet", message
+        )
+        self._verdict = ("Evicted", message)
+        self._stop_within(0)
+        self.wake()
+
+    def _preempt(self, pod: Object) -> None:
+        api, scheduler = self._context.api, pod["spec"].get("schedulerName", "default-scheduler")
+        why = f"{scheduler}: preempting to accommodate a higher priority pod"
+        pod = conditions.publish(
+            self._context, pod, "DisruptionTarget", True, "PreemptionByScheduler", why
+        )
+        rival = uuid.uuid5(uuid.NAMESPACE_OID, pod["metadata"]["name"])
+        message = f"Preempted by pod {rival} on node {pod['spec']['nodeName']}"
+        api.record_event(pod, source=scheduler, reason="Preempted", message=message)
+        api.delete("pods", pod)

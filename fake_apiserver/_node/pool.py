@@ -1,0 +1,82 @@
+"""The cluster's nodes, with the scheduler and the kubelet that put pods to work on them."""
+
+from fake_apiserver._machinery import component, logs
+from fake_apiserver._node import (
+    binder,
+    containers,
+    gangs,
+    kubelet,
+    node_lifecycle,
+    nodes,
+    placement,
+    quotas,
+    rules,
+    scheduler,
+    scripted,
+)
+from fake_apiserver._scenario import model
+
+
+class NodePool:
+    """Lives on the cluster's loop, from which all its members must be used."""
+
+    def __init__(
+        self,
+        context: component.Context,
+        scenario: model.Scenario,
+        *,
+        local: bool = False,
+        gang_scheduler: str | None = None,
+    ) -> None:
+        self._context = context
+        self._scenario = scenario
+        self._rules = rules.RuleBook(scenario.rules)
+        self._fleet = nodes.Fleet(context, scenario.nodes)
+        binding = binder.Binder(context, placement.Ledger(), self._fleet, self._rules)
+        self._gangs = (
+            gangs.GangScheduler(context, binding, gang_scheduler) if gang_scheduler else None
+        )
+        self._scheduler = scheduler.Scheduler(context, binding, self._gangs, scenario.schedulers)
+        self._kubelet = kubelet.Kubelet(
+            containers.Tools(context, self._rules, scripted.ScriptedRuntime(context)),
+            local=local,
+            on_node_lost=lambda name, outcome: self._lifecycle.note_silence(name, outcome),
+        )
+        self._lifecycle: node_lifecycle.NodeLifecycle = node_lifecycle.NodeLifecycle(
+            context, self._fleet, self._kubelet.pods_on
+        )
+
+    @property
+    def logs(self) -> logs.LogSource:
+        return self._kubelet
+
+    @property
+    def unmatched_rules(self) -> list[model.Rule]:
+        """The rules that have picked no container so far."""
+        return self._rules.unmatched
+
+    def start(self) -> None:
+        self._context.api.subscribe(None, self._note_change)
+        for part in (self._scheduler, self._gangs, self._kubelet, self._lifecycle, self._fleet):
+            if part is not None:
+                part.start()
+        quotas.start(self._context, self._scenario.quotas)
+
+    async def stop(self) -> None:
+        """Ends every process that was started."""
+
+    def add_rule(self, rule: model.Rule) -> None:
+        """Adds a rule, which holds from each container's next attempt on."""
+        self._rules.add(rule)
+
+    def end_container(
+        self, namespace: str, pod: str, code: int = 0, container: str | None = None
+    ) -> None:
+        """Ends a running container, by default the main one, or raises `ApiError`."""
+        self._kubelet.end_container(namespace, pod, code, container)
+
+    def _note_change(self, change: component.Change) -> None:
+        if change.type == "DELETED":
+            self._rules.forget_job(change.obj["metadata"]["uid"])
+        elif change.type == "ADDED" and change.resource == "pods":
+            self._rules.foresee(change.obj)

@@ -1,0 +1,67 @@
+"""What the kubelet asks of whatever runs its containers."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import container_log, replicas
+from fake_apiserver._scenario import outcomes
+
+KILLED = 137
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Ending:
+    code: int
+    reason: str | None = None
+    message: str = ""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Launch:
+    """One attempt to run a container.
+
+    Attributes:
+        pod: With the addresses that it has been given in its status.
+        env: What the pod's spec gives the container, with all references resolved.
+        on_end: Called once, and perhaps before `start` has returned.
+    """
+
+    pod: Object
+    replica: replicas.Replica
+    container: Object
+    is_init: bool
+    env: Mapping[str, str]
+    outcome: outcomes.Outcome
+    log: container_log.ContainerLog
+    on_end: Callable[[Ending], None]
+
+
+class Execution(Protocol):
+    """A container that was started. Once it has ended, each method does nothing."""
+
+    def signal(self, number: int) -> None:
+        """Sends a signal to its main process."""
+
+    def end(self, ending: Ending) -> None:
+        """Kills it, and reports that it ended in this way."""
+
+    def when_logged(self, text: str, callback: Callable[[], None]) -> None:
+        """Calls back once its output holds the text."""
+
+
+class CannotCreate(Exception):
+    """The container cannot be made. The kubelet shows why, and tries again after a change."""
+
+    def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Runtime(Protocol):
+    def start(self, launch: Launch) -> Execution:
+        """Starts a container, or raises `CannotCreate`."""
+
+    def release(self, pod: Object) -> None:
+        """Frees what was kept for a pod that is gone, and whose containers have ended."""
