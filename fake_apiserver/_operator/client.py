@@ -1,0 +1,68 @@
+"""The operator's way to the API server."""
+
+import dataclasses
+import ssl
+from collections.abc import Mapping, Sequence
+
+import aiohttp
+import orjson
+
+from fake_apiserver._machinery import errors
+from fake_apiserver._machinery.objects import Object
+
+_USER_AGENT = "dist-test-operator"
+_TIMEOUT = aiohttp.ClientTimeout(total=60)
+
+
+@dataclasses.dataclass(frozen=True)
+class Endpoint:
+    url: str
+    tls: ssl.SSLContext
+    headers: Mapping[str, str]
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.url = endpoint.url.rstrip("/")
+        self._headers = {"User-Agent": _USER_AGENT, **endpoint.headers}
+        self._connections = aiohttp.TCPConnector(ssl=endpoint.tls, limit=0)
+        self._session = self.open_session()
+
+    def open_session(self, traces: Sequence[aiohttp.TraceConfig] = ()) -> aiohttp.ClientSession:
+        """Returns a session for its caller to close, on this client's connections."""
+        return aiohttp.ClientSession(
+            connector=self._connections,
+            connector_owner=False,
+            headers=self._headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_TIMEOUT,
+            trace_configs=list(traces),
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+        await self._connections.close()
+
+    async def request(self, method: str, path: str, body: Object | None = None) -> Object:
+        """Returns the reply. Every failure, of the network too, is an `ApiError`."""
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            async with self._session.request(
+                method,
+                self.url + path,
+                data=None if body is None else orjson.dumps(body),
+                headers={"Content-Type": media_type},
+            ) as response:
+                content = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            why = str(error) or type(error).__name__
+            raise errors.ApiError(503, "", f"{method} {path}: {why}") from error
+        try:
+            reply: Object = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            code = 502 if response.ok else response.status
+            raise errors.ApiError(code, "", content.decode(errors="replace")) from None
+        if not response.ok:
+            message = reply.get("message", "")
+            raise errors.ApiError(response.status, reply.get("reason", ""), message)
+        return reply

@@ -1,0 +1,94 @@
+"""Shorthand for the schemas of CustomResourceDefinitions."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._operator.resources import Resource
+
+STRING: Object = {"type": "string"}
+BOOLEAN: Object = {"type": "boolean"}
+INT32: Object = {"type": "integer", "format": "int32"}
+INT64: Object = {"type": "integer", "format": "int64"}
+TIME: Object = {"type": "string", "format": "date-time"}
+ANY_OBJECT: Object = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+INT_OR_STRING: Object = {
+    "anyOf": [{"type": "integer"}, {"type": "string"}],
+    "x-kubernetes-int-or-string": True,
+}
+_NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
+QUANTITY: Object = INT_OR_STRING | {
+    "pattern": f"^{_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_NUMBER}))?$"
+}
+AGE = "Age", "date", ".metadata.creationTimestamp"
+
+
+@dataclasses.dataclass(frozen=True)
+class BuiltIn:
+    """The schemas of the built-in types that the CRDs embed. By default, anything passes."""
+
+    pod_template: Object = dataclasses.field(default_factory=ANY_OBJECT.copy)
+    job_template: Object = dataclasses.field(default_factory=ANY_OBJECT.copy)
+
+
+def record(*required: str, **properties: Object) -> Object:
+    schema: Object = {"type": "object", "properties": properties}
+    return schema | {"required": list(required)} if required else schema
+
+
+def list_of(item: Object, *, key: str | None = None) -> Object:
+    schema = {"type": "array", "items": item}
+    if key is None:
+        return schema
+    return schema | {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def map_of(value: Object) -> Object:
+    return {"type": "object", "additionalProperties": value}
+
+
+def one_of(*choices: str) -> Object:
+    return STRING | {"enum": list(choices)}
+
+
+def immutable(schema: Object, message: str) -> Object:
+    return schema | {"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": message}]}
+
+
+def label_selector() -> Object:
+    term = record("key", "operator", key=STRING, operator=STRING, values=list_of(STRING))
+    return record(matchExpressions=list_of(term), matchLabels=map_of(STRING))
+
+
+def definition(
+    resource: Resource,
+    properties: Mapping[str, Object],
+    *,
+    subresources: Object,
+    columns: Sequence[tuple[str, str, str]] = (),
+    short_names: Sequence[str] = (),
+) -> Object:
+    """Returns a CRD. A column is its name, its type and its JSON path."""
+    root = record(apiVersion=STRING, kind=STRING, metadata={"type": "object"}, **properties)
+    version: Object = {"name": resource.version, "served": True, "storage": True}
+    version |= {"schema": {"openAPIV3Schema": root}, "subresources": subresources}
+    if columns:
+        version["additionalPrinterColumns"] = [
+            {"name": name, "type": column_type, "jsonPath": path}
+            for name, column_type, path in columns
+        ]
+    names: Object = {"kind": resource.kind, "listKind": f"{resource.kind}List"}
+    names |= {"plural": resource.plural, "singular": resource.kind.lower()}
+    if short_names:
+        names["shortNames"] = list(short_names)
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": resource.name},
+        "spec": {
+            "group": resource.group,
+            "names": names,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "versions": [version],
+        },
+    }

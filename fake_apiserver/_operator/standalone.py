@@ -1,0 +1,109 @@
+"""The operator as a program of its own, for any cluster."""
+
+import argparse
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import errors
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._operator import client as clients
+from fake_apiserver._operator import (
+    controllers,
+    engine,
+    gangs,
+    informer,
+    installation,
+    resources,
+    schemas,
+)
+from fake_apiserver._operator.settings import Settings
+
+READY = "The operator is running."
+
+_PAUSE_BEFORE_ROUND = 0.02  # Lets a burst of changes share a round.
+_ESTABLISH_POLL = 0.1
+
+
+def main(argv: Sequence[str]) -> int:
+    """Installs the CRDs that are missing, and runs until a signal."""
+    flags = vars(_parser().parse_args(argv))
+    kubeconfig = flags.pop("kubeconfig")
+    logging.basicConfig(level=logging.WARNING)
+    try:
+        endpoint = informer.endpoint_from(kubeconfig)
+    except ValueError as error:
+        print(error, file=sys.stderr)
+        return 2
+    try:
+        _run_until_signal(endpoint, Settings(**flags))
+    except errors.ApiError as refusal:
+        print(f"Cannot install the operator on {endpoint.url}: {refusal}", file=sys.stderr)
+        return 4
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m fake_apiserver._operator", description=__doc__)
+    parser.add_argument("--kubeconfig", required=True)
+    parser.add_argument("--gang_scheduler", choices=list(gangs.SCHEDULERS))
+    for name in ("pytorch_init_image", "kubectl_delivery_image", "cluster_domain"):
+        parser.add_argument(f"--{name}", default=getattr(Settings, name))
+    return parser
+
+
+def _run_until_signal(endpoint: clients.Endpoint, settings: Settings) -> None:
+    # On the main thread kopf takes the signals for itself, and they would only restart it.
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        serving = loop.create_task(_serve(endpoint, settings))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
+        ended = asyncio.wait([serving])
+        thread = threading.Thread(target=loop.run_until_complete, args=[ended])
+        thread.start()
+        thread.join()
+    if not serving.cancelled():
+        serving.result()
+
+
+async def _serve(endpoint: clients.Endpoint, settings: Settings) -> None:
+    table = controllers.build(settings)
+    async with contextlib.aclosing(clients.Client(endpoint)) as client:
+        await _install(client, settings)
+        reconciler = engine.Engine(table, client, clocks.Clock(asyncio.get_running_loop()))
+        watcher = informer.Informer(client, reconciler, follow_crds=True)
+        watcher.watch({resource for controller in table for resource in controller.watched})
+        print(READY, flush=True)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(watcher.run())
+            tasks.create_task(reconciler.run(lambda: asyncio.sleep(_PAUSE_BEFORE_ROUND)))
+
+
+async def _install(client: clients.Client, settings: Settings) -> None:
+    crds = installation.crds(schemas.BuiltIn(), settings.gang_scheduler)
+    for crd in crds:
+        await _create_if_missing(client, resources.CRDS, crd)
+    for crd in crds:
+        path = resources.CRDS.path(name=crd["metadata"]["name"])
+        while not _is_established(await client.request("GET", path)):
+            await asyncio.sleep(_ESTABLISH_POLL)
+
+
+async def _create_if_missing(
+    client: clients.Client, resource: resources.Resource, obj: Object
+) -> None:
+    try:
+        await client.request("POST", resource.path(), obj)
+    except errors.ApiError as refusal:
+        if refusal.reason != "AlreadyExists":
+            raise
+
+
+def _is_established(crd: Object) -> bool:
+    conditions = crd.get("status", {}).get("conditions") or ()
+    return any((c["type"], c["status"]) == ("Established", "True") for c in conditions)

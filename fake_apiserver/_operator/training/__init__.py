@@ -1,0 +1,1 @@
+"""The seven kinds of kubeflow.org/v1."""
