@@ -142,8 +142,9 @@ class Codec:
             obj = self.convert(merged, [])
         except go_json.DecodeError as error:
             raise errors.unclassified(
-                f"failed to convert new object ({self._describe(intent)}) to proper version: unable "
-                f"to convert unstructured object to {self._type}: {_conversion_error(error)}"
+                f"failed to convert new object ({self._describe(intent)}) to proper version: "
+                f"unable to convert unstructured object to {self._type}: "
+                f"{_conversion_error(error)}"
             ) from None
         _set_entries(obj, entries)
         if findings and validation == "Strict":

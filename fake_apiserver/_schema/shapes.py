@@ -9,11 +9,6 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import tables
 
 _PRESERVES = "x-kubernetes-preserve-unknown-fields"
-_RESOURCE_FIELDS = {
-    "apiVersion": {"type": "string"},
-    "kind": {"type": "string"},
-    "metadata": {"$ref": tables.OBJECT_META},
-}
 _SORTED = orjson.OPT_SORT_KEYS
 
 
@@ -24,9 +19,7 @@ class Shape:
         if reference := schema.get("$ref"):
             schema = tables.definitions()[reference] | schema
         self.type: str = schema.get("type", "")  # Empty for any type.
-        self.properties: Object = schema.get("properties", {})
-        if schema.get("x-kubernetes-embedded-resource"):
-            self.properties = self.properties | _RESOURCE_FIELDS
+        self.properties: Object = tables.properties_of(schema)
         self.patch_strategies: list[str] = schema.get("x-kubernetes-patch-strategy", "").split(",")
         self.merge_key: str = schema.get("x-kubernetes-patch-merge-key", "")
         self.keys: list[str] = sorted(schema.get("x-kubernetes-list-map-keys", ()))

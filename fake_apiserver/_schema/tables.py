@@ -21,6 +21,11 @@ INT_OR_STRING = "io.k8s.apimachinery.pkg.util.intstr.IntOrString"
 RAW_EXTENSION = "io.k8s.apimachinery.pkg.runtime.RawExtension"
 # Types that hold any JSON value.
 RAW_TYPES = frozenset({RAW_EXTENSION, f"{META}.FieldsV1", f"{EXTENSIONS}.JSON"})
+_RESOURCE_FIELDS = {
+    "apiVersion": {"type": "string"},
+    "kind": {"type": "string"},
+    "metadata": {"$ref": OBJECT_META},
+}
 
 
 class GoField(NamedTuple):
@@ -39,6 +44,12 @@ def definitions() -> Mapping[str, Object]:
     """Returns OpenAPI v3 schemas, in which a `$ref` is a bare name that may have siblings."""
     schemas: Mapping[str, Object] = _load("definitions.json")["definitions"]
     return schemas
+
+
+def properties_of(schema: Object) -> Object:
+    """Returns a schema's properties, with those that every resource has if it describes one."""
+    declared: Object = schema.get("properties", {})
+    return declared | _RESOURCE_FIELDS if schema.get("x-kubernetes-embedded-resource") else declared
 
 
 def underlying(go_type: str) -> str:

@@ -1,0 +1,29 @@
+"""Decodes the objects of a custom kind, which have a schema but no Go type."""
+
+import functools
+
+from fake_apiserver._crds import pruning
+from fake_apiserver._machinery import fields
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._schema import codecs, go_json
+
+
+class CustomCodec(codecs.Codec):
+    patch_types = (codecs.JSON_PATCH, codecs.MERGE_PATCH, codecs.APPLY_PATCH)
+    beyond_status = {"f:metadata": {}, "f:spec": {}}  # noqa: RUF012
+
+    def __init__(self, api_version: str, kind: str, declared: Object) -> None:
+        super().__init__(api_version, kind)
+        self._declared = declared
+
+    @functools.cached_property
+    def schema(self) -> Object:
+        return self._declared | {pruning.EMBEDDED: True}
+
+    def convert(self, value: Object, findings: list[str]) -> Object:
+        findings += go_json.duplicate_fields(value)
+        unknown: list[str] = []
+        obj = pruning.pruned(self.schema, value, unknown)
+        unknown.sort(key=lambda path: (not path.startswith("metadata."), path))
+        findings += [f"unknown field {fields.quote(path)}" for path in unknown]
+        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {}} | dict(obj)
