@@ -6,6 +6,7 @@ from typing import Protocol
 
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._schema import codecs
 
 
 class Reader(Protocol):
@@ -136,6 +137,7 @@ class Resource:
     stored_as: "Resource | None" = None
     served: bool = True
     deprecation: str = ""  # A warning for every request.
+    custom_codec: codecs.Codec | None = None
 
     @property
     def name(self) -> str:
@@ -145,3 +147,7 @@ class Resource:
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def codec(self) -> codecs.Codec:
+        return self.custom_codec or codecs.built_in(self.api_version, self.kind)
