@@ -13,12 +13,15 @@ from test_support import kubectl
 
 seeded = hypothesis.settings(derandomize=True, database=None, deadline=None)
 
+BARE = """
+    y Y n N yes Yes YES yEs no NO on On ON oN off true True TRUE tRue false ~ null Null
+    0 -0 +1 017 018 0o17 0O17 0x1F 0X1f -0x1F 0b101 -0b11 1_000 1__0 _1 0_7 00 08 09.5
+    1.0 1.10 1. .5 -.5 +.5 1e3 1E3 1e-3 1.5e+3 1e 1e400 1_0.5 ._5 . + 0x 0b2 1.2.3
+    1:30 190:20:30 2024-01-01 2024-01-01T10:00:00Z 100m 1Gi = inf NaN .Infinity ٣
+    9223372036854775807 -9223372036854775808 123456789012345678901234567890
+"""
 SCALARS = [
-    *"y Y n N yes Yes YES yEs no NO on On ON oN off true True TRUE tRue false ~ null Null".split(),
-    *"0 -0 +1 017 018 0o17 0O17 0x1F 0X1f -0x1F 0b101 -0b11 1_000 1__0 _1 0_7 00 08 09.5".split(),
-    *"1.0 1.10 1. .5 -.5 +.5 1e3 1E3 1e-3 1.5e+3 1e 1e400 1_0.5 ._5 . - + 0x 0b2 1.2.3".split(),
-    *"1:30 190:20:30 2024-01-01 2024-01-01T10:00:00Z 100m 1Gi = inf NaN .Infinity ٣".split(),
-    *"9223372036854775807 -9223372036854775808 123456789012345678901234567890".split(),
+    *BARE.split(),
     *["'1'", '"y"', "!!str 1", "!!int '7'", "!!float 2", "!!binary aGk=", "!custom 1", "! 1"],
     *[r'"\u00e9\t\x41"', "'it''s'", "a #b", "a#b", "{1: a, y: b, 1.5: c}"],
     *["{<<: {a: 1, b: 1}, b: 2}", "{b: 2, <<: {a: 1, b: 1}}", "{<<: [{a: 1}, {a: 2}]}"],
@@ -31,16 +34,15 @@ def value_of(text):
 
 
 def test_scalars_are_read_as_kubectl_reads_them(tmp_path):
-    scalars = [scalar for scalar in SCALARS if scalar != "-"]
     text = "apiVersion: example.com/v1\nkind: Probe\nmetadata: {name: p}\nvalues:\n"
-    text += "".join(f"  k{index}: {scalar}\n" for index, scalar in enumerate(scalars))
+    text += "".join(f"  k{index}: {scalar}\n" for index, scalar in enumerate(SCALARS))
     arguments = ["label", "--local", "-f", "-", "-o", "json", "a=b"]
     theirs = json.loads(kubectl.run(tmp_path / "none", *arguments, stdin=text).stdout)["values"]
     ours = value_of(text)["values"]
 
     def by_scalar(values):
-        spelt = (json.dumps(values[f"k{index}"], sort_keys=True) for index in range(len(scalars)))
-        return dict(zip(scalars, spelt, strict=True))
+        spelt = (json.dumps(values[f"k{index}"], sort_keys=True) for index in range(len(SCALARS)))
+        return dict(zip(SCALARS, spelt, strict=True))
 
     assert by_scalar(ours) == by_scalar(theirs)
 

@@ -1,0 +1,1 @@
+"""The `dist-test` command: one module per subcommand, listed in `main`."""

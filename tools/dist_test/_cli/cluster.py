@@ -1,0 +1,140 @@
+"""`dist-test cluster`: the embedded cluster, for any client."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import dist_test
+from dist_test._cli import clusters, commands, values
+from dist_test._cli.commands import Option
+from dist_test._results import interrupts
+from dist_test._running import environment
+
+if TYPE_CHECKING:
+    import fake_apiserver
+
+
+def _execute(invocation: commands.Invocation) -> int:
+    flags, command = invocation.flags, invocation.after_dashes
+    if invocation.arguments:
+        raise commands.UsageError(
+            f"put -- before the command: -- {shlex.join(invocation.arguments)}"
+        )
+    if not command and not flags.write_kubeconfig:
+        raise commands.UsageError("give --write_kubeconfig FILE, or -- COMMAND")
+    if flags.fake and flags.local:
+        raise commands.UsageError("give --fake or --local, not both")
+    with (
+        clusters.embedded(invocation, simulated_time=False) as fake,
+        _published(fake, flags.write_kubeconfig) as kubeconfig,
+    ):
+        try:
+            return (
+                _run(invocation, command, kubeconfig) if command else _serve(invocation, kubeconfig)
+            )
+        finally:
+            for sentence in clusters.unmatched_rules(fake):
+                invocation.console.warning(sentence)
+
+
+@contextlib.contextmanager
+def _published(fake: "fake_apiserver.FakeCluster", path: str | None) -> Iterator[Path]:
+    """Writes the kubeconfig for as long as it is good, since scripts wait for it to appear."""
+    if path is None:
+        yield fake.kubeconfig
+        return
+    file = Path(path).expanduser().absolute()
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        fake.write_kubeconfig(file)
+    except OSError as error:
+        raise dist_test.UsageError(f"cannot write {path}: {error.strerror or error}") from None
+    try:
+        yield file
+    finally:
+        with contextlib.suppress(OSError):
+            if file.read_bytes() == fake.kubeconfig.read_bytes():  # Else another cluster has it.
+                file.unlink()
+
+
+def _serve(invocation: commands.Invocation, kubeconfig: Path) -> int:
+    containers = "run as local processes" if invocation.flags.local else "are simulated"
+    try:
+        invocation.console.progress(f"The cluster is ready; containers {containers}. To use it:")
+        invocation.console.result(f"export KUBECONFIG={shlex.quote(str(kubeconfig))}")
+        invocation.console.progress("Press Ctrl-C to stop.")
+        while True:
+            time.sleep(1)  # Not for ever: a signal that reaches another thread does not end it.
+    except interrupts.Interrupted as interrupt:
+        return interrupt.exit_status
+
+
+def _run(invocation: commands.Invocation, command: Sequence[str], kubeconfig: Path) -> int:
+    child: subprocess.Popen[bytes] | None = None
+
+    def pass_on(number: int) -> None:
+        if child is None:
+            raise interrupts.Interrupted(number)
+        if number != signal.SIGINT or not _is_in_foreground():  # Ctrl-C reaches it by itself.
+            child.send_signal(number)
+
+    with (
+        tempfile.TemporaryDirectory(prefix="dist-test-") as scratch,
+        interrupts.handled_by(pass_on),
+    ):
+        variables = {**os.environ, **environment.pointing_at(kubeconfig, Path(scratch))}
+        try:
+            child = subprocess.Popen(
+                command, env={name: value for name, value in variables.items() if value is not None}
+            )
+        except OSError as error:
+            invocation.console.error(f"cannot run {command[0]}: {error.strerror}")
+            return 127 if isinstance(error, FileNotFoundError) else 126  # As a shell does.
+        status = child.wait()
+    return 128 - status if status < 0 else status
+
+
+def _is_in_foreground() -> bool:
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+COMMAND = commands.Command(
+    name="cluster",
+    summary="Serve the embedded cluster to kubectl, an SDK or any other client.",
+    usage="[FLAGS] (--write_kubeconfig FILE | -- COMMAND...)",
+    details="""
+        With a COMMAND, runs it with KUBECONFIG set and exits with its status. Otherwise serves
+        until a signal comes. The cluster keeps wall time, listens on loopback alone, and forgets
+        everything when it stops.
+
+        Examples:
+          dist-test cluster -- kubectl get nodes
+          dist-test cluster --scenario oom.yaml -- python launcher.py
+          dist-test cluster --write_kubeconfig fake.kubeconfig &
+    """,
+    options={
+        "Flags": (
+            Option(
+                "write_kubeconfig",
+                "FILE",
+                "Written once the API answers, and removed at the end. A file that dist-test "
+                "did not write is never replaced.",
+                parse=values.not_empty,
+            ),
+            Option("fake", "", "Simulate containers, which is the default."),
+            *clusters.EMBEDDED_OPTIONS,
+        )
+    },
+    execute=_execute,
+)

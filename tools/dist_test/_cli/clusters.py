@@ -1,0 +1,121 @@
+"""The flags that pick a cluster, and the connection that they lead to."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import dist_test
+from dist_test._cli import commands, values
+from dist_test._cli.commands import Option
+from dist_test._results import interrupts
+
+if TYPE_CHECKING:
+    import fake_apiserver
+
+EMBEDDED_OPTIONS = (
+    Option("local", "", "Use the embedded cluster, and run containers' commands on this machine."),
+    Option(
+        "scenario",
+        "FILE",
+        "Says how the embedded cluster's containers, nodes and API behave.",
+        parse=values.not_empty,
+    ),
+    Option(
+        "gang_scheduler",
+        "NAME",
+        "Give the embedded cluster a gang scheduler: volcano or scheduler-plugins.",
+        parse=values.one_of("volcano", "scheduler-plugins"),
+    ),
+)
+OPTIONS = (
+    Option("fake", "", "Use the embedded cluster, with simulated containers and time."),
+    *EMBEDDED_OPTIONS,
+    Option(
+        "kubeconfig", "FILE", "By default $KUBECONFIG, else ~/.kube/config.", parse=values.not_empty
+    ),
+    Option("context", "NAME", "A context of the kubeconfig.", parse=values.not_empty),
+    Option(
+        "namespace",
+        "NAME",
+        "By default the one that the manifest names, else the context's.",
+        parse=values.not_empty,
+        short="n",
+    ),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """The cluster that a command works on. `fake` is set if this process runs it."""
+
+    cluster: "dist_test.Cluster"
+    fake: "fake_apiserver.FakeCluster | None" = None
+
+
+@contextlib.contextmanager
+def connected(invocation: commands.Invocation) -> Iterator[Target]:
+    """Connects to the cluster that `OPTIONS` pick, and starts it first if it is embedded."""
+    flags = invocation.flags
+    _check(flags)
+    if not (flags.fake or flags.local):
+        with _connect(flags) as cluster:
+            yield Target(cluster)
+        return
+    with (
+        embedded(invocation, simulated_time=flags.fake) as fake,
+        dist_test.connect(fake.kubeconfig, namespace=flags.namespace) as cluster,
+    ):
+        yield Target(cluster, fake)
+
+
+@contextlib.contextmanager
+def embedded(
+    invocation: commands.Invocation, *, simulated_time: bool
+) -> Iterator["fake_apiserver.FakeCluster"]:
+    """Runs the embedded cluster that `EMBEDDED_OPTIONS` describe."""
+    import fake_apiserver
+
+    flags = invocation.flags
+    stack = contextlib.ExitStack()
+    try:
+        with interrupts.postponed():
+            fake = fake_apiserver.FakeCluster(
+                flags.scenario,
+                local=flags.local,
+                gang_scheduler=flags.gang_scheduler,
+                simulated_time=simulated_time,
+            )
+            stack.enter_context(fake)
+        yield fake
+    finally:
+        with interrupts.postponed():
+            stack.close()
+
+
+def unmatched_rules(fake: "fake_apiserver.FakeCluster | None") -> list[str]:
+    """Returns a sentence for each rule of the scenario that has picked no container."""
+    return [f"{rule} matched no container" for rule in fake.unmatched_rules] if fake else []
+
+
+def _check(flags: Any) -> None:
+    if flags.fake and flags.local:
+        raise commands.UsageError("give --fake or --local, not both")
+    mode = "--fake" if flags.fake else "--local" if flags.local else None
+    for name in ("kubeconfig", "context"):
+        if mode and flags[name].value:
+            raise commands.UsageError(f"{mode} starts a cluster of its own, so drop --{name}")
+    for name in ("scenario", "gang_scheduler"):
+        if not mode and flags[name].value:
+            raise commands.UsageError(
+                f"--{name} is for the embedded cluster: add --fake or --local"
+            )
+
+
+def _connect(flags: Any) -> "dist_test.Cluster":
+    try:
+        return dist_test.connect(flags.kubeconfig, context=flags.context, namespace=flags.namespace)
+    except dist_test.ClusterError as error:
+        if flags.kubeconfig or flags.context or "--fake" in str(error):
+            raise
+        raise dist_test.ClusterError(f"{error}\nTo do without a cluster, add --fake.") from None

@@ -1,0 +1,165 @@
+"""How a subcommand describes itself, and how its command line is read with absl."""
+
+import dataclasses
+import shutil
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+import dist_test
+from _dist_test_formats import errors
+from dist_test._cli import console as consoles
+
+_HELP_COLUMN = 30
+
+
+class UsageError(dist_test.UsageError):
+    """The command line is wrong, so the message points to the help."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """One flag.
+
+    Attributes:
+        name: With underscores; dashes are accepted too.
+        value: What to call its value in the help. A flag with none is a switch.
+        parse: Turns the typed value into the flag's, or raises ValueError.
+        default: As it would be typed.
+        repeated: The flag's value is then a list, of one item for each time that it is given.
+    """
+
+    name: str
+    value: str
+    help: str
+    _: dataclasses.KW_ONLY
+    parse: Callable[[str], Any] = str
+    default: str | None = None
+    repeated: bool = False
+    short: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Invocation:
+    """One use of a subcommand.
+
+    Attributes:
+        arguments: The words that are not flags, up to any `--`.
+        after_dashes: The words after `--`.
+    """
+
+    flags: flags.FlagValues
+    arguments: Sequence[str]
+    after_dashes: Sequence[str]
+    console: consoles.Console
+
+    @property
+    def operands(self) -> list[str]:
+        """All words that are not flags, for a command to which `--` means nothing more."""
+        return [*self.arguments, *self.after_dashes]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Command:
+    """A subcommand. Its module must be quick to import, as every command line imports it.
+
+    Attributes:
+        usage: What follows the name in the usage line.
+        details: Paragraphs for the help, shown as they are.
+        options: By the heading that they stand under in the help.
+        execute: Returns the exit status. `main` reports what it raises.
+    """
+
+    name: str
+    summary: str
+    usage: str
+    details: str
+    options: Mapping[str, Sequence[Option]]
+    execute: Callable[[Invocation], int]
+
+    @property
+    def all_options(self) -> list[Option]:
+        return [option for group in self.options.values() for option in group]
+
+
+def parse(command: Command, words: Sequence[str], console: consoles.Console) -> Invocation:
+    """Reads the words after a subcommand's name, or raises UsageError."""
+    split = words.index("--") if "--" in words else len(words)
+    values = flags.FlagValues()
+    for option in command.all_options:
+        flags.DEFINE_flag(_flag(option), values, module_name=command.name)
+    try:
+        expanded = values.read_flags_from_files(list(words[:split]))
+        arguments = values([command.name, *_respelt(expanded, values)])[1:]
+    except flags.Error as error:
+        raise UsageError(str(error).removeprefix("flag ").removeprefix("ERROR:: ")) from None
+    return Invocation(values, arguments, words[split + 1 :], console)
+
+
+def help_text(program: str, command: Command) -> str:
+    """Returns what `--help` prints."""
+    width = max(60, min(100, shutil.get_terminal_size((100, 24)).columns))
+    sections = [f"Usage: {program} {command.name} {command.usage}", command.summary]
+    sections.append(textwrap.dedent(command.details).strip())
+    for heading, options in command.options.items():
+        sections.append("\n".join([f"{heading}:", *(_help_of(one, width) for one in options)]))
+    return "\n\n".join(sections)
+
+
+class _Parser(flags.ArgumentParser[Any]):
+    def __init__(self, *, convert: Callable[[str], Any]) -> None:
+        self._convert = convert
+
+    def parse(self, argument: str) -> Any:
+        return self._convert(argument)
+
+
+def _flag(option: Option) -> flags.Flag[Any]:
+    if not option.value:
+        return flags.BooleanFlag(option.name, False, option.help, option.short)
+    kind, default = (flags.MultiFlag, []) if option.repeated else (flags.Flag, option.default)
+    parser = _Parser(convert=option.parse)
+    return kind(parser, flags.ArgumentSerializer(), option.name, default, option.help, option.short)
+
+
+def _respelt(words: Sequence[str], values: flags.FlagValues) -> Iterator[str]:
+    """Yields the words with each flag as absl knows it, be it `--keep-name` or `-nlab`."""
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith("-") or word == "-":
+            yield word
+            continue
+        typed, equals, value = word.partition("=")
+        name = typed.lstrip("-").replace("-", "_")
+        if name not in values and word[1] in values and not values[word[1]].boolean:
+            name, equals, value = word[1], "=", word[2:]
+        if name not in values:
+            yield _negation(name, typed, values) + equals + value
+        elif equals or values[name].boolean:
+            yield f"--{name}{equals}{value}"
+        elif (value := next(remaining, "--")).startswith("--"):
+            raise UsageError(f"{typed} needs a value")
+        else:
+            yield f"--{name}={value}"
+
+
+def _negation(name: str, typed: str, values: flags.FlagValues) -> str:
+    switch = name.removeprefix("no").lstrip("_")
+    if switch in values and values[switch].boolean:
+        return f"--no{switch}"
+    meant = errors.nearest(name, (known for known in values if len(known) > 1))
+    raise UsageError(f"unknown flag {typed}" + (f"; did you mean --{meant}?" if meant else ""))
+
+
+def _help_of(option: Option, width: int) -> str:
+    short = f"-{option.short}, " if option.short else ""
+    head = f"  {short}--{option.name} {option.value}".rstrip()
+    text = option.help + (" May be repeated." if option.repeated else "")
+    text += f" Default: {option.default}." if option.default else ""
+    indent = " " * _HELP_COLUMN
+    body = textwrap.fill(
+        text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+    return head + (body[len(head) :] if len(head) < _HELP_COLUMN - 1 else f"\n{body}")

@@ -1,0 +1,54 @@
+"""`dist-test diagnose`: how a job stands now, and why."""
+
+import dist_test
+from dist_test._cli import clusters, commands, existing, reporting
+from dist_test._results import results, text
+
+_MOST_ROWS = 40
+
+
+def _execute(invocation: commands.Invocation) -> int:
+    existing.references(invocation)
+    with clusters.connected(invocation) as target:
+        diagnoses = [job.diagnose() for job in existing.find_all(invocation, target)]
+    for diagnosis in diagnoses:
+        if invocation.flags.output == "json":
+            invocation.console.json(diagnosis.to_dict())
+            continue
+        verdict = diagnosis.verdict
+        tone = "good" if diagnosis.succeeded else "bad" if verdict.exit_status else "warning"
+        label = verdict.replace("_", " ").upper() + (" (simulated)" if diagnosis.simulated else "")
+        invocation.console.result(results.report_of(diagnosis), label=label, tone=tone)
+        if diagnosis.replicas:
+            invocation.console.result(f"\nReplicas:\n{_table(diagnosis.replicas)}")
+    return max(diagnosis.verdict.exit_status for diagnosis in diagnoses)
+
+
+def _table(replicas: tuple[dist_test.Replica, ...]) -> str:
+    if len(replicas) > _MOST_ROWS:
+        replicas = tuple(sorted(replicas, key=lambda one: one.state in ("running", "succeeded")))
+    rows = [
+        (one.name, one.state, text.counted(one.restarts, "restart"), one.node or "-", one.detail)
+        for one in replicas[:_MOST_ROWS]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if len(replicas) > len(rows):
+        lines.append(f"  and {len(replicas) - len(rows):,} more")
+    return "\n".join(lines)
+
+
+COMMAND = commands.Command(
+    name="diagnose",
+    summary="Say how a job stands now, what failed first, and what to try.",
+    usage=existing.USAGE,
+    details="""
+        It does not wait. The exit status is that of the verdict, and 0 while there is none.
+
+        Examples:
+          dist-test diagnose pytorchjob/resnet
+          dist-test diagnose -l team=vision --output json
+    """,
+    options={"Flags": (existing.SELECTOR, reporting.OUTPUT), "Cluster": clusters.OPTIONS},
+    execute=_execute,
+)

@@ -1,0 +1,55 @@
+"""Shows a wait on stderr: as a live table on a terminal, and as plain lines elsewhere."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+
+import dist_test
+from _dist_test_formats import durations
+from dist_test._cli import console as consoles
+from dist_test._running import runs
+
+_LINE_SECONDS = 2
+_HEARTBEAT_SECONDS = 60  # Some CI systems end a step that prints nothing for long.
+
+
+class Display(runs.Observer):
+    """Tells the user how a run goes. Runs that share a terminal must set `live` to False."""
+
+    def __init__(self, console: consoles.Console, *, live: bool = True) -> None:
+        self._console = console
+        self._live = live and console.is_interactive
+
+    def note(self, message: str) -> None:
+        self._console.progress(message)
+
+    @contextlib.contextmanager
+    def watching(self, job: "dist_test.Job") -> Iterator[Callable[[dist_test.Progress], object]]:
+        if not self._live:
+            yield _Lines(self._console, job.name).show
+            return
+        from dist_test._cli import replica_table  # rich takes long to import.
+
+        with replica_table.shown(self._console, f"{job.kind} {job.name}") as show:
+            yield show
+
+
+class _Lines:
+    """Prints each new phase, but spaces out the lines in between: a job may have 5,000 replicas."""
+
+    def __init__(self, console: consoles.Console, name: str) -> None:
+        self._console = console
+        self._name = name
+        self._shown: dist_test.Progress | None = None
+        self._shown_at = -math.inf
+
+    def show(self, progress: dist_test.Progress) -> None:
+        shown = self._shown
+        if shown and shown.phase == progress.phase:
+            pause = _HEARTBEAT_SECONDS if shown.summary == progress.summary else _LINE_SECONDS
+            if time.monotonic() - self._shown_at < pause:
+                return
+        self._shown, self._shown_at = progress, time.monotonic()
+        elapsed = durations.text(progress.elapsed)
+        self._console.progress(f"[{elapsed:>6}] {self._name}: {progress.summary}")

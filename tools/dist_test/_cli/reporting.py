@@ -1,0 +1,167 @@
+"""Shows and saves the results of a command that has test cases, on every way out."""
+
+import collections
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import dist_test
+from dist_test._cli import clusters, commands, values
+from dist_test._cli import console as consoles
+from dist_test._cli.commands import Option
+from dist_test._results import interrupts, recording, results
+
+OUTPUT = Option(
+    "output",
+    "FORMAT",
+    "What goes to stdout: text or json.",
+    parse=values.one_of("text", "json"),
+    default="text",
+    short="o",
+)
+OPTIONS = (
+    OUTPUT,
+    Option("junit_path", "FILE", "Write JUnit XML to this file or gs:// path."),
+    Option(
+        "artifacts_path",
+        "DIR",
+        "Save JUnit XML, the manifest, final objects, events, logs and the diagnosis here.",
+        parse=values.folder,
+    ),
+)
+ALLOW_UNMATCHED_RULES = Option(
+    "allow_unmatched_rules", "", "Only warn if a rule of the scenario matches no container."
+)
+
+_LABELS = {
+    "passed": ("PASSED", "good"),
+    "failure": ("FAILED", "bad"),
+    "error": ("ERROR", "bad"),
+    "skipped": ("SKIPPED", "warning"),
+}
+
+
+class Reporter:
+    """Takes each result as it comes. `reported` makes one."""
+
+    def __init__(
+        self, console: consoles.Console, recorder: recording.Recorder, *, as_json: bool
+    ) -> None:
+        self._console = console
+        self._recorder = recorder
+        self._as_json = as_json
+
+    @property
+    def finished(self) -> list[results.Result]:
+        return self._recorder.finished
+
+    @property
+    def exit_status(self) -> int:
+        return results.exit_status(self.finished)
+
+    def plan(self, cases: Iterable[results.Case]) -> None:
+        """Replaces the cases still to come, for a command that learns of them as it goes."""
+        self._recorder.plan(cases)
+
+    def add(self, result: results.Result) -> None:
+        """Shows and saves a result. After one that was interrupted, it ends the command."""
+        with interrupts.postponed():
+            self._show(result)
+            self._recorder.add(result)
+        if result.exit_status > 128:
+            raise _Ended
+
+    def check_rules(self, target: clusters.Target, *, allow_unmatched: bool = False) -> None:
+        """Keeps a typo in a scenario from turning a test of a failure into a pass."""
+        unmatched = clusters.unmatched_rules(target.fake)
+        if allow_unmatched or self.exit_status:
+            for sentence in unmatched:
+                self._console.warning(sentence)
+        elif unmatched:
+            advice = "Mend the selectors, or pass --allow_unmatched_rules."
+            error = dist_test.UsageError(f"{'; '.join(unmatched)}.\n{advice}")
+            self.add(_of_error(results.Case("scenario", "scenario"), error))
+
+    def _show(self, result: results.Result) -> None:
+        for warning in result.warnings:
+            self._console.warning(warning)
+        if result.problem and result.outcome == "error":
+            self._console.problem(result.problem, result.report)
+        elif not self._as_json:
+            label, tone = _LABELS[result.outcome]
+            label += " (simulated)" if result.simulated else ""
+            self._console.result(f"{result.case}: {result.report}", label=label, tone=tone)
+        if result.artifacts and result.diagnosis:
+            self._console.progress(f"Saved logs and more in {result.artifacts}")
+
+    def _close(self, error: BaseException | None) -> None:
+        pending = self._recorder.pending
+        try:
+            if error and not isinstance(error, _Ended):
+                case = pending.pop(0) if pending else results.Case("dist-test", "dist-test")
+                self._show(result := _of_error(case, error))
+                self._recorder.add(result)
+            if pending:
+                skipped = results.Problem.skipped("not run, because of an error in another case")
+                self._recorder.add(*(results.Result(case=c, problem=skipped) for c in pending))
+        finally:
+            self._sum_up()
+
+    def _sum_up(self) -> None:
+        found = self.finished
+        simulated = any(result.simulated for result in found)
+        if self._as_json:
+            self._console.json(
+                {
+                    "version": results.FORMAT_VERSION,
+                    "exit_status": self.exit_status,
+                    "simulated": simulated,
+                    "results": [result.to_dict() for result in found],
+                }
+            )
+        elif len(found) > 1:
+            counts = collections.Counter(result.outcome for result in found)
+            nouns = {
+                "passed": "passed",
+                "failure": "failed",
+                "error": "in error",
+                "skipped": "skipped",
+            }
+            tally = ", ".join(f"{counts[key]} {noun}" for key, noun in nouns.items() if counts[key])
+            self._console.result(tally + (" (simulated)" if simulated else ""))
+
+
+class _Ended(BaseException):
+    """Leaves the block of `reported` for a reason that has been reported already."""
+
+
+@contextlib.contextmanager
+def reported(
+    invocation: commands.Invocation,
+    title: str,
+    planned: Iterable[results.Case],
+    *,
+    class_name: str | None = None,
+) -> Iterator[Reporter]:
+    """Reports to where `OPTIONS` say. Afterwards, return the reporter's `exit_status`.
+
+    An error or interrupt in the block ends it, and becomes the result of the next planned case.
+    """
+    flags = invocation.flags
+    artifacts_path: Path | None = flags.artifacts_path
+    destination = recording.Destination(
+        junit_path=flags.junit_path, artifacts_path=artifacts_path, class_name=class_name
+    )
+    recorder = recording.Recorder(title, destination, planned)
+    reporter = Reporter(invocation.console, recorder, as_json=flags.output == "json")
+    error: BaseException | None = None
+    try:
+        yield reporter
+    except (Exception, KeyboardInterrupt, _Ended) as raised:
+        error = raised
+    with interrupts.postponed():
+        reporter._close(error)
+
+
+def _of_error(case: results.Case, error: BaseException) -> results.Result:
+    return results.Result(case=case, problem=results.Problem.of(error))

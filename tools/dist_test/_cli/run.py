@@ -1,0 +1,108 @@
+"""`dist-test run`: manifests in, verdicts out."""
+
+from collections.abc import Sequence
+
+import dist_test
+from _dist_test_formats.errors import FormatError
+from dist_test._cli import clusters, commands, deadlines, progress, reporting, specs, values
+from dist_test._cli.commands import Option
+from dist_test._manifest import loading
+from dist_test._results import recording, results
+from dist_test._running import runs
+
+_UNREACHABLE = dist_test.ClusterError().exit_status
+
+
+def _execute(invocation: commands.Invocation) -> int:
+    paths, flags = invocation.operands, invocation.flags
+    if not paths:
+        raise commands.UsageError("name a manifest, a kustomize folder, or - for standard input")
+    if paths.count("-") > 1:
+        raise commands.UsageError("standard input can be read only once")
+    settings = _settings(invocation)
+    cases = recording.cases_of(paths, flags.num_trials)
+    with reporting.reported(invocation, "dist-test run", cases) as reporter:
+        manifests = _load_all(invocation, cases, reporter)
+        if not reporter.exit_status:
+            _run_all(invocation, cases, manifests, settings, reporter)
+    return reporter.exit_status
+
+
+def _settings(invocation: commands.Invocation) -> runs.Settings:
+    flags = invocation.flags
+    keep = flags.keep and not (flags.fake or flags.local)
+    if flags.keep and not keep:
+        invocation.console.warning(
+            "--keep does nothing here, as the embedded cluster ends with this command; "
+            "use --artifacts_path, or run against `dist-test cluster`"
+        )
+    if keep and flags.keep_name and flags.num_trials > 1:
+        raise commands.UsageError("trials that are kept need names of their own: drop --keep_name")
+    kept_side_by_side = keep and flags.num_trials > 1
+    return runs.Settings(
+        deadlines=deadlines.of(invocation),
+        keep=keep,
+        keep_name=True if flags.keep_name else False if kept_side_by_side else None,
+        artifacts_path=flags.artifacts_path,
+    )
+
+
+def _load_all(
+    invocation: commands.Invocation, cases: Sequence[results.Case], reporter: reporting.Reporter
+) -> dict[str, loading.Manifest]:
+    """Reads every spec first, so that a typo in the last does not wait for the first job to end."""
+    manifests = {}
+    for case in (case for case in cases if case.trial in (None, 1)):
+        try:
+            manifests[case.label] = specs.load(invocation, case.name)
+        except FormatError as error:
+            reporter.add(results.Result(case=case, problem=results.Problem.of(error)))
+    return manifests
+
+
+def _run_all(
+    invocation: commands.Invocation,
+    cases: Sequence[results.Case],
+    manifests: dict[str, loading.Manifest],
+    settings: runs.Settings,
+    reporter: reporting.Reporter,
+) -> None:
+    display = progress.Display(invocation.console)
+    with clusters.connected(invocation) as target:
+        for case in cases:
+            manifest = manifests[case.label]
+            reporter.add(runs.run(target.cluster, case, manifest, settings, observer=display))
+            if reporter.exit_status == _UNREACHABLE:
+                return
+        reporter.check_rules(target, allow_unmatched=invocation.flags.allow_unmatched_rules)
+
+
+COMMAND = commands.Command(
+    name="run",
+    summary="Submit jobs, wait for each verdict, explain any failure, and clean up.",
+    usage="SPEC... [FLAGS]",
+    details="""
+        A SPEC is a YAML or JSON file with one job and any companion objects, a template of
+        one, a kustomize folder, or - for standard input. Specs run one after another.
+
+        Examples:
+          dist-test run job.yaml --fake
+          dist-test run job.yaml --fake --scenario oom.yaml
+          dist-test run job.yaml.j2 --param image_tag=v3 --junit_path junit.xml
+          dist-test run overlays/ci -n ci --image trainer=registry/trainer:v3 --replicas worker=4
+    """,
+    options={
+        "Running": (
+            Option(
+                "num_trials", "N", "Run each spec N times.", parse=values.at_least(1), default="1"
+            ),
+            Option("keep", "", "Leave the job on the cluster, for debugging."),
+            Option("keep_name", "", "Add no unique suffix to the job's name on a real cluster."),
+            *deadlines.OPTIONS,
+        ),
+        "Manifest": specs.OPTIONS,
+        "Results": reporting.OPTIONS,
+        "Cluster": (*clusters.OPTIONS, reporting.ALLOW_UNMATCHED_RULES),
+    },
+    execute=_execute,
+)

@@ -1,0 +1,44 @@
+"""Parsers for the values of flags. Each raises a ValueError that says what is expected."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from _dist_test_formats import errors
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError(errors.suggestion(text, choices))
+        return text
+
+    return parse
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise ValueError(f"expected a whole number from {minimum} up")
+        return int(text)
+
+    return parse
+
+
+def not_empty(text: str) -> str:
+    """For flags where an unset shell variable would otherwise pick some other cluster or job."""
+    if not text.strip():
+        raise ValueError("the value is empty")
+    return text
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key.strip() or not equals:
+        raise ValueError("expected KEY=VALUE")
+    return key.strip(), value
+
+
+def folder(text: str) -> Path | None:
+    if "://" in text:
+        raise ValueError("expected a folder on this machine")
+    return Path(text).expanduser() if text else None

@@ -1,0 +1,74 @@
+"""Turns the signals that ask a process to stop into an exception, so that clean-up runs."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+# `timeout`, `uv run` and the like pass on a signal that the whole process group has had already.
+_ECHO_SECONDS = 1.0
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal asked the process to stop."""
+
+    def __init__(self, number: int = signal.SIGINT) -> None:
+        super().__init__(f"interrupted by {signal.Signals(number).name}")
+        self.exit_status = 128 + number
+
+
+def of(interrupt: KeyboardInterrupt) -> Interrupted:
+    """Returns Python's own KeyboardInterrupt as an Interrupted."""
+    return interrupt if isinstance(interrupt, Interrupted) else Interrupted()
+
+
+@contextlib.contextmanager
+def handled_by(handler: Callable[[int], None]) -> Iterator[None]:
+    """Hands SIGINT, SIGTERM and SIGHUP to `handler`. Off the main thread it does nothing."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, lambda n, _: handler(n)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+def raised() -> contextlib.AbstractContextManager[None]:
+    """Raises Interrupted in the main thread when a signal comes."""
+    last = -math.inf
+
+    def interrupt(number: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > _ECHO_SECONDS:
+            last = time.monotonic()
+            raise Interrupted(number)
+
+    return handled_by(interrupt)
+
+
+@contextlib.contextmanager
+def postponed(notify: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+    """Lets a block, such as a clean-up, finish before a signal takes effect, unless it repeats."""
+    first: tuple[int, float] | None = None
+
+    def postpone(number: int) -> None:
+        nonlocal first
+        if first is None:
+            first = number, time.monotonic()
+            with contextlib.suppress(RuntimeError):  # The signal came in the middle of a write.
+                notify("Cleaning up first; interrupt again to leave at once.")
+        elif time.monotonic() - first[1] > _ECHO_SECONDS:
+            raise Interrupted(number)
+
+    with handled_by(postpone):
+        yield
+    if first:
+        raise Interrupted(first[0])

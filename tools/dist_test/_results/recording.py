@@ -1,0 +1,106 @@
+"""Keeps a command's JUnit files true at every moment."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from dist_test import _errors
+from dist_test._results import cloud_storage, files, junit, results, text
+
+_UNFINISHED = results.Problem(
+    outcome="error", cause="unfinished", message="dist-test ended before this case had a result"
+)
+
+
+def cases_of(names: Sequence[str], trials: int = 1) -> list[results.Case]:
+    """Returns a case for each name and trial. No two names share a label, be they the same."""
+    cases: list[results.Case] = []
+    taken: set[str] = set()
+    for name in names:
+        stem = text.file_name(_stem(name))
+        labels = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(names) + 1))
+        label = next(label for label in labels if label.lower() not in taken)
+        taken.add(label.lower())
+        numbers: Iterable[int | None] = range(1, trials + 1) if trials > 1 else [None]
+        cases.extend(results.Case(name, label, number) for number in numbers)
+    return cases
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Destination:
+    """Where results go.
+
+    Attributes:
+        junit_path: Gets every case. It may be a `gs://` path.
+        artifacts_path: Gets `junit_LABEL.xml` for each label.
+        class_name: Replaces the JUnit class that follows from the title.
+    """
+
+    junit_path: str | None = None
+    artifacts_path: Path | None = None
+    class_name: str | None = None
+
+
+class Recorder:
+    """Saves results as they come.
+
+    A case that is planned stands as an error until it has a result. So a process that is killed
+    outright leaves neither a pass nor an earlier run's file, and a path that cannot be written
+    shows before any job starts. Whatever cannot be saved raises UsageError.
+    """
+
+    def __init__(
+        self, title: str, destination: Destination, planned: Iterable[results.Case] = ()
+    ) -> None:
+        self._title = title
+        self._destination = destination
+        self._results: dict[results.Case, results.Result] = {}
+        self.plan(planned)
+
+    @property
+    def finished(self) -> list[results.Result]:
+        return [found for found in self._results.values() if found.problem is not _UNFINISHED]
+
+    @property
+    def pending(self) -> list[results.Case]:
+        return [case for case, found in self._results.items() if found.problem is _UNFINISHED]
+
+    def plan(self, cases: Iterable[results.Case]) -> None:
+        """Says which cases are still to come, in the place of those planned before."""
+        dropped = self.pending
+        for case in dropped:
+            del self._results[case]
+        self._results |= {case: results.Result(case=case, problem=_UNFINISHED) for case in cases}
+        self._save([*dropped, *self.pending])
+
+    def add(self, *found: results.Result) -> None:
+        """Saves results, each in the place of any earlier one for its case."""
+        self._results.update((result.case, result) for result in found)
+        self._save([result.case for result in found])
+
+    def _save(self, changed: Sequence[results.Case]) -> None:
+        everything = list(self._results.values())
+        if folder := self._destination.artifacts_path:
+            for label in dict.fromkeys(case.label for case in changed):
+                file = folder / f"junit_{label}.xml"
+                if of_label := [result for result in everything if result.case.label == label]:
+                    self._write(str(file), of_label)
+                else:
+                    file.unlink(missing_ok=True)
+        if path := self._destination.junit_path:
+            self._write(path, everything)
+
+    def _write(self, path: str, found: Sequence[results.Result]) -> None:
+        write = cloud_storage.upload if path.startswith("gs://") else files.write
+        try:
+            write(path, junit.render(self._title, found, self._destination.class_name))
+        except OSError as error:
+            raise _errors.UsageError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _stem(name: str) -> str:
+    """Returns `mnist` for `jobs/mnist.yaml.j2`."""
+    path = Path(name)
+    while path.suffix.lower() in (".yaml", ".yml", ".json", ".j2", ".jinja", ".template"):
+        path = path.with_suffix("")
+    return "stdin" if name == "-" else path.name or "job"

@@ -1,0 +1,15 @@
+"""The environment in which other programs find one cluster, and no other."""
+
+from pathlib import Path
+
+
+def pointing_at(kubeconfig: Path, scratch: Path) -> dict[str, str | None]:
+    """Returns the variables to set, with None for those to remove."""
+    return {
+        "KUBECONFIG": str(kubeconfig),
+        # kubectl keeps a folder for each address, and each embedded cluster has a new one.
+        "KUBECACHEDIR": str(scratch / "kubectl-cache"),
+        # In a pod, these would lead a client to the cluster that the pod runs on.
+        "KUBERNETES_SERVICE_HOST": None,
+        "KUBERNETES_SERVICE_PORT": None,
+    }

@@ -1,0 +1,191 @@
+"""Submits a job, waits for it, saves what is known of it and cleans up, come what may."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dist_test import _errors, _values
+from dist_test._manifest import loading
+from dist_test._results import artifacts, interrupts, results
+
+if TYPE_CHECKING:
+    from dist_test._cluster import Cluster, Job
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Deadlines:
+    """The limits of `Job.wait`, in seconds of the cluster's time."""
+
+    timeout: float | None = 1800
+    queue_timeout: float | None = None
+    start_timeout: float | None = None
+    run_timeout: float | None = None
+    max_restarts: int | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run a job.
+
+    Attributes:
+        keep: Leaves the job on the cluster.
+        keep_name: As for `Cluster.submit`.
+        artifacts_path: The folder under which each case gets a folder of its own.
+    """
+
+    deadlines: Deadlines = Deadlines()
+    keep: bool = False
+    keep_name: bool | None = None
+    artifacts_path: Path | None = None
+
+
+class Observer:
+    """Is told how a run goes. This one does nothing with it."""
+
+    def note(self, message: str) -> None:
+        """A step was taken."""
+
+    @contextlib.contextmanager
+    def watching(self, job: "Job") -> Iterator[Callable[[_values.Progress], object] | None]:
+        """Encloses the wait, and gives the callback for its progress."""
+        yield None
+
+
+@dataclasses.dataclass(frozen=True)
+class Live:
+    """A job in the middle of its run, as a judge gets it."""
+
+    cluster: "Cluster"
+    job: "Job"
+    deadlines: Deadlines
+    on_progress: Callable[[_values.Progress], object] | None
+
+    def wait(self) -> _values.Diagnosis:
+        """Waits for success, within the run's deadlines."""
+        return self.job.wait(**dataclasses.asdict(self.deadlines), on_progress=self.on_progress)
+
+
+# A case passes if its judge returns. It fails on JobError or AssertionError.
+Judge = Callable[[Live], _values.Diagnosis | None]
+
+
+def run(
+    cluster: "Cluster",
+    case: results.Case,
+    spec: loading.Spec,
+    settings: Settings,
+    *,
+    judge: Judge = Live.wait,
+    observer: Observer | None = None,
+) -> results.Result:
+    """Runs one job. It raises nothing: an error, or an interrupt, is the result's problem."""
+
+    def submit(folder: Path | None) -> "Job":
+        manifest = loading.load(spec)
+        if folder:
+            artifacts.save_manifest(folder, manifest.objects)
+        log_dir = folder and folder / artifacts.LOGS
+        return cluster.submit(manifest, keep_name=settings.keep_name, log_dir=log_dir)
+
+    return _Run(cluster, case, settings, observer or Observer()).through(submit, judge)
+
+
+def attend(
+    cluster: "Cluster",
+    case: results.Case,
+    job: "Job",
+    settings: Settings,
+    *,
+    judge: Judge = Live.wait,
+    observer: Observer | None = None,
+) -> results.Result:
+    """Like `run`, for a job that something else created, and which is therefore left in place."""
+    return _Run(cluster, case, settings, observer or Observer()).through(lambda _: job, judge)
+
+
+class _Run:
+    def __init__(
+        self, cluster: "Cluster", case: results.Case, settings: Settings, observer: Observer
+    ) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._observer = observer
+        self._job: Job | None = None
+        self._result = results.Result(case=case)
+
+    def through(self, obtain: Callable[[Path | None], "Job"], judge: Judge) -> results.Result:
+        began = time.monotonic()
+        with self._recording_problems():
+            self._start_and_judge(obtain, judge)
+        self._update(seconds=time.monotonic() - began)
+        if job := self._job:
+            with self._recording_problems(), interrupts.postponed(self._observer.note):
+                with self._warning_on_errors("could not save all that is known of the job"):
+                    self._save(job)
+                if job.submitted:
+                    with self._warning_on_errors(f"{_named(job)} may still be on the cluster"):
+                        self._clean_up(job)
+        return self._result
+
+    def _start_and_judge(self, obtain: Callable[[Path | None], "Job"], judge: Judge) -> None:
+        if root := self._settings.artifacts_path:
+            self._update(artifacts=artifacts.prepare(root, self._result.case))
+        self._update(cluster=self._cluster.mode)
+        self._job = job = obtain(self._result.artifacts)
+        self._observer.note(f"{'Created' if job.submitted else 'Found'} {_named(job)}")
+        with self._observer.watching(job) as on_progress:
+            live = Live(self._cluster, job, self._settings.deadlines, on_progress)
+            self._update(diagnosis=judge(live))
+
+    def _save(self, job: "Job") -> None:
+        diagnosis = self._result.diagnosis or job.diagnose()
+        self._update(diagnosis=diagnosis)
+        if folder := self._result.artifacts:
+            self._update(logs=tuple(job.save_logs(folder / artifacts.LOGS)))
+            self._update(events=tuple(job.events()))
+            artifacts.save_state(folder, diagnosis, job.objects(), self._result.events)
+            if job.submitted:
+                artifacts.save_manifest(folder, job.submitted)
+
+    def _clean_up(self, job: "Job") -> None:
+        if self._settings.keep:
+            command = f"dist-test delete {job.kind.lower()}/{job.name} -n {job.namespace}"
+            self._observer.note(f"Kept {_named(job)}. To remove it: {command}")
+            return
+        self._update(cleanup=(cleanup := job.delete()))
+        self._warn(*(f"left on the cluster: {leak}" for leak in cleanup.leaked))
+        if not cleanup.leaked:
+            self._observer.note(f"Deleted {_named(job)}")
+
+    @contextlib.contextmanager
+    def _recording_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            self._update(problem=results.Problem.of(error))
+            if isinstance(error, _errors.JobError):
+                self._update(diagnosis=error.diagnosis)
+
+    @contextlib.contextmanager
+    def _warning_on_errors(self, consequence: str) -> Iterator[None]:
+        """Trouble after the verdict neither changes it nor skips the steps that follow."""
+        try:
+            yield
+        except Exception as error:
+            self._warn(f"{consequence}: {results.Problem.of(error).message}")
+        except KeyboardInterrupt:
+            self._warn(f"{consequence}: the clean-up was interrupted")
+            raise
+
+    def _warn(self, *warnings: str) -> None:
+        self._update(warnings=(*self._result.warnings, *warnings))
+
+    def _update(self, **fields: Any) -> None:
+        self._result = dataclasses.replace(self._result, **fields)
+
+
+def _named(job: "Job") -> str:
+    return f"{job.kind} {job.namespace}/{job.name}"
