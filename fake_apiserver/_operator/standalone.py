@@ -24,14 +24,15 @@ from fake_apiserver._operator import (
 )
 from fake_apiserver._operator.settings import Settings
 
-READY = "The operator is running."
+READY = "Ready: the operator is running."
 
+_OURS = {"app.kubernetes.io/managed-by": "dist-test"}
 _PAUSE_BEFORE_ROUND = 0.02  # Lets a burst of changes share a round.
 _ESTABLISH_POLL = 0.1
 
 
 def main(argv: Sequence[str]) -> int:
-    """Installs the CRDs that are missing, and runs until a signal."""
+    """Installs its CRDs, but not over anyone else's, and runs until a signal."""
     flags = vars(_parser().parse_args(argv))
     kubeconfig = flags.pop("kubeconfig")
     logging.basicConfig(level=logging.WARNING)
@@ -52,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m fake_apiserver._operator", description=__doc__)
     parser.add_argument("--kubeconfig", required=True)
     parser.add_argument("--gang_scheduler", choices=list(gangs.SCHEDULERS))
-    for name in ("pytorch_init_image", "kubectl_delivery_image", "cluster_domain"):
+    for name in ("init_container_image", "kubectl_delivery_image", "cluster_domain"):
         parser.add_argument(f"--{name}", default=getattr(Settings, name))
     return parser
 
@@ -87,21 +88,31 @@ async def _serve(endpoint: clients.Endpoint, settings: Settings) -> None:
 async def _install(client: clients.Client, settings: Settings) -> None:
     crds = installation.crds(schemas.BuiltIn(), settings.gang_scheduler)
     for crd in crds:
-        await _create_if_missing(client, resources.CRDS, crd)
+        await _put_in_place(client, resources.CRDS, crd)
     for crd in crds:
         path = resources.CRDS.path(name=crd["metadata"]["name"])
         while not _is_established(await client.request("GET", path)):
             await asyncio.sleep(_ESTABLISH_POLL)
 
 
-async def _create_if_missing(
-    client: clients.Client, resource: resources.Resource, obj: Object
-) -> None:
+async def _put_in_place(client: clients.Client, resource: resources.Resource, obj: Object) -> None:
+    """Creates an object, or updates it if an earlier run has created it."""
+    path = resource.path(name=obj["metadata"]["name"])
     try:
-        await client.request("POST", resource.path(), obj)
+        existing = await client.request("GET", path)
     except errors.ApiError as refusal:
-        if refusal.reason != "AlreadyExists":
+        if refusal.code != 404:
             raise
+        labelled = obj | {"metadata": obj["metadata"] | {"labels": _labels(obj) | _OURS}}
+        await client.request("POST", resource.path(), labelled)
+    else:
+        if _OURS.items() <= _labels(existing).items():
+            await client.request("PUT", path, existing | {"spec": obj["spec"]})
+
+
+def _labels(obj: Object) -> dict[str, str]:
+    labels: dict[str, str] = obj["metadata"].get("labels", {})
+    return labels
 
 
 def _is_established(crd: Object) -> bool:

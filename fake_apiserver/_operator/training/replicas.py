@@ -69,7 +69,7 @@ def _waiter_for_master(job: model.Job) -> Object:
     )
     return {
         "name": "init-pytorch",
-        "image": job.settings.pytorch_init_image,
+        "image": job.settings.init_container_image,
         "imagePullPolicy": "IfNotPresent",
         "command": ["sh", "-c", script],
         "resources": {
