@@ -62,7 +62,9 @@ def _cached(name: str, recipe: bytes, build: Callable[[Path, Path], None]) -> Pa
 def _build_debian(root: Path, archive: Path) -> None:
     # In namespaces of its own, since it mounts /proc and /sys under the new root.
     unshare = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
-    commands.run(*unshare, *_DEBOOTSTRAP, root, env={**os.environ, "PATH": commands.SYSTEM_PATH})
+    # `mount` would otherwise make a folder for its notes in the host's /run.
+    variables = {"PATH": commands.SYSTEM_PATH, "LIBMOUNT_UTAB": str(root.with_name("utab"))}
+    commands.run(*unshare, *_DEBOOTSTRAP, root, env={**os.environ, **variables})
     for folder in _NOT_NEEDED:
         shutil.rmtree(root / folder)
     image_archive.pack(root, archive)
