@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fake_apiserver._machinery import errors
 from fake_apiserver._storage import records
 from fake_apiserver._storage.records import Event, Record
-from fake_apiserver._storage.watch import Watch
+from fake_apiserver._storage.watch import Watches
 
 HISTORY_EVENTS = 2000
 _HISTORY_BYTES = 16 << 20
@@ -22,7 +22,7 @@ _Term = tuple[str, ...]
 
 class Collection:
     def __init__(self, first_revision: int) -> None:
-        self.watches: list[Watch] = []
+        self.watches = Watches()
         self._records: dict[str, Record] = {}
         self._index: dict[_Term, set[str]] = {}
         self._history: collections.deque[Event] = collections.deque()
@@ -30,6 +30,9 @@ class Collection:
         self._oldest_revision = first_revision
         # Kept, so that paging neither sorts again for each page nor depends on the history.
         self.snapshot = functools.lru_cache(_SNAPSHOTS_KEPT)(self._rebuild_snapshot)
+
+    def __len__(self) -> int:
+        return len(self._records)
 
     def get(self, namespace: str, name: str) -> Record | None:
         return self._records.get(records.key_of(namespace, name))
@@ -72,8 +75,7 @@ class Collection:
             self._records[record.key] = record
             self._reindex(record.key, event.previous, record)
         self._remember(event)
-        for watch in self.watches:
-            watch.offer(event)
+        self.watches.offer(event)
 
     def _look_up(self, keys: Iterable[str]) -> Sequence[Record]:
         return [self._records[key] for key in sorted(keys)]

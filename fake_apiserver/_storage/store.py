@@ -31,7 +31,7 @@ class Store:
 
     def drop(self, resource: str) -> None:
         """Forgets a resource and ends its watches."""
-        if collection := self._collections.pop(resource, None):
+        if (collection := self._collections.pop(resource, None)) is not None:
             for watch in collection.watches:
                 watch.end()
 

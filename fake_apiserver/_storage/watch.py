@@ -1,10 +1,12 @@
-"""One watcher's queue of changes."""
+"""Each watcher's queue of changes, and the index that finds the watchers of a change."""
 
 import asyncio
 import collections
 import dataclasses
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
+from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._storage import records
 from fake_apiserver._storage.records import Event, Record
@@ -21,9 +23,14 @@ class Bookmark:
 class Watch:
     """Holds the events that match, until they are taken. A writer never waits for it."""
 
-    def __init__(self, matches: Callable[[Object], bool], on_overflow: Callable[[], None]) -> None:
+    def __init__(
+        self, matches: Callable[[Object], bool], on_overflow: Callable[[], None], *, after: int = 0
+    ) -> None:
         """`on_overflow` is called once the backlog is too large, and has been thrown away."""
         self.ended = False
+        self.failure: errors.ApiError | None = None
+        self.close: Callable[[], None] = self.end
+        self._after = after
         self._matches = matches
         self._on_overflow = on_overflow
         self._backlog: collections.deque[Event | Bookmark] = collections.deque()
@@ -32,7 +39,7 @@ class Watch:
 
     def offer(self, event: Event) -> None:
         """Queues a write as this watcher sees it: objects enter and leave its selection."""
-        if self.ended:
+        if self.ended or event.record.revision <= self._after:
             return
         previous = event.previous
         was_selected = previous is not None and self._matches(previous.obj)
@@ -62,8 +69,9 @@ class Watch:
             self._backlog.pop()
         self._queue(bookmark)
 
-    def end(self) -> None:
+    def end(self, failure: errors.ApiError | None = None) -> None:
         """Takes no more events. Those that are queued can still be read."""
+        self.failure = self.failure or failure
         self.ended = True
         self._has_news.set()
 
@@ -79,3 +87,38 @@ class Watch:
     def _queue(self, item: Event | Bookmark) -> None:
         self._backlog.append(item)
         self._has_news.set()
+
+
+class Watches:
+    """The watches on one collection. A write costs nothing for those on other names or labels."""
+
+    def __init__(self) -> None:
+        self._by_term: dict[tuple[str, ...], dict[Watch, None]] = {}
+
+    def __iter__(self) -> Iterator[Watch]:
+        return iter([watch for watches in self._by_term.values() for watch in watches])
+
+    def add(self, watch: Watch, *, name: str | None, labels: Mapping[str, str]) -> None:
+        """Adds a watch that only selects objects with this name, if any, and these labels."""
+        terms: list[tuple[str, ...]] = [(name,)] if name else [*labels.items()] or [()]
+        term = min(terms, key=lambda each: len(self._by_term.get(each, ())))
+        self._by_term.setdefault(term, {})[watch] = None
+        watch.close = functools.partial(self._remove, term, watch)
+
+    def offer(self, event: Event) -> None:
+        if not self._by_term:
+            return
+        metadata = event.record.obj["metadata"]
+        terms = {(), (metadata["name"],), *metadata.get("labels", {}).items()}
+        if event.previous is not None:
+            terms.update(event.previous.obj["metadata"].get("labels", {}).items())
+        for term in terms:
+            for watch in self._by_term.get(term, ()):
+                watch.offer(event)
+
+    def _remove(self, term: tuple[str, ...], watch: Watch) -> None:
+        watch.close = watch.end
+        watch.end()
+        del self._by_term[term][watch]
+        if not self._by_term[term]:
+            del self._by_term[term]

@@ -1,0 +1,84 @@
+"""The resources that one cluster serves at present."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._registry.strategy import Resource
+from fake_apiserver._storage.collection import Collection
+from fake_apiserver._storage.store import Store
+
+DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
+
+
+class Resources:
+    def __init__(self, store: Store, built_in: Iterable[Resource]) -> None:
+        self._store = store
+        self._versions: dict[str, Sequence[Resource]] = {}
+        for resource in built_in:
+            self.install([*self._versions.get(resource.name, ()), resource])
+
+    def __iter__(self) -> Iterator[Resource]:
+        """Yields every version that is served."""
+        return (each for versions in self._versions.values() for each in versions if each.served)
+
+    def install(self, versions: Sequence[Resource]) -> None:
+        """Adds or replaces all the versions of one resource."""
+        self._versions[versions[0].name] = sorted(versions, key=lambda each: bool(each.stored_as))
+        self._store.open(storage_name(versions[0]))
+
+    def remove(self, name: str) -> None:
+        self._versions.pop(name, None)
+        self._store.drop(name)
+
+    def named(self, name: str) -> Resource | None:
+        """Returns "pods" or "jobs.batch", in the version that is stored."""
+        versions = self._versions.get(name)
+        return versions[0] if versions else None
+
+    def served_at(self, group: str, version: str, plural: str) -> Resource | None:
+        for each in self._versions.get(f"{plural}.{group}" if group else plural, ()):
+            if each.version == version and each.group == group and each.served:
+                return each
+        return None
+
+    def of_kind(self, api_version: str, kind: str) -> Resource | None:
+        return next((r for r in self if r.kind == kind and r.api_version == api_version), None)
+
+    def stored(self) -> Sequence[Resource]:
+        """Returns one resource for each collection of objects."""
+        return [first for first, *_ in self._versions.values() if first.stored_as is None]
+
+    def collection(self, resource: Resource) -> Collection:
+        return self._store.collections[storage_name(resource)]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Target:
+    """What a request's path names. The namespace, the name or both may be empty."""
+
+    resource: Resource
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+
+def storage_name(resource: Resource) -> str:
+    return (resource.stored_as or resource).name
+
+
+def qualified_kind(resource: Resource) -> str:
+    return f"{resource.kind}.{resource.group}" if resource.group else resource.kind
+
+
+def as_served(resource: Resource, stored: Object) -> Object:
+    """Returns a stored object in the version and spelling of `resource`."""
+    if stored["apiVersion"] == resource.api_version:
+        return stored
+    return {**resource.strategy.from_stored(stored), "apiVersion": resource.api_version}
+
+
+def as_stored(resource: Resource, served: Object) -> Object:
+    if resource.stored_as is None:
+        return served
+    return {**resource.strategy.to_stored(served), "apiVersion": resource.stored_as.api_version}
