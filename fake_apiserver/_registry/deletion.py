@@ -32,7 +32,8 @@ class Deleter:
         self._resources = served
         self._clock = clock
 
-    def delete(self, target: Target, options: DeleteOptions) -> Outcome:
+    def check(self, target: Target, options: DeleteOptions) -> Record:
+        """Returns what would be deleted, or raises the refusal."""
         resource = target.resource
         if resource.name == "namespaces" and target.name in _IMMORTAL_NAMESPACES:
             raise errors.forbidden(resource.name, target.name, "this namespace may not be deleted")
@@ -40,6 +41,10 @@ class Deleter:
         if record is None:
             raise errors.not_found(resource.name, target.name)
         _check_preconditions(resource, record.obj["metadata"], options)
+        return record
+
+    def delete(self, target: Target, options: DeleteOptions) -> Outcome:
+        resource, record = target.resource, self.check(target, options)
         marked, remove = self._decide(resource, record.obj, options)
         if options.dry_run:
             return Outcome(marked, remove)

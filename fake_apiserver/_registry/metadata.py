@@ -73,6 +73,11 @@ def with_finalizers(obj: Object, finalizers: Sequence[str]) -> Object:
     return with_fields(obj, finalizers=list(finalizers) or None)
 
 
+def without_finalizer(obj: Object, finalizer: str) -> Object:
+    finalizers = obj["metadata"].get("finalizers", ())
+    return with_finalizers(obj, [each for each in finalizers if each != finalizer])
+
+
 def with_fields(obj: Object, **changes: object) -> Object:
     """Returns a copy with other metadata, which shares the rest. None removes a field."""
     merged = {**obj["metadata"], **changes}

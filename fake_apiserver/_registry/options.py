@@ -39,6 +39,9 @@ class DeleteOptions:
     resource_version: str | None = None
     dry_run: bool = False
 
+    def without_preconditions(self) -> "DeleteOptions":
+        return dataclasses.replace(self, uid=None, resource_version=None)
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ListOptions:

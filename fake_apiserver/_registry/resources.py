@@ -75,10 +75,16 @@ def as_served(resource: Resource, stored: Object) -> Object:
     """Returns a stored object in the version and spelling of `resource`."""
     if stored["apiVersion"] == resource.api_version:
         return stored
-    return {**resource.strategy.from_stored(stored), "apiVersion": resource.api_version}
+    return _typed(resource, resource.strategy.from_stored(stored))
 
 
 def as_stored(resource: Resource, served: Object) -> Object:
     if resource.stored_as is None:
         return served
-    return {**resource.strategy.to_stored(served), "apiVersion": resource.stored_as.api_version}
+    return _typed(resource.stored_as, resource.strategy.to_stored(served))
+
+
+def _typed(resource: Resource, obj: Object) -> Object:
+    """Puts the kind and apiVersion first, where lists know to cut them off."""
+    type_fields = {"kind": resource.kind, "apiVersion": resource.api_version}
+    return {**type_fields, **obj, **type_fields}

@@ -31,9 +31,6 @@ class Collection:
         # Kept, so that paging neither sorts again for each page nor depends on the history.
         self.snapshot = functools.lru_cache(_SNAPSHOTS_KEPT)(self._rebuild_snapshot)
 
-    def __len__(self) -> int:
-        return len(self._records)
-
     def get(self, namespace: str, name: str) -> Record | None:
         return self._records.get(records.key_of(namespace, name))
 
@@ -51,9 +48,6 @@ class Collection:
 
     def owned_by(self, owner_uid: str) -> Sequence[Record]:
         return self._look_up(self._index.get(("owner", owner_uid), ()))
-
-    def owns_any(self, owner_uid: str) -> bool:
-        return ("owner", owner_uid) in self._index
 
     def events_after(self, revision: int) -> Sequence[Event]:
         """Returns the writes since a revision, or raises a 410 if some are forgotten."""

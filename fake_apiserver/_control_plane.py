@@ -1,0 +1,70 @@
+"""The API server, with the controllers that every cluster has."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+
+from fake_apiserver._controllers import definitions, event_expiry, garbage, namespaces
+from fake_apiserver._crds import definitions as definition_kind
+from fake_apiserver._kinds import catalog
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component, workqueue
+from fake_apiserver._machinery.logs import LogSource
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._registry import registry
+from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._server import listener, routing
+from fake_apiserver._server.controls import Extras
+from fake_apiserver._server.request_log import ApiRequest
+
+
+class ControlPlane:
+    """Lives on one loop. Only the properties may be read from other threads."""
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, clock: clocks.Clock, rng: random.Random
+    ) -> None:
+        # UIDs and generated names have their own stream, so that requests do not disturb `rng`.
+        names = random.Random(rng.getrandbits(64))
+        built_in = (*catalog.RESOURCES, definition_kind.RESOURCE)
+        self._registry = registry.Registry(built_in, clock, names)
+        self._listener = listener.Listener(clock)
+        self.token = self._listener.token
+        self.operator_token = self._listener.operator_token
+        self.certificate_pem = self._listener.certificate_pem
+        work = workqueue.Dispatcher(loop, clock)
+        self.context = component.Context(self._registry, clock, work, rng)
+        self._definitions = definitions.DefinitionController(self._registry, work)
+        garbage.GarbageCollector(self._registry, work)
+        namespaces.NamespaceController(self._registry, work, self.certificate_pem)
+        event_expiry.EventExpiry(self.context)
+
+    @property
+    def url(self) -> str:
+        return self._listener.url
+
+    @property
+    def requests(self) -> list[ApiRequest]:
+        """The latest requests of the user's clients, oldest first."""
+        return self._listener.requests.read()
+
+    @property
+    def unmatched_faults(self) -> Sequence[ApiFault]:
+        return self._listener.faults.unmatched
+
+    async def start(self, *, logs: LogSource | None = None, extras: Extras | None = None) -> None:
+        self._router = routing.Router(self._registry, logs, extras or Extras())
+        await self._listener.start(self._router)
+
+    async def stop(self) -> None:
+        await self._listener.stop()
+
+    def inject(self, fault: ApiFault) -> None:
+        self._listener.faults.add(fault)
+
+    def send_bookmarks(self) -> None:
+        self._router.watching.send_bookmarks()
+
+    def install_crd(self, crd: Object, admission: definitions.Admission | None = None) -> None:
+        """Serves a CRD that is known to be valid. `admission` may refuse, as a webhook would."""
+        self._definitions.install(crd, admission)

@@ -1,0 +1,40 @@
+"""What binding and eviction do to a pod."""
+
+from fake_apiserver._machinery import errors, fields, objects
+from fake_apiserver._machinery.objects import Object
+
+
+def bound(pod: Object, node_name: str, now: float) -> Object:
+    """Returns the pod on its node, or raises the conflict that keeps it off."""
+    name = pod["metadata"]["name"]
+    if "deletionTimestamp" in pod["metadata"]:
+        why = f"pod {name} is being deleted, cannot be assigned to a host"
+    elif assigned := pod["spec"].get("nodeName"):
+        why = f"pod {name} is already assigned to node {fields.quote(assigned)}"
+    elif pod["spec"].get("schedulingGates"):
+        why = f"pod {name} has non-empty .spec.schedulingGates"
+    else:
+        placed = {**pod, "spec": {**pod["spec"], "nodeName": node_name}}
+        return _with_condition(placed, {"type": "PodScheduled"}, now)
+    raise errors.conflict("pods/binding", name, why)
+
+
+def marked_for_eviction(pod: Object, now: float) -> Object:
+    condition = {
+        "type": "DisruptionTarget",
+        "reason": "EvictionByEvictionAPI",
+        "message": "Eviction API: evicting",
+    }
+    return _with_condition(pod, condition, now)
+
+
+def _with_condition(pod: Object, condition: Object, now: float) -> Object:
+    conditions = {each["type"]: each for each in pod["status"].get("conditions", ())}
+    earlier = conditions.get(condition["type"], {})
+    since = earlier.get("lastTransitionTime") if earlier.get("status") == "True" else None
+    conditions[condition["type"]] = condition | {
+        "status": "True",
+        "lastProbeTime": None,
+        "lastTransitionTime": since or objects.format_time(now),
+    }
+    return {**pod, "status": {**pod["status"], "conditions": [*conditions.values()]}}

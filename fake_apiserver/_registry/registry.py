@@ -1,0 +1,104 @@
+"""All the parts of the registry, put together."""
+
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component, errors, objects
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._registry import deletion, event_recorder, placement, reads, resources, writes
+from fake_apiserver._registry.options import DeleteOptions, WriteOptions
+from fake_apiserver._registry.resources import Target
+from fake_apiserver._registry.strategy import Resource
+from fake_apiserver._storage.records import Record
+from fake_apiserver._storage.store import Store
+
+_MANAGER = "kube-controller-manager"
+
+
+class Registry:
+    """Is the `component.Api` of the cluster's own components. The server uses its parts."""
+
+    def __init__(
+        self, built_in: Iterable[Resource], clock: clocks.Clock, rng: random.Random
+    ) -> None:
+        self.clock = clock
+        self.store = Store()
+        self.resources = resources.Resources(self.store, built_in)
+        self.reader = reads.Reader(self.store, self.resources)
+        self.writer = writes.Writer(self.store, self.resources, clock, rng, self)
+        self.deleter = deletion.Deleter(self.store, self.resources, clock)
+        self.record_event = event_recorder.EventRecorder(self, clock, self.overwrite).record
+
+    @property
+    def revision(self) -> int:
+        return self.store.revision
+
+    def get(self, resource: str, namespace: str, name: str) -> Object | None:
+        collection = self.store.collections.get(resource)
+        record = None if collection is None else collection.get(namespace, name)
+        return record.obj if record else None
+
+    def list(
+        self, resource: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
+    ) -> Sequence[Object]:
+        collection = self.store.collections.get(resource)
+        return [] if collection is None else [r.obj for r in collection.select(namespace, labels)]
+
+    def owned_by(self, resource: str, owner_uid: str) -> Sequence[Object]:
+        collection = self.store.collections.get(resource)
+        return [] if collection is None else [r.obj for r in collection.owned_by(owner_uid)]
+
+    def create(self, resource: str, obj: Object) -> Object:
+        target = Target(self._resource(resource), obj["metadata"].get("namespace", ""))
+        fresh = target.resource.codec.canonical(obj)
+        return self.writer.create(target, fresh, WriteOptions(_MANAGER)).obj
+
+    def update(self, resource: str, obj: Object) -> Object:
+        target, current = self._current(resource, obj)
+        fresh = target.resource.codec.canonical(obj)
+        return self.writer.update(target, fresh, current, WriteOptions(_MANAGER)).obj
+
+    def set_status(self, resource: str, obj: Object, status: Object) -> Object:
+        target, current = self._current(resource, obj)
+        changed = {**current.obj, "status": status}
+        return self.writer.overwrite(target.resource, changed, current).obj
+
+    def overwrite(self, resource: str, obj: Object) -> Object:
+        """Stores an object that is trusted to be valid and canonical, whether new or not."""
+        target = Target(self._resource(resource), *objects.key_of(obj))
+        if "uid" not in obj["metadata"]:
+            obj = {**obj, "metadata": obj["metadata"] | self.writer.identity()}
+        return self.writer.overwrite(target.resource, obj, self.reader.find(target)).obj
+
+    def bind(self, pod: Object, node_name: str) -> Object:
+        target, current = self._current("pods", pod)
+        bound = placement.bound(current.obj, node_name, self.clock.now())
+        return self.writer.overwrite(target.resource, bound, current).obj
+
+    def delete(
+        self,
+        resource: str,
+        obj: Object,
+        *,
+        grace_seconds: int | None = None,
+        propagation: str | None = None,
+    ) -> None:
+        stored = self.get(resource, *objects.key_of(obj))
+        if stored is not None and stored["metadata"]["uid"] == obj["metadata"]["uid"]:
+            target = Target(self._resource(resource), *objects.key_of(obj))
+            self.deleter.delete(target, DeleteOptions(grace_seconds, propagation))
+
+    def subscribe(self, resource: str | None, callback: Callable[[component.Change], None]) -> None:
+        self.store.subscribe(resource, callback)
+
+    def _resource(self, name: str) -> Resource:
+        if resource := self.resources.named(name):
+            return resource
+        raise errors.no_such_path()
+
+    def _current(self, resource: str, obj: Object) -> tuple[Target, Record]:
+        target = Target(self._resource(resource), *objects.key_of(obj))
+        current = self.reader.get(target)
+        writes.require_same_uid(target, obj, current)
+        return target, current

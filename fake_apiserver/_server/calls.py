@@ -1,0 +1,151 @@
+"""One request, as the API understands it, and the answers to it."""
+
+import dataclasses
+import urllib.parse
+from collections.abc import Callable, Mapping
+
+import orjson
+from aiohttp import web
+
+from fake_apiserver._machinery import errors
+from fake_apiserver._registry import options
+from fake_apiserver._scenario.faults import ApiFault
+
+JSON = "application/json"
+TEXT = "text/plain; charset=utf-8"
+
+_BODY_BYTES = 3 << 20
+_VERBS = {"POST": "create", "GET": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_NAMESPACE_SUBRESOURCES = ("status", "finalize")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Route:
+    """The parts of a path under a group version, whether or not anything is served there."""
+
+    group: str
+    version: str
+    plural: str
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    has_more: bool = False
+    is_watch: bool = False  # By the old spelling, /api/v1/watch/pods.
+
+    @property
+    def resource(self) -> str:
+        """Such as "pods", "jobs.batch" or "pods/log"."""
+        name = f"{self.plural}.{self.group}" if self.group else self.plural
+        return f"{name}/{self.subresource}" if self.subresource else name
+
+
+class Call:
+    def __init__(self, request: web.BaseRequest) -> None:
+        self.request = request
+        self.method = request.method
+        path, _, query = request.raw_path.partition("?")
+        self.path = urllib.parse.unquote(path)
+        self.query: options.Query = (
+            urllib.parse.parse_qs(query, keep_blank_values=True) if query else {}
+        )
+        self.route = _route_of(self.path)
+        self.verb = self._verb()
+        self.body = b""
+        self.warnings: list[str] = []
+        self.fault: ApiFault | None = None  # One that the handler of a stream has to act out.
+        self.on_answer: Callable[[int], None] | None = None  # Takes the status code.
+
+    def header(self, name: str) -> str:
+        value = self.request.headers.get(name, "")
+        return value if value.isascii() else value.encode(errors="replace").decode()
+
+    @property
+    def content_type(self) -> str:
+        return self.header("Content-Type").partition(";")[0].strip()
+
+    async def read_body(self) -> None:
+        content = self.request.content
+        chunks, size = [], 0
+        while not content.at_eof():
+            chunk = await content.readany()
+            size += len(chunk)
+            if size > _BODY_BYTES:
+                raise errors.too_large(f"limit is {_BODY_BYTES}")
+            chunks.append(chunk)
+        self.body = b"".join(chunks)
+
+    def reply(
+        self,
+        body: bytes,
+        *,
+        code: int = 200,
+        content_type: str = JSON,
+        headers: Mapping[str, str] | None = None,
+    ) -> web.Response:
+        response = web.Response(body=body, status=code, headers=headers)
+        self._finish_head(response, content_type)
+        return response
+
+    def reply_json(self, content: object, *, code: int = 200) -> web.Response:
+        return self.reply(orjson.dumps(content, option=orjson.OPT_APPEND_NEWLINE), code=code)
+
+    def refuse(self, refusal: errors.ApiError) -> web.Response:
+        response = self.reply_json(refusal.to_status(), code=refusal.code)
+        if seconds := (refusal.details or {}).get("retryAfterSeconds"):
+            response.headers["Retry-After"] = str(seconds)
+        return response
+
+    def refuse_unrouted(self) -> web.Response:
+        return self.reply(b"404 page not found\n", code=404, content_type=TEXT)
+
+    async def start_stream(self, content_type: str) -> web.StreamResponse:
+        response = web.StreamResponse()
+        self._finish_head(response, content_type)
+        await response.prepare(self.request)
+        return response
+
+    def hang_up(self, *, flush: bool = True) -> None:
+        """Ends the connection in the middle of the exchange, as a failing network would."""
+        if (transport := self.request.transport) is not None:
+            transport.close() if flush else transport.abort()
+
+    def _finish_head(self, response: web.StreamResponse, content_type: str) -> None:
+        if self.on_answer is not None:
+            self.on_answer(response.status)
+        if content_type:
+            response.headers["Content-Type"] = content_type
+        for warning in dict.fromkeys(self.warnings):
+            if warning.isprintable():
+                quoted = warning.replace("\\", "\\\\").replace('"', '\\"')
+                response.headers.add("Warning", f'299 - "{quoted}"')
+
+    def _verb(self) -> str:
+        verb, route = _VERBS.get(self.method, ""), self.route
+        if route is None:
+            return verb
+        if verb == "get" and route.is_watch:
+            return "watch"
+        if route.name:
+            return verb
+        if verb == "get":
+            return "watch" if options.flag(self.query, "watch") else "list"
+        return "deletecollection" if verb == "delete" else verb
+
+
+def _route_of(path: str) -> Route | None:
+    match path.strip("/").split("/"):
+        case ["api", version, *rest] if rest:
+            group = ""
+        case ["apis", group, version, *rest] if rest and group:
+            pass
+        case _:
+            return None
+    if is_watch := rest[0] == "watch" and len(rest) > 1:
+        del rest[0]
+    namespace = ""
+    match rest:
+        case ["namespaces", name, plural, *_] if group or plural not in _NAMESPACE_SUBRESOURCES:
+            namespace = name
+            del rest[:2]
+    plural, name, subresource, *more = [*rest, "", ""]
+    return Route(group, version, plural, namespace, name, subresource, any(more), is_watch)

@@ -1,0 +1,98 @@
+"""The HTTPS server: who may ask, what is logged, and which faults strike."""
+
+import asyncio
+import logging
+import secrets
+
+from aiohttp import web
+
+from _dist_test_formats import durations
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import errors
+from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._server import calls, controls, fault_plan, request_log, routing, tls
+
+_logger = logging.getLogger(__name__)
+
+_HEADER_BYTES = 1 << 20
+_BACKLOG = 1024
+
+
+class Listener:
+    def __init__(self, clock: clocks.Clock) -> None:
+        self.token = secrets.token_hex(16)
+        self.operator_token = secrets.token_hex(16)
+        self.faults = fault_plan.FaultPlan()
+        self.requests = request_log.RequestLog()
+        self._clock = clock
+        self._tls, self.certificate_pem = tls.new_identity()
+
+    async def start(self, router: routing.Router) -> None:
+        self._router = router
+        self._http = web.Server(
+            self._handle,
+            handler_cancellation=True,
+            access_log=None,
+            logger=_logger,
+            auto_decompress=False,
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
+        )
+        self._socket = await asyncio.get_running_loop().create_server(
+            self._http, tls.HOST, 0, ssl=self._tls, backlog=_BACKLOG
+        )
+        self.url = f"https://{tls.HOST}:{self._socket.sockets[0].getsockname()[1]}"
+
+    async def stop(self) -> None:
+        self._socket.close()
+        for connection in self._http.connections:
+            if connection.transport is not None:
+                connection.transport.abort()  # A polite close would wait for the client.
+        await asyncio.sleep(0)
+        await self._http.shutdown(timeout=1)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        call = calls.Call(request)
+        try:
+            from_user = self._authenticate(call)
+            await call.read_body()
+        except errors.ApiError as refusal:
+            return call.refuse(refusal)
+        fault = self.faults.draw(call, from_user=from_user)
+        if from_user and not call.path.startswith(controls.PREFIX):
+            entry = self.requests.add(call, self._clock.now())
+            entry.fault = fault.effect if fault else None
+            call.on_answer = entry.set_code
+        try:
+            if fault is None:
+                return await self._router.answer(call)
+            return await self._answer_faultily(call, fault)
+        except errors.ApiError as refusal:
+            return call.refuse(refusal)
+        except ConnectionError:
+            return web.Response()  # The client left in the middle of a stream.
+        except Exception as bug:
+            _logger.exception("%s %s failed.", call.method, call.path)
+            return call.refuse(errors.internal(f"a bug in dist-test's fake cluster: {bug!r}"))
+
+    def _authenticate(self, call: calls.Call) -> bool:
+        """Returns whether the caller is the user, and not the embedded operator."""
+        scheme, _, token = call.header("Authorization").partition(" ")
+        from_user = secrets.compare_digest(token.encode(), self.token.encode())
+        known = from_user or secrets.compare_digest(token.encode(), self.operator_token.encode())
+        if scheme.lower() != "bearer" or not known:
+            raise errors.unauthorized()
+        if call.header("Impersonate-User"):
+            raise errors.not_modelled("impersonation or RBAC enforcement")
+        return from_user
+
+    async def _answer_faultily(self, call: calls.Call, fault: ApiFault) -> web.StreamResponse:
+        if refusal := fault_plan.refusal_of(fault):
+            raise refusal
+        if fault.effect == "latency":
+            await asyncio.sleep(durations.parse(fault.delay))
+        elif fault.effect == "lost_reply":
+            call.hang_up()  # The handler runs on, up to its first wait.
+        else:
+            call.fault = fault
+        return await self._router.answer(call)

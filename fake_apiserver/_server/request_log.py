@@ -1,0 +1,90 @@
+"""The requests that the user's clients have made, for tests to read."""
+
+import collections
+import dataclasses
+import threading
+from collections.abc import Mapping
+
+from fake_apiserver._server.calls import Call
+
+_MOST_REQUESTS = 10_000
+_MOST_BYTES = 8 << 20
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ApiRequest:
+    """One request that reached the server.
+
+    Attributes:
+        verb: "get", "list", "watch", "create", "update", "patch", "delete" or "deletecollection".
+        resource: Such as "pods", "jobs.batch" or "pods/log"; empty for discovery and the like.
+        namespace: The namespace in the path, if any.
+        name: The name in the path, if any. A create has none.
+        path: The path, without the query.
+        query: The first value of each query parameter.
+        body: The body as it was sent.
+        user_agent: The User-Agent header.
+        time: When it arrived, by the cluster's clock.
+        code: The status of the answer, or 0 while there is none.
+        fault: The effect of the fault that hit it, if one did.
+    """
+
+    verb: str
+    resource: str
+    namespace: str
+    name: str
+    path: str = dataclasses.field(repr=False)
+    query: Mapping[str, str] = dataclasses.field(repr=False)
+    body: bytes = dataclasses.field(repr=False)
+    user_agent: str = dataclasses.field(repr=False)
+    time: float = dataclasses.field(repr=False)
+    code: int
+    fault: str | None
+
+
+@dataclasses.dataclass(slots=True)
+class Entry:
+    """A request, with what is learnt about it as it is answered."""
+
+    fields: tuple[str, str, str, str, str, Mapping[str, str], bytes, str, float]
+    size: int
+    code: int = 0
+    fault: str | None = None
+
+    def set_code(self, code: int) -> None:
+        self.code = code
+
+
+class RequestLog:
+    """Keeps the latest requests. `read` may be called from any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: collections.deque[Entry] = collections.deque()
+        self._bytes = 0
+
+    def add(self, call: Call, now: float) -> Entry:
+        route = call.route
+        fields = (
+            call.verb,
+            route.resource if route else "",
+            route.namespace if route else "",
+            route.name if route else "",
+            call.path,
+            {key: values[0] for key, values in call.query.items()},
+            call.body,
+            call.header("User-Agent"),
+            now,
+        )
+        entry = Entry(fields, len(call.body) + len(call.request.raw_path))
+        with self._lock:
+            self._entries.append(entry)
+            self._bytes += entry.size
+            while len(self._entries) > _MOST_REQUESTS or self._bytes > _MOST_BYTES:
+                self._bytes -= self._entries.popleft().size
+        return entry
+
+    def read(self) -> list[ApiRequest]:
+        with self._lock:
+            entries = list(self._entries)
+        return [ApiRequest(*entry.fields, entry.code, entry.fault) for entry in entries]

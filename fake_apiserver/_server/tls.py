@@ -1,0 +1,39 @@
+"""A certificate for loopback, made for one cluster and gone with it."""
+
+import datetime
+import ipaddress
+import ssl
+import tempfile
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+HOST = "127.0.0.1"
+
+_DAY = datetime.timedelta(days=1)
+
+
+def new_identity() -> tuple[ssl.SSLContext, str]:
+    """Returns a server's context, and the PEM certificate that its clients must trust."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "dist-test fake cluster")])
+    now = datetime.datetime.now(datetime.UTC)
+    hosts = [x509.IPAddress(ipaddress.ip_address(HOST)), x509.DNSName("localhost")]
+    serial = x509.random_serial_number()
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), serial, now - _DAY, now + 365 * _DAY)
+        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        .sign(key, hashes.SHA256())
+        .public_bytes(serialization.Encoding.PEM)
+    )
+    private_key = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.num_tickets = 0  # No Kubernetes client resumes a session.
+    with tempfile.NamedTemporaryFile(suffix=".pem") as file:  # `ssl` reads keys from files only.
+        file.write(private_key + certificate)
+        file.flush()
+        context.load_cert_chain(file.name)
+    return context, certificate.decode()
