@@ -69,7 +69,9 @@ class GarbageCollector:
             if kind is None or (kind.namespaced and not namespace):
                 return  # The real collector cannot look such an owner up, and keeps trying.
             owner = self._registry.get(
-                resources.storage_name(kind), namespace if kind.namespaced else "", reference["name"]
+                resources.storage_name(kind),
+                namespace if kind.namespaced else "",
+                reference["name"],
             )
             if owner is None or owner["metadata"]["uid"] != reference["uid"]:
                 absent.append(reference["uid"])

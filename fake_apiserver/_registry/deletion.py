@@ -166,7 +166,9 @@ def _terminating_namespace(namespace: Object, now: float) -> Object:
 
 def _terminating_definition(definition: Object, now: float) -> Object:
     timestamp = objects.format_time(now)
-    finalizers = dict.fromkeys([*definition["metadata"].get("finalizers", ()), DEFINITION_FINALIZER])
+    finalizers = dict.fromkeys(
+        [*definition["metadata"].get("finalizers", ()), DEFINITION_FINALIZER]
+    )
     condition = {
         "type": "Terminating",
         "status": "True",

@@ -78,7 +78,7 @@ def integer(query: Query, key: str) -> int | None:
 
 
 def for_write(
-    kind: str, query: Query, *, user_agent: str, warnings: list[str], patch_type: str = ""
+    kind: str, query: Query, *, default_manager: str, warnings: list[str], patch_type: str = ""
 ) -> WriteOptions:
     """Reads options of a `kind` such as "CreateOptions"."""
     manager, validation = text(query, "fieldManager"), text(query, "fieldValidation")
@@ -94,7 +94,7 @@ def for_write(
         problems.append(fields.not_supported("fieldValidation", validation, _FIELD_VALIDATIONS))
     _refuse(kind, problems)
     return WriteOptions(
-        manager=manager or user_agent.partition("/")[0][:_MANAGER_BYTES],
+        manager=manager or default_manager,
         dry_run="dryRun" in query,
         field_validation=validation or "Warn",
         force=bool(force),

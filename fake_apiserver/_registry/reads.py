@@ -73,7 +73,9 @@ class _Selection:
         return [record for record in in_namespace if self.matches(record.obj)]
 
     def _refuse_unknown_fields(self) -> None:
-        known = self._resource.strategy.selectable_fields({"metadata": {}, "spec": {}, "status": {}})
+        known = self._resource.strategy.selectable_fields(
+            {"metadata": {}, "spec": {}, "status": {}}
+        )
         for key in sorted(self._keys - {_NAME, _NAMESPACE, *known}):
             if known or self._resource.custom:
                 raise errors.bad_request(f"field label not supported: {key}")
@@ -212,6 +214,8 @@ def _decode_token(text: str) -> tuple[int, str]:
     except ValueError:
         token = None
     match token:
-        case {"v": "meta.k8s.io/v1", "rv": int(revision), "start": str(start)} if revision and start:
+        case {"v": "meta.k8s.io/v1", "rv": int(revision), "start": str(start)} if (
+            revision and start
+        ):
             return revision, start
     raise errors.bad_request("invalid continue token: continue key is not valid")

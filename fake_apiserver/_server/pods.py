@@ -142,6 +142,5 @@ def _container_of(pod: Object, wanted: str) -> str:
     if len(spec["containers"]) == 1:
         return str(spec["containers"][0]["name"])
     raise errors.bad_request(
-        f"a container name must be specified for pod {pod_name}, "
-        f"choose one of: [{' '.join(names)}]"
+        f"a container name must be specified for pod {pod_name}, choose one of: [{' '.join(names)}]"
     )

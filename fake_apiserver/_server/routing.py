@@ -130,7 +130,9 @@ def _is_routed(route: calls.Route, target: Target) -> bool:
             raise errors.not_modelled(f"{resource.plural}/{target.subresource}")
     if route.has_more:
         return False
-    return bool(target.namespace or not target.name) if resource.namespaced else not target.namespace
+    return (
+        bool(target.namespace or not target.name) if resource.namespaced else not target.namespace
+    )
 
 
 def _require_verb(verb: str, target: Target) -> None:

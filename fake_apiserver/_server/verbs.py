@@ -7,7 +7,7 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import options, resources, scale, writes
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
-from fake_apiserver._schema import codecs
+from fake_apiserver._schema import codecs, managed_fields
 from fake_apiserver._server import views
 from fake_apiserver._server.calls import Call
 from fake_apiserver._storage.records import Record
@@ -76,8 +76,8 @@ def patch(registry: Registry, call: Call, target: Target) -> web.Response:
         obj["metadata"].setdefault("resourceVersion", str(current.revision))
         return _replace(registry, view, target, obj, current, write_options, applied=applied)
     if uid := obj["metadata"].get("uid"):
-        why = f"uid mismatch: the provided object specified UID {uid}, and no existing object was found"
-        raise errors.conflict(resource.name, target.name, why)
+        why = f"the provided object specified UID {uid}, and no existing object was found"
+        raise errors.conflict(resource.name, target.name, f"uid mismatch: {why}")
     obj["metadata"].pop("resourceVersion", None)
     record = registry.writer.create(target, obj, write_options, applied=True)
     return view.reply_object(record, registry.clock.now(), code=201)
@@ -109,7 +109,7 @@ def options_of(call: Call, kind: str, patch_type: str = "") -> options.WriteOpti
     return options.for_write(
         kind,
         call.query,
-        user_agent=call.header("User-Agent"),
+        default_manager=managed_fields.manager_of(call.header("User-Agent")),
         warnings=call.warnings,
         patch_type=patch_type,
     )

@@ -39,7 +39,7 @@ class View:
         if self._form.kind == _TABLE and self._include not in ("None", "Metadata", "Object"):
             raise errors.bad_request(
                 "Unable to convert to Table as requested: includeObject: Invalid value: "
-                f'"{self._include}": must be \'Metadata\', \'Object\', \'None\', or empty'
+                f"\"{self._include}\": must be 'Metadata', 'Object', 'None', or empty"
             )
 
     def reply_object(self, record: Record, now: float, *, code: int = 200) -> web.Response:
