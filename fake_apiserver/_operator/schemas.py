@@ -1,7 +1,7 @@
 """Shorthand for the schemas of CustomResourceDefinitions."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator.resources import Resource
@@ -11,7 +11,6 @@ BOOLEAN: Object = {"type": "boolean"}
 INT32: Object = {"type": "integer", "format": "int32"}
 INT64: Object = {"type": "integer", "format": "int64"}
 TIME: Object = {"type": "string", "format": "date-time"}
-ANY_OBJECT: Object = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 INT_OR_STRING: Object = {
     "anyOf": [{"type": "integer"}, {"type": "string"}],
     "x-kubernetes-int-or-string": True,
@@ -22,13 +21,14 @@ QUANTITY: Object = INT_OR_STRING | {
 }
 AGE = "Age", "date", ".metadata.creationTimestamp"
 
+# Gives the schema of a built-in type, by a name such as "io.k8s.api.core.v1.EnvVar".
+BuiltIn: TypeAlias = Callable[[str], Object]
+CORE = "io.k8s.api.core.v1"
 
-@dataclasses.dataclass(frozen=True)
-class BuiltIn:
-    """The schemas of the built-in types that the CRDs embed. By default, anything passes."""
 
-    pod_template: Object = dataclasses.field(default_factory=ANY_OBJECT.copy)
-    job_template: Object = dataclasses.field(default_factory=ANY_OBJECT.copy)
+def unchecked(_type_name: str) -> Object:
+    """A `BuiltIn` that lets any object pass."""
+    return {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
 def record(*required: str, **properties: Object) -> Object:

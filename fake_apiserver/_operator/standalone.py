@@ -86,7 +86,7 @@ async def _serve(endpoint: clients.Endpoint, settings: Settings) -> None:
 
 
 async def _install(client: clients.Client, settings: Settings) -> None:
-    crds = installation.crds(schemas.BuiltIn(), settings.gang_scheduler)
+    crds = installation.crds(schemas.unchecked, settings.gang_scheduler)
     for crd in crds:
         await _put_in_place(client, resources.CRDS, crd)
     for crd in crds:

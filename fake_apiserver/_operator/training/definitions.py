@@ -8,7 +8,8 @@ from fake_apiserver._operator.training.model import Kind
 
 
 def definition(kind: Kind, built_in: schemas.BuiltIn) -> Object:
-    role = record(replicas=INT32, restartPolicy=STRING, template=built_in.pod_template)
+    template = built_in(f"{schemas.CORE}.PodTemplateSpec")
+    role = record(replicas=INT32, restartPolicy=STRING, template=template)
     spec = record(
         *(["jobMode"] if kind is kinds.MX else []),
         kind.specs_field,

@@ -62,9 +62,10 @@ def _connect(replica: Replica, spec: Object) -> None:
 
 
 def _waiter_for_master(job: model.Job) -> Object:
+    # BusyBox's nslookup fails if any domain of the search path lacks the name.
     script = (
         f"for try in $(seq {_MASTER_LOOKUPS}); do "
-        f"nslookup {job.pod_name(job.roles['Master'], 0)} && exit 0; "
+        f"nslookup {job.pod_name(job.roles['Master'], 0)} 2>/dev/null | grep -q ^Name: && exit 0; "
         "echo waiting for master; sleep 2; done; exit 1"
     )
     return {
