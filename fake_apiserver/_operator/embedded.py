@@ -6,10 +6,11 @@ import contextlib
 import ssl
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from fake_apiserver._machinery import component
-from fake_apiserver._operator import client, controllers, resources
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._operator import client, controllers, installation, resources, schemas
 from fake_apiserver._operator import ledger as ledgers
 from fake_apiserver._operator.resources import Resource
 from fake_apiserver._operator.settings import Settings
@@ -18,33 +19,43 @@ if TYPE_CHECKING:
     from fake_apiserver._operator.lockstep import Lockstep
 
 
+class Host(Protocol):
+    """The control plane that the operator is embedded in."""
+
+    context: component.Context
+    certificate_pem: str
+    operator_token: str
+
+    @property
+    def url(self) -> str: ...
+
+    def install_crd(self, crd: Object, admission: installation.Admission | None) -> None: ...
+
+
 class EmbeddedOperator:
     """Runs the operator in a thread from the first job on, and watches only the kinds in use.
 
-    The operator gets objects over HTTP alone. `cluster` serves to tell when to start, what time
-    it is, and whether the operator has caught up. All methods are for the cluster's loop.
+    The operator gets objects over HTTP alone. The host's context serves to tell when to start,
+    what time it is, and whether the operator has caught up. All methods are for the host's loop.
     """
 
-    def __init__(
-        self,
-        cluster: component.Context,
-        settings: Settings,
-        *,
-        url: str,
-        certificate_pem: str,
-        token: str,
-    ) -> None:
-        self._cluster = cluster
+    def __init__(self, host: Host, settings: Settings) -> None:
+        self._host = host
+        self._cluster = host.context
+        self._settings = settings
         self._controllers = controllers.build(settings)
-        self._url, self._certificate_pem, self._token = url, certificate_pem, token
         self._ledger = ledgers.Ledger()
         self._watched: dict[str, Resource] = {}
         self._uninstalled: set[str] = set()
         self._thread: _Thread | None = None
         self._is_stopped = False
 
-    def start(self) -> None:
+    def install(self, built_in: schemas.BuiltIn) -> None:
+        """Installs the job kinds, and looks out for their first object."""
         api = self._cluster.api
+        admissions = installation.admissions()
+        for crd in installation.crds(built_in, self._settings.gang_scheduler):
+            self._host.install_crd(crd, admissions.get(crd["metadata"]["name"]))
         for resource in {r.name: r for c in self._controllers for r in c.watched}:
             api.subscribe(resource, self._on_change)
         api.subscribe(resources.CRDS.name, self._on_definition_change)
@@ -96,9 +107,10 @@ class EmbeddedOperator:
     def _build(self, cluster_loop: asyncio.AbstractEventLoop) -> "Lockstep":
         from fake_apiserver._operator import lockstep  # Loads kopf, which takes half a second.
 
+        host = self._host
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.load_verify_locations(cadata=self._certificate_pem)
-        endpoint = client.Endpoint(self._url, tls, {"Authorization": f"Bearer {self._token}"})
+        tls.load_verify_locations(cadata=host.certificate_pem)
+        endpoint = client.Endpoint(host.url, tls, {"Authorization": f"Bearer {host.operator_token}"})
         return lockstep.Lockstep(
             self._controllers, endpoint, self._ledger, self._cluster, cluster_loop
         )
