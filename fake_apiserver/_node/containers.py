@@ -177,7 +177,10 @@ class Container:
                 self._start(self._outcome)
         except (references.Unresolved, rules.BadAnnotation, runtime.CannotCreate) as error:
             is_own = isinstance(error, runtime.CannotCreate)
-            waiting = (error.reason if is_own else "CreateContainerConfigError", str(error))
+            waiting = (
+                "CreateContainerError" if is_own else "CreateContainerConfigError",
+                str(error),
+            )
             if self.waiting != waiting:
                 self._record("Failed", f"Error: {error}", warning=True)
                 self.waiting = waiting

@@ -50,6 +50,12 @@ class Kubelet:
         found = (self._api.get("pods", *key[:2]) for key in self._pods_by_node.get(node, ()))
         return [pod for pod in found if pod is not None]
 
+    def retry_creations(self) -> None:
+        """Goes back to the pods that lack something."""
+        for keys in self._lacking.values():
+            for key in keys:
+                self._queue.add(key)
+
     def end_container(self, namespace: str, pod: str, code: int, container: str | None) -> None:
         if type(code) is not int or not 0 <= code <= 255:
             raise errors.bad_request(f"an exit code is a number from 0 to 255, not {code!r}")

@@ -1,5 +1,7 @@
 """The cluster's nodes, with the scheduler and the kubelet that put pods to work on them."""
 
+from typing import TYPE_CHECKING
+
 from fake_apiserver._machinery import component, logs
 from fake_apiserver._node import (
     binder,
@@ -15,6 +17,9 @@ from fake_apiserver._node import (
     scripted,
 )
 from fake_apiserver._scenario import model
+
+if TYPE_CHECKING:
+    from fake_apiserver._node.local import processes
 
 
 class NodePool:
@@ -37,8 +42,10 @@ class NodePool:
             gangs.GangScheduler(context, binding, gang_scheduler) if gang_scheduler else None
         )
         self._scheduler = scheduler.Scheduler(context, binding, self._gangs, scenario.schedulers)
-        self._kubelet = kubelet.Kubelet(
-            containers.Tools(context, self._rules, scripted.ScriptedRuntime(context)),
+        simulator = scripted.ScriptedRuntime(context)
+        self._processes = self._process_runtime(simulator) if local else None
+        self._kubelet: kubelet.Kubelet = kubelet.Kubelet(
+            containers.Tools(context, self._rules, self._processes or simulator),
             local=local,
             on_node_lost=lambda name, outcome: self._lifecycle.note_silence(name, outcome),
         )
@@ -64,6 +71,8 @@ class NodePool:
 
     async def stop(self) -> None:
         """Ends every process that was started."""
+        if self._processes is not None:
+            await self._processes.stop()
 
     def add_rule(self, rule: model.Rule) -> None:
         """Adds a rule, which holds from each container's next attempt on."""
@@ -74,6 +83,16 @@ class NodePool:
     ) -> None:
         """Ends a running container, by default the main one, or raises `ApiError`."""
         self._kubelet.end_container(namespace, pod, code, container)
+
+    def _process_runtime(self, simulator: scripted.ScriptedRuntime) -> "processes.ProcessRuntime":
+        from fake_apiserver._node.local import processes  # Most clusters need none of it.
+
+        return processes.ProcessRuntime(
+            self._context,
+            self._scenario,
+            simulator,
+            on_room=lambda: self._kubelet.retry_creations(),
+        )
 
     def _note_change(self, change: component.Change) -> None:
         if change.type == "DELETED":

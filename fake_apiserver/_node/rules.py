@@ -41,10 +41,9 @@ class RuleBook:
         return [entry.rule for entry in self._entries if not entry.has_matched]
 
     def add(self, rule: model.Rule) -> None:
-        self._entries.append(_Entry(rule))
-        self._by_precedence = sorted(
-            reversed(self._entries), key=lambda entry: -len(entry.rule.selectors)
-        )
+        self._entries.append(entry := _Entry(rule))
+        self._by_precedence.insert(0, entry)
+        self._by_precedence.sort(key=lambda entry: -len(entry.rule.selectors))
 
     def foresee(self, pod: Object) -> list[outcomes.Outcome]:
         """Returns all that may befall a pod. Its rules count as matched, even if it never runs."""

@@ -54,10 +54,6 @@ class Execution(Protocol):
 class CannotCreate(Exception):
     """The container cannot be made. The kubelet shows why, and tries again after a change."""
 
-    def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
-        super().__init__(message)
-        self.reason = reason
-
 
 class Runtime(Protocol):
     def start(self, launch: Launch) -> Execution:

@@ -42,6 +42,7 @@ def load(path: str | os.PathLike[str]) -> model.Scenario:
         "faults": _list_of(_fault),
         "images": _list_of(lambda node: _image(node, folder)),
         "schedulers": _list_of(_text),
+        "max_processes": _as(int),
         "seed": _as(int),
     }
     # The version comes first: a later one's keys would be reported as misspelt.

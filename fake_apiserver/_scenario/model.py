@@ -173,6 +173,7 @@ class Scenario:
     Attributes:
         nodes: With none, there is room for every pod.
         schedulers: Further values of `schedulerName` that the default scheduler answers to.
+        max_processes: How many containers may run as processes at one time.
     """
 
     rules: Sequence[Rule] = ()
@@ -181,9 +182,12 @@ class Scenario:
     faults: Sequence[ApiFault] = ()
     images: Sequence[Image] = ()
     schedulers: Sequence[str] = ()
+    max_processes: int = 64
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if self.max_processes < 1:
+            raise ValueError(f"max_processes must be at least 1, not {self.max_processes!r}")
         _check_unique("groups of nodes", [group.name for group in self.nodes])
         _check_unique("quotas", [quota.name for quota in self.quotas])
         if sum(group.count for group in self.nodes) > MOST_NODES:

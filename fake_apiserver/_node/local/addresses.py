@@ -1,0 +1,136 @@
+"""Puts loopback, and a port of this machine, in the place of each address in env and args.
+
+A setting is a variable or a flag. Its name says whether it holds a host or a port, and which
+host a port belongs with: `MASTER_PORT` goes with `MASTER_ADDR`.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from fake_apiserver._node import references
+from fake_apiserver._node.local import hosts as host_names
+from fake_apiserver._node.local import ports
+
+LOOPBACK = "127.0.0.1"
+
+_HOST_WORDS = "ADDR|ADDRESS|HOST|IP|URI|URL|ENDPOINT|SERVER|MASTER|PEER|CLUSTER_SPEC"
+_HOST_SETTING = re.compile(rf"(?P<stem>(?:.*_)?)(?:{_HOST_WORDS})(?:E?S)?")
+_PORT_SETTING = re.compile(r"(?P<stem>(?:.*_)?)PORT")
+_NAME = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
+_SHELL_VARIABLE = r"\$\{?(?P<variable>[A-Za-z_]\w*)\}?"
+_PORT = r"[0-9]{2,5}(?![\w.])"
+_ADDRESS = re.compile(
+    # MX_CONFIG spells an address as {"url":"host","port":9091}.
+    rf"(?:{_SHELL_VARIABLE}|(?:(?<![\w./-])|(?<=//))(?P<host>{_NAME})(?![\w-]))"
+    rf'(?:(?P<colon>:|", ?"port": ?)(?P<port>{_PORT}))?'
+)
+# Arguments are joined with NUL, so that `--flag value` reads the same in a list and in a script.
+_FLAG = re.compile(
+    r"(?<![\w-])(?P<head>--?(?P<name>[A-Za-z][\w-]*)(?:=|\0| +)[\"']?)(?P<value>[^\s\0\"'-][^\s\0\"']*)"
+)
+
+
+class Rewriter:
+    """Rewrites one container.
+
+    Attributes:
+        changes: What was replaced, and with what.
+    """
+
+    def __init__(self, hosts: host_names.Hosts, port_for: Callable[[ports.Address], int]) -> None:
+        self.changes: dict[str, str] = {}
+        self._hosts = hosts
+        self._port_for = port_for
+        self._env: Mapping[str, str] = {}
+        self._settings: dict[str, str] = {}
+        self._lent: set[int] = set()
+
+    def rewrite(
+        self, env: Mapping[str, str], argv: Sequence[str]
+    ) -> tuple[dict[str, str], list[str]]:
+        """Returns the variables, and the command with its `$(NAME)` expanded."""
+        self._env = env
+        self._settings = {name.upper(): value for name, value in env.items()}
+        # Ports come first: in `$(ADDR):$(PORT)` and `$(ADDR):80` alike, the host must still show.
+        env = {name: self._port_setting(name.upper(), value) for name, value in env.items()}
+        line = "\0".join(references.expand(word, env) for word in argv)
+        self._settings |= {_setting(flag): flag["value"] for flag in _FLAG.finditer(line)}
+        line = self._text(_FLAG.sub(self._flag, line), expects_host=False)
+        env = {name: self._value(name.upper(), value) for name, value in env.items()}
+        return env, line.split("\0")
+
+    def holds_own_address(self, setting: str) -> bool | None:
+        """Tells whether a setting names this pod; None if it names no host of the cluster."""
+        match = _ADDRESS.fullmatch(self._resolved(self._settings.get(setting, "")))
+        host = match and self._hosts.presume(self._name_in(match))
+        if match is None or host is None:
+            return None
+        return host == self._hosts.own(int(match["port"] or 0))[0]
+
+    def _flag(self, flag: re.Match[str]) -> str:
+        name = _setting(flag)
+        value = flag["value"].rstrip(";)")
+        rewritten = self._value(name, self._port_setting(name, value))
+        return flag["head"] + rewritten + flag["value"][len(value) :]
+
+    def _value(self, name: str, value: str) -> str:
+        return self._text(value, expects_host=bool(_HOST_SETTING.fullmatch(name)))
+
+    def _port_setting(self, name: str, value: str) -> str:
+        setting = _PORT_SETTING.fullmatch(name)
+        if setting is None or not re.fullmatch(_PORT, value):
+            return value
+        partner, port = self._partner(setting["stem"]), int(value)
+        if partner is not None and (host := self._hosts.recognise(partner)):
+            return self._lend(host, port)
+        is_own = partner is None or partner in host_names.OWN_ADDRESSES
+        if is_own and self._hosts.declares(port):
+            return self._lend(*self._hosts.own(port))
+        return value
+
+    def _partner(self, stem: str) -> str | None:
+        """Returns the value of the setting that names the host for a port."""
+        for name, value in self._settings.items():
+            if (setting := _HOST_SETTING.fullmatch(name)) and setting["stem"] == stem:
+                return self._resolved(value)
+        return None
+
+    def _resolved(self, value: str) -> str:
+        return re.sub(_SHELL_VARIABLE, lambda match: self._env.get(match[1], match[0]), value)
+
+    def _name_in(self, address: re.Match[str]) -> str:
+        return address["host"] or self._env.get(address["variable"], "")
+
+    def _text(self, text: str, *, expects_host: bool) -> str:
+        return _ADDRESS.sub(functools.partial(self._address, expects_host=expects_host), text)
+
+    def _address(self, address: re.Match[str], *, expects_host: bool) -> str:
+        name, spelling = self._name_in(address), address[0]
+        if not address["port"]:
+            recognise = self._hosts.recognise if expects_host else self._hosts.unmistakable
+            if address["host"] and recognise(name):
+                self.changes[name] = spelling = LOOPBACK
+            return spelling
+        head, port = spelling[: address.start("colon") - address.start()], int(address["port"])
+        if name in host_names.OWN_ADDRESSES and self._hosts.declares(port):
+            return head + address["colon"] + self._lend(*self._hosts.own(port))
+        recognise = (
+            self._hosts.presume if expects_host and address["host"] else self._hosts.recognise
+        )
+        if host := recognise(name):
+            return (
+                (LOOPBACK if address["host"] else head) + address["colon"] + self._lend(host, port)
+            )
+        return spelling
+
+    def _lend(self, host: host_names.Host, port: int) -> str:
+        if port not in self._lent:
+            original, port = port, self._port_for((*host, port))
+            self._lent.add(port)
+            self.changes[f"{host[1]}:{original}"] = f"{LOOPBACK}:{port}"
+        return str(port)
+
+
+def _setting(flag: re.Match[str]) -> str:
+    return flag["name"].upper().replace("-", "_")

@@ -1,0 +1,132 @@
+"""Works out the command, variables and folder with which a container runs on this machine."""
+
+import functools
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fake_apiserver._machinery import component
+from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import images, runtime
+from fake_apiserver._node.local import addresses, folders, hosts, ports, process
+from fake_apiserver._scenario import model
+
+_PASSED_ON = (
+    *("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"),
+)
+_NOT_HONOURED = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle", "securityContext")
+_MPI_LAUNCHERS = re.compile(r"\b(?:mpirun|mpiexec|horovodrun)\b")
+# The Kubeflow SDK saves a function under the name of the user's own source file.
+_SAVES_ITS_SCRIPT = re.compile(r'"\$SCRIPT" *> *"?[^/$\s"]')
+
+
+class Planner:
+    def __init__(self, api: component.Api, stand_ins: Sequence[model.Image]) -> None:
+        self._api = api
+        self._stand_ins = stand_ins
+        self._ports = ports.PortBook()
+        self._folders = folders.Folders(api)
+        self._start_folder = Path.cwd()
+
+    def plan(self, launch: runtime.Launch) -> tuple[process.Command, list[str]]:
+        """Returns the command, and how it differs from the manifest. Raises `CannotCreate`."""
+        pod, container = launch.pod, launch.container
+        image = self._stand_in_for(container["image"])
+        env = {**image.env, **launch.env}
+        given = {os.path.normpath(key): self._here(path) for key, path in image.paths.items()}
+        paths = self._folders.mounts(pod, container, env, given)
+        services = self._api.list("services", pod["metadata"]["namespace"])
+        rewriter = addresses.Rewriter(
+            hosts.Hosts(pod, launch.replica, services),
+            functools.partial(self._ports.port_for, pod_uid=pod["metadata"]["uid"]),
+        )
+        env, argv = rewriter.rewrite(env, _command_line(launch, image))
+        relocate = functools.partial(folders.rewrite, paths=paths, changes=rewriter.changes)
+        env = {name: relocate(value) for name, value in env.items()}
+        argv = [relocate(word) for word in argv]
+        cwd = self._working_folder(launch, image, relocate(container.get("workingDir", "")))
+        added = _settings_for_one_machine(env, rewriter)
+        env = {**_from_this_machine(pod), **env, **added}
+        if argv[0] == "python" and not shutil.which("python", path=env.get("PATH")):
+            argv[0] = rewriter.changes["python"] = "python3"
+        notes = [
+            *(f"{old} -> {new}" for old, new in rewriter.changes.items()),
+            *(f"{name}={value}" for name, value in added.items() if name != "PATH"),
+            *(f"{key} is not honoured" for key in _NOT_HONOURED if container.get(key)),
+        ]
+        return process.Command(argv, env, cwd), notes
+
+    def release(self, pod: Object) -> None:
+        self._ports.release(pod["metadata"]["uid"])
+        self._folders.release(pod)
+
+    def close(self) -> None:
+        self._ports.close()
+        self._folders.close()
+
+    def _stand_in_for(self, name: str) -> model.Image:
+        found = (each for each in self._stand_ins if images.matches(each.image, name))
+        return next(found, model.Image(name))
+
+    def _here(self, path: str | os.PathLike[str]) -> str:
+        return str(self._start_folder / path)
+
+    def _working_folder(self, launch: runtime.Launch, image: model.Image, asked: str) -> str:
+        if any(map(_SAVES_ITS_SCRIPT.search, _command_line(launch, image))):
+            return str(self._folders.scratch(launch.pod))
+        is_mapped = asked != launch.container.get("workingDir", "")
+        folder = self._here(asked if is_mapped else image.workdir or asked)
+        if not Path(folder).is_dir():
+            raise runtime.CannotCreate(
+                f"the working folder {folder} is not on this machine; "
+                "name one under `images: workdir:` in a scenario"
+            )
+        return folder
+
+
+def _command_line(launch: runtime.Launch, image: model.Image) -> list[str]:
+    command, args = launch.container.get("command"), launch.container.get("args")
+    argv = [*command, *(args or ())] if command else [*image.command, *(args or image.args)]
+    if not argv or argv[0].startswith("-"):
+        raise runtime.CannotCreate(
+            f'no command specified, and --local does not pull "{launch.container["image"]}"; '
+            "give the container a `command`, or map the image under `images:` in a scenario"
+        )
+    if launch.replica.kubeflow_kind == "MPIJob" and any(map(_MPI_LAUNCHERS.search, argv)):
+        raise runtime.CannotCreate(
+            "--local cannot run an MPI launcher, which reaches its workers with `kubectl exec`; "
+            "script it in a scenario, or use a real cluster"
+        )
+    return argv
+
+
+def _from_this_machine(pod: Object) -> dict[str, str]:
+    hostname = pod["spec"].get("hostname") or pod["metadata"]["name"]
+    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
+        "HOSTNAME": hostname
+    }
+
+
+def _settings_for_one_machine(
+    env: Mapping[str, str], rewriter: addresses.Rewriter
+) -> dict[str, str]:
+    defaults = {
+        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        "PET_LOCAL_ADDR": addresses.LOOPBACK,
+        "OMP_NUM_THREADS": "1",
+    }
+    added = {name: value for name, value in defaults.items() if name not in env}
+    if env.get("PET_NPROC_PER_NODE") == "auto":
+        added["PET_NPROC_PER_NODE"] = "1"
+    # On loopback, each torchrun would take itself for the host of the rendezvous.
+    setting = "PET_RDZV_ENDPOINT" if "PET_RDZV_ENDPOINT" in env else "RDZV_ENDPOINT"
+    is_host, conf = rewriter.holds_own_address(setting), env.get("PET_RDZV_CONF", "")
+    if is_host is not None and "is_host" not in conf:
+        added["PET_RDZV_CONF"] = f"{conf},is_host={int(is_host)}".lstrip(",")
+    if "PATH" in env:  # The image's folders are not here, and `python` is to be the user's own.
+        added["PATH"] = os.pathsep.join((os.environ.get("PATH", os.defpath), env["PATH"]))
+    return added
