@@ -87,7 +87,7 @@ class Command:
 def parse(command: Command, words: Sequence[str], console: consoles.Console) -> Invocation:
     """Reads the words after a subcommand's name, or raises UsageError."""
     split = words.index("--") if "--" in words else len(words)
-    values = flags.FlagValues()
+    values = flags.FlagValues()  # type: ignore[no-untyped-call]
     for option in command.all_options:
         flags.DEFINE_flag(_flag(option), values, module_name=command.name)
     try:
@@ -119,9 +119,10 @@ class _Parser(flags.ArgumentParser[Any]):
 def _flag(option: Option) -> flags.Flag[Any]:
     if not option.value:
         return flags.BooleanFlag(option.name, False, option.help, option.short)
-    kind, default = (flags.MultiFlag, []) if option.repeated else (flags.Flag, option.default)
-    parser = _Parser(convert=option.parse)
-    return kind(parser, flags.ArgumentSerializer(), option.name, default, option.help, option.short)
+    parser, serializer = _Parser(convert=option.parse), flags.ArgumentSerializer[Any]()
+    if option.repeated:
+        return flags.MultiFlag(parser, serializer, option.name, [], option.help, option.short)
+    return flags.Flag(parser, serializer, option.name, option.default, option.help, option.short)
 
 
 def _respelt(words: Sequence[str], values: flags.FlagValues) -> Iterator[str]:

@@ -8,7 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from dist_test._results import files, results, text
+from _dist_test_formats import terminal
+from dist_test._results import files, results
 
 _DEBUG = "DIST_TEST_DEBUG"
 _OUR_LOGGERS = ("dist_test", "fake_apiserver")
@@ -115,7 +116,7 @@ class _Handler(logging.Handler):
 def _line(stream: TextIO | None, label: str, tone: str, message: str) -> str:
     if label and tone and _is_terminal(stream) and not os.environ.get("NO_COLOR"):
         label = f"\x1b[{_COLOURS[tone]}m{label}\x1b[0m"
-    message = text.printable(message).removesuffix("\n")
+    message = terminal.printable(message).removesuffix("\n")
     return f"{label} {message}\n" if label else f"{message}\n"
 
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import dist_test
 from _dist_test_formats import errors
+from dist_test import _version
 from dist_test._cli import commands
 from dist_test._cli import console as consoles
 from dist_test._results import interrupts, results
@@ -64,7 +64,7 @@ class Program:
 
     def _without_command(self, words: Sequence[str], console: consoles.Console) -> int:
         if words[:1] in (["--version"], ["version"]):
-            console.result(f"{self.name} {dist_test.__version__}")
+            console.result(f"{self.name} {_version.VERSION}")
             return 0
         if words and not words[0].startswith("-"):
             meant = errors.suggestion(words[0], (command.name for command in self.subcommands))

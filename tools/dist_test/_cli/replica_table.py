@@ -11,9 +11,8 @@ import rich.table
 import rich.text
 
 import dist_test
-from _dist_test_formats import durations
+from _dist_test_formats import durations, terminal
 from dist_test._cli import console as consoles
-from dist_test._results import text
 
 # In the order in which replicas get one of the rows, when there are too few for all.
 _STYLES = {
@@ -31,10 +30,10 @@ _MOST_ROWS = 20
 @contextlib.contextmanager
 def shown(console: consoles.Console, title: str) -> Iterator[Callable[[dist_test.Progress], None]]:
     """Draws the table until the block ends, and gives the callback that feeds it."""
-    terminal = rich.console.Console(stderr=True)
-    view = _View(title, terminal)
+    screen = rich.console.Console(stderr=True)
+    view = _View(title, screen)
     live = rich.live.Live(
-        console=terminal,
+        console=screen,
         get_renderable=view.draw,
         transient=True,
         refresh_per_second=8,
@@ -58,10 +57,10 @@ def shown(console: consoles.Console, title: str) -> Iterator[Callable[[dist_test
 
 
 class _View:
-    def __init__(self, title: str, terminal: rich.console.Console) -> None:
+    def __init__(self, title: str, screen: rich.console.Console) -> None:
         self._title = title
-        self._terminal = terminal
-        self._spinner = rich.spinner.Spinner("dots" if "utf" in terminal.encoding else "line")
+        self._screen = screen
+        self._spinner = rich.spinner.Spinner("dots" if "utf" in screen.encoding else "line")
         self._latest: tuple[dist_test.Progress, float] | None = None
 
     def update(self, progress: dist_test.Progress) -> None:
@@ -75,7 +74,7 @@ class _View:
         elapsed = durations.text(int(progress.elapsed + time.monotonic() - received))
         heading = _plain(f"{self._title}  ", "bold") + _plain(f"{elapsed}  {progress.summary}")
         self._spinner.update(text=heading)
-        rows = max(1, min(_MOST_ROWS, self._terminal.height - 5))
+        rows = max(1, min(_MOST_ROWS, self._screen.height - 5))
         parts: list[rich.console.RenderableType] = [self._spinner]
         if progress.replicas:
             parts.append(_table(progress.replicas, rows))
@@ -103,4 +102,6 @@ def _table(replicas: tuple[dist_test.Replica, ...], rows: int) -> rich.table.Tab
 
 def _plain(raw: str, style: str = "") -> rich.text.Text:
     """Returns text that rich reads no markup in."""
-    return rich.text.Text.assemble((text.printable(raw).replace("\n", " "), style), no_wrap=True)
+    return rich.text.Text.assemble(
+        (terminal.printable(raw).replace("\n", " "), style), no_wrap=True
+    )

@@ -120,7 +120,7 @@ class Reporter:
                 }
             )
         elif len(found) > 1:
-            counts = collections.Counter(result.outcome for result in found)
+            counts = collections.Counter[str](result.outcome for result in found)
             nouns = {
                 "passed": "passed",
                 "failure": "failed",

@@ -8,7 +8,7 @@ from dist_test._cli import clusters, commands, deadlines, progress, reporting, s
 from dist_test._cli.commands import Option
 from dist_test._manifest import loading
 from dist_test._results import recording, results
-from dist_test._running import runs
+from dist_test._running import expectations, runs
 
 _UNREACHABLE = dist_test.ClusterError().exit_status
 
@@ -68,13 +68,17 @@ def _run_all(
     reporter: reporting.Reporter,
 ) -> None:
     display = progress.Display(invocation.console)
+    flags = invocation.flags
+    judge = expectations.judge(flags.expect, flags.expect_summary)
     with clusters.connected(invocation) as target:
         for case in cases:
             manifest = manifests[case.label]
-            reporter.add(runs.run(target.cluster, case, manifest, settings, observer=display))
+            reporter.add(
+                runs.run(target.cluster, case, manifest, settings, judge=judge, observer=display)
+            )
             if reporter.exit_status == _UNREACHABLE:
                 return
-        reporter.check_rules(target, allow_unmatched=invocation.flags.allow_unmatched_rules)
+        reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
 
 
 COMMAND = commands.Command(
@@ -101,7 +105,22 @@ COMMAND = commands.Command(
             *deadlines.OPTIONS,
         ),
         "Manifest": specs.OPTIONS,
-        "Results": reporting.OPTIONS,
+        "Results": (
+            *reporting.OPTIONS,
+            Option(
+                "expect",
+                "VERDICT",
+                f"Pass only on this verdict, to test a failure: {', '.join(expectations.VERDICTS)}.",
+                parse=values.one_of(*expectations.VERDICTS),
+                default="succeeded",
+            ),
+            Option(
+                "expect_summary",
+                "REGEX",
+                "Pass only if this is found in the verdict's summary.",
+                parse=values.pattern,
+            ),
+        ),
         "Cluster": (*clusters.OPTIONS, reporting.ALLOW_UNMATCHED_RULES),
     },
     execute=_execute,

@@ -1,5 +1,6 @@
 """Parsers for the values of flags. Each raises a ValueError that says what is expected."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -42,3 +43,10 @@ def folder(text: str) -> Path | None:
     if "://" in text:
         raise ValueError("expected a folder on this machine")
     return Path(text).expanduser() if text else None
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None

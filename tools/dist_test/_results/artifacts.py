@@ -4,10 +4,14 @@ import dataclasses
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dist_test import _errors, _values
 from dist_test._manifest import loading
 from dist_test._results import files, results
+
+if TYPE_CHECKING:
+    from dist_test._cluster import Job
 
 LOGS = "logs"
 
@@ -41,18 +45,21 @@ def save_manifest(folder: Path, objects: Sequence[_values.Object]) -> None:
     files.write(folder / _MANIFEST, loading.as_yaml(_without_secrets(objects)))
 
 
-def save_state(
-    folder: Path,
-    diagnosis: _values.Diagnosis,
-    objects: Sequence[_values.Object],
-    events: Sequence[_values.Event],
-) -> None:
+def save_job(
+    folder: Path, job: "Job", diagnosis: _values.Diagnosis
+) -> tuple[tuple[_values.Event, ...], tuple[_values.LogFile, ...]]:
+    """Saves all that is known of a job, and returns its events and logs."""
     files.write(folder / _DIAGNOSIS, files.as_json(diagnosis.to_dict()))
-    files.write(folder / _OBJECTS, loading.as_yaml(_without_secrets(objects)))
+    if job.submitted:
+        save_manifest(folder, job.submitted)
+    logs = tuple(job.save_logs(folder / LOGS))
+    files.write(folder / _OBJECTS, loading.as_yaml(_without_secrets(job.objects())))
+    events = tuple(job.events())
     listed = [dataclasses.asdict(event) for event in events]
     files.write(
         folder / _EVENTS, files.as_json({"version": results.FORMAT_VERSION, "events": listed})
     )
+    return events, logs
 
 
 def _clear(folder: Path) -> None:

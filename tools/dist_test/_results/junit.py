@@ -4,7 +4,8 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-from dist_test._results import results, text
+from _dist_test_formats import terminal
+from dist_test._results import results
 
 SIMULATED_NOTE = "simulated: no container really ran"
 
@@ -30,11 +31,13 @@ def render(title: str, found: Sequence[results.Result], class_name: str | None =
 
 
 def _case(library: Any, result: results.Result, class_name: str) -> Any:
-    case = library.TestCase(text.printable(str(result.case)), class_name, round(result.seconds, 3))
+    case = library.TestCase(
+        terminal.printable(str(result.case)), class_name, round(result.seconds, 3)
+    )
     output = [SIMULATED_NOTE] if result.simulated else []
     if problem := result.problem:
         kind = getattr(library, problem.outcome.title())
-        entry = kind(_clipped(problem.message, _MOST_MESSAGE), text.printable(problem.cause))
+        entry = kind(_clipped(problem.message, _MOST_MESSAGE), terminal.printable(problem.cause))
         entry.text = _clipped(problem.details or result.report, _MOST_TEXT)
         case.result = [entry]
     else:
@@ -47,7 +50,7 @@ def _case(library: Any, result: results.Result, class_name: str) -> Any:
 
 
 def _clipped(raw: str, most: int) -> str:
-    safe = text.printable(raw)
+    safe = terminal.printable(raw)
     if len(safe) <= most:
         return safe
     return f"{safe[: most // 2]} [{len(safe) - most:,} characters cut] {safe[-most // 2 :]}"

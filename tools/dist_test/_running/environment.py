@@ -1,11 +1,17 @@
 """The environment in which other programs find one cluster, and no other."""
 
+import os
 from pathlib import Path
 
 
 def pointing_at(kubeconfig: Path, scratch: Path) -> dict[str, str | None]:
     """Returns the variables to set, with None for those to remove."""
+    not_proxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
     return {
+        # Unlike kubectl, Python's clients send even loopback traffic to a proxy.
+        **dict.fromkeys(
+            ["no_proxy", "NO_PROXY"], ",".join(filter(None, [not_proxied, "127.0.0.1"]))
+        ),
         "KUBECONFIG": str(kubeconfig),
         # kubectl keeps a folder for each address, and each embedded cluster has a new one.
         "KUBECACHEDIR": str(scratch / "kubectl-cache"),

@@ -68,6 +68,14 @@ class Live:
         return self.job.wait(**dataclasses.asdict(self.deadlines), on_progress=self.on_progress)
 
 
+class CheckFailed(AssertionError):
+    """A judge's objection to a job that it has a diagnosis of."""
+
+    def __init__(self, message: str, diagnosis: _values.Diagnosis) -> None:
+        super().__init__(message)
+        self.diagnosis = diagnosis
+
+
 # A case passes if its judge returns. It fails on JobError or AssertionError.
 Judge = Callable[[Live], _values.Diagnosis | None]
 
@@ -144,11 +152,8 @@ class _Run:
         diagnosis = self._result.diagnosis or job.diagnose()
         self._update(diagnosis=diagnosis)
         if folder := self._result.artifacts:
-            self._update(logs=tuple(job.save_logs(folder / artifacts.LOGS)))
-            self._update(events=tuple(job.events()))
-            artifacts.save_state(folder, diagnosis, job.objects(), self._result.events)
-            if job.submitted:
-                artifacts.save_manifest(folder, job.submitted)
+            events, logs = artifacts.save_job(folder, job, diagnosis)
+            self._update(events=events, logs=logs)
 
     def _clean_up(self, job: "Job") -> None:
         if self._settings.keep:
@@ -166,7 +171,7 @@ class _Run:
             yield
         except (Exception, KeyboardInterrupt) as error:
             self._update(problem=results.Problem.of(error))
-            if isinstance(error, _errors.JobError):
+            if isinstance(error, _errors.JobError | CheckFailed):
                 self._update(diagnosis=error.diagnosis)
 
     @contextlib.contextmanager

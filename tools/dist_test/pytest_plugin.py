@@ -1,0 +1,225 @@
+"""pytest fixtures: `cluster`, `fake_cluster` and `kubeconfig`. See docs/pytest.md.
+
+Every pytest run in an environment with dist-test imports this, so all else is imported on use.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import os
+import tempfile
+import warnings
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import dist_test
+
+if TYPE_CHECKING:
+    import fake_apiserver
+
+__all__ = ["cluster", "fake_cluster", "kubeconfig"]
+
+_PROPERTY = "dist_test_cluster"
+
+
+@dataclasses.dataclass
+class _Test:
+    """What the hooks must know of a test that has a cluster."""
+
+    fake: "fake_apiserver.FakeCluster | None" = None
+    cluster: "dist_test.Cluster | None" = None
+    allow_unmatched_rules: bool = False
+    failed: bool = False
+
+
+_TEST = pytest.StashKey[_Test]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("dist-test")
+    real = "run each test that uses `cluster` in a throw-away namespace of this real cluster"
+    group.addoption("--dist-test-context", metavar="NAME", help=real)
+    group.addoption("--dist-test-kubeconfig", metavar="FILE", help=real)
+    group.addoption(
+        "--dist-test-keep", action="store_true", help="keep the namespace of a test that fails"
+    )
+    group.addoption(
+        "--dist-test-artifacts",
+        metavar="DIR",
+        default=os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"),  # Bazel keeps what is put there.
+        help="save the logs, events and objects of a failed test's jobs here",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "fake_cluster(scenario=None, *, local=False, gang_scheduler=None, "
+        "allow_unmatched_rules=False): set up the test's embedded cluster; skip on a real one",
+    )
+    for name in ("--dist-test-context", "--dist-test-kubeconfig"):
+        if config.getoption(name) == "":  # An unset shell variable must not mean "simulate".
+            raise pytest.UsageError(f"{name} is empty")
+
+
+@pytest.fixture
+def fake_cluster(request: pytest.FixtureRequest) -> "Iterator[fake_apiserver.FakeCluster]":
+    """The test's embedded cluster, to script. The test is skipped on a real cluster."""
+    if _is_real(request.config):
+        pytest.skip("it scripts the embedded cluster, and this run is on a real one")
+    import fake_apiserver
+    from _dist_test_formats import errors
+
+    test = request.node.stash[_TEST] = _Test()
+    options: dict[str, Any] = {}
+    for marker in reversed(list(request.node.iter_markers("fake_cluster"))):
+        options |= marker.kwargs | ({"scenario": marker.args[0]} if marker.args else {})
+    test.allow_unmatched_rules = options.pop("allow_unmatched_rules", False)
+    scenario = options.pop("scenario", None)
+    if isinstance(scenario, str | Path) and (request.path.parent / scenario).exists():
+        scenario = request.path.parent / scenario
+    options.setdefault("simulated_time", not options.get("local"))
+    with _reported_briefly(errors.FormatError):
+        test.fake = fake_apiserver.FakeCluster(scenario, **options)
+    with test.fake as fake:
+        request.node.user_properties.append(
+            (_PROPERTY, "local" if options.get("local") else "simulated")
+        )
+        yield fake
+
+
+@pytest.fixture
+def cluster(request: pytest.FixtureRequest) -> "Iterator[dist_test.Cluster]":
+    """A new embedded cluster, or a throw-away namespace on the real one that options name."""
+    if _is_real(request.config) and not request.node.get_closest_marker("fake_cluster"):
+        yield from _real_cluster(request)
+        return
+    with dist_test.connect(request.getfixturevalue("fake_cluster").kubeconfig) as connected:
+        request.node.stash[_TEST].cluster = connected
+        yield connected
+
+
+@pytest.fixture
+def kubeconfig(request: pytest.FixtureRequest, cluster: "dist_test.Cluster") -> Iterator[Path]:
+    """Points the `kubernetes` package, kubectl and other subprocesses at `cluster`.
+
+    The embedded cluster then keeps wall time, as they do. The value is the kubeconfig's path.
+    """
+    from dist_test._fixtures import kubeconfigs, redirection
+
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+        if fake := request.node.stash[_TEST].fake:
+            fake.use_wall_time()
+            path = fake.kubeconfig
+        else:
+            path = Path(scratch, "kubeconfig")
+            kubeconfigs.narrow(*_real_options(request.config), cluster.namespace, path)
+        redirection.point_at(path, Path(scratch), patch)
+        yield path
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    test = item.stash.get(_TEST, None)
+    if test and not test.allow_unmatched_rules and (unmatched := _unmatched_rules(test)):
+        advice = "Mend it, or mark the test with fake_cluster(allow_unmatched_rules=True)."
+        pytest.fail(f"{unmatched}\nSo the test did not meet what it scripted. {advice}", False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    test = item.stash.get(_TEST, None)
+    if test and report.failed and call.when != "teardown":
+        test.failed = True
+        if found := _findings(item, test, str(call.excinfo.value) if call.excinfo else ""):
+            title = "dist-test diagnosis"
+            if hasattr(report.longrepr, "addsection"):  # This way it is in JUnit files too.
+                report.longrepr.addsection(title, found)  # type: ignore[union-attr]
+            else:
+                report.sections.append((title, found))
+    if call.when == "teardown" and test:
+        del item.stash[_TEST]  # pytest keeps items to the end, and with them their clusters.
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    modes = collections.Counter(
+        dict(report.user_properties).get(_PROPERTY)
+        for outcome in ("passed", "failed")
+        for report in terminalreporter.stats.get(outcome, ())
+        if getattr(report, "when", None) == "call"
+    )
+    if count := modes["simulated"]:
+        tests = "1 test" if count == 1 else f"{count} tests"
+        terminalreporter.write_line(f"dist-test: {tests} ran on simulated containers")
+
+
+def _real_options(config: pytest.Config) -> tuple[str | None, str | None]:
+    file = config.getoption("--dist-test-kubeconfig")
+    path = file and str(config.invocation_params.dir / Path(file).expanduser())
+    return path, config.getoption("--dist-test-context")
+
+
+def _is_real(config: pytest.Config) -> bool:
+    return any(_real_options(config))
+
+
+def _real_cluster(request: pytest.FixtureRequest) -> "Iterator[dist_test.Cluster]":
+    from dist_test._fixtures import namespaces
+
+    path, context = _real_options(request.config)
+    namespace = namespaces.name_for(request.node.name)
+    with contextlib.ExitStack() as stack:
+        with _reported_briefly(dist_test.ClusterError):
+            connected = stack.enter_context(
+                dist_test.connect(path, context=context, namespace=namespace)
+            )
+            namespaces.create(connected)
+        test = request.node.stash[_TEST] = _Test(cluster=connected)
+        request.node.user_properties.append((_PROPERTY, connected.mode))
+        yield connected
+        if test.failed and request.config.getoption("--dist-test-keep"):
+            return
+        stack.callback(namespaces.delete, connected)
+        # A manifest may hold objects that no namespace takes with it.
+        for leak in [leak for job in connected.submitted for leak in job.delete().leaked]:
+            warnings.warn(f"left on the cluster: {leak}", stacklevel=1)
+
+
+@contextlib.contextmanager
+def _reported_briefly(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+def _unmatched_rules(test: _Test) -> str:
+    rules = test.fake.unmatched_rules if test.fake else ()
+    return "\n".join(f"In the scenario, {rule} matched no container." for rule in rules)
+
+
+def _findings(item: pytest.Item, test: _Test, told: str) -> str:
+    from dist_test._fixtures import autopsy
+    from dist_test._results import text
+
+    root = item.config.getoption("--dist-test-artifacts")
+    folder = root and item.config.invocation_params.dir / root / text.file_name(item.nodeid)
+    with contextlib.ExitStack() as stack:
+        if test.fake and not test.cluster:
+            test.cluster = stack.enter_context(dist_test.connect(test.fake.kubeconfig))
+        if not test.cluster:
+            return ""
+        parts = [autopsy.report(test.cluster, everywhere=bool(test.fake), told=told, folder=folder)]
+    if (unmatched := _unmatched_rules(test)) not in told:
+        parts.append(unmatched)
+    if not test.fake and item.config.getoption("--dist-test-keep"):
+        parts.append(f"The namespace {test.cluster.namespace} is kept.")
+    return "\n\n".join(filter(None, parts))
