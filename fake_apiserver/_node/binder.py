@@ -69,11 +69,8 @@ class Binder:
 
     def _is_shut_out(self, demand: placement.Demand) -> bool:
         """Tells whether the user has cordoned or tainted every node, which a new one would undo."""
-        objections = [why for why in self.ledger.objections(demand) if nodes.RESERVED not in why]
-        return bool(objections) and all(
-            why.startswith((placement.CORDONED, placement.TAINTED)) and "/unreachable" not in why
-            for why in objections
-        )
+        objections = self.ledger.objections(demand).keys()
+        return objections <= {placement.CORDONED, placement.TAINTED} and self._fleet.is_restricted
 
     def _record(self, pod: Object, reason: str, message: str, *, warning: bool = False) -> None:
         source = pod["spec"].get("schedulerName", "default-scheduler")

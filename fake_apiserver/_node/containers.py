@@ -16,9 +16,9 @@ from fake_apiserver._scenario import outcomes
 _FIRST_BACK_OFF = 10.0
 _LONGEST_BACK_OFF = 300.0
 _RUN_THAT_RESETS_BACK_OFF = 600.0
-# A real kubelet notices a change at its next look, so clients get to see the state before.
-_TIME_IN_TERMINATED = 1.0
-_TIME_IN_PULL_ERROR = 5.0
+_TIME_TO_NOTICE_AN_EXIT = 1.0
+# A real kubelet shows a failure as it is, and the back-off only at its next periodic look.
+_TIME_TO_SHOW_BACK_OFF = 12.0
 _FALLBACK_MESSAGE_LINES = 80
 _FALLBACK_MESSAGE_BYTES = 2048
 
@@ -121,7 +121,7 @@ class Container:
                 self._pause = None
                 proceed()
             elif self.attempt is not None:
-                self._pause = (self.attempt.finished_at + _TIME_IN_TERMINATED, self._back_off)
+                self._pause = (self.attempt.finished_at + _TIME_TO_NOTICE_AN_EXIT, self._back_off)
             elif not self._try_to_start():
                 return
 
@@ -146,20 +146,32 @@ class Container:
             self.attempt.execution.end(ending)
 
     def _back_off(self) -> None:
-        ended, self.attempt = self.attempt, None
+        ended = self.attempt
         assert ended is not None
-        self.previous = ended
         is_fresh = ended.finished_at - ended.started_at > _RUN_THAT_RESETS_BACK_OFF
         delay = 0.0 if is_fresh else self._crash_back_off
         self._crash_back_off = _doubled(delay)
-        if delay:
-            metadata = self._host.pod["metadata"]
-            pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
-            what = "restarting failed container"
-            self._record("BackOff", f"Back-off {what} {self.name} in pod {pod}", warning=True)
+        if not delay:
+            self.attempt, self.previous = None, ended
+            return
+        metadata = self._host.pod["metadata"]
+        pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
+        what = "restarting failed container"
+        self._record("BackOff", f"Back-off {what} {self.name} in pod {pod}", warning=True)
+
+        def show() -> None:
+            self.attempt, self.previous = None, ended
             message = f"back-off {_go_duration(delay)} {what}={self.name} pod={pod}"
             self.waiting = ("CrashLoopBackOff", message)
-            self._pause = (ended.finished_at + delay, lambda: None)
+
+        self._sit_out(ended.finished_at, delay, show)
+
+    def _sit_out(self, since: float, back_off: float, show: Callable[[], None]) -> None:
+        def show_and_wait() -> None:
+            show()
+            self._pause = (since + back_off, lambda: None)
+
+        self._pause = (since + min(_TIME_TO_SHOW_BACK_OFF, back_off / 2), show_and_wait)
 
     def _try_to_start(self) -> bool:
         """Returns False if only a change to the cluster can help."""
@@ -190,7 +202,9 @@ class Container:
     def _pull(self, image: str) -> None:
         outcome = self._tools.rules.next_outcome(self._host.pod, self._host.replica, self.spec)
         is_pulled_now = self._pull_back_off or self.spec.get("imagePullPolicy") == "Always"
-        if isinstance(outcome, outcomes.PullError):
+        if isinstance(outcome, outcomes.PullError) and self.spec.get("imagePullPolicy") == "Never":
+            self._miss_image(image)
+        elif isinstance(outcome, outcomes.PullError):
             self._record("Pulling", f'Pulling image "{image}"')
             self._fail_pull(image, images.pull_error(image, outcome))
         elif isinstance(outcome, outcomes.SlowPull):
@@ -218,16 +232,22 @@ class Container:
         self._record("Failed", "Error: ErrImagePull", warning=True)
         self.waiting = ("ErrImagePull", error)
         self._has_pulled, self._pull_back_off = False, _doubled(self._pull_back_off)
-        retry_at = self._clock.now() + self._pull_back_off
 
-        def back_off() -> None:
+        def show() -> None:
             message = f'Back-off pulling image "{image}"'
             self._record("BackOff", message)
             self._record("Failed", "Error: ImagePullBackOff", warning=True)
             self.waiting = ("ImagePullBackOff", f"{message}: ErrImagePull: {error}")
-            self._pause = (retry_at, lambda: None)
 
-        self._pause = (self._clock.now() + _TIME_IN_PULL_ERROR, back_off)
+        self._sit_out(self._clock.now(), self._pull_back_off, show)
+
+    def _miss_image(self, image: str) -> None:
+        message = f'Container image "{image}" is not present with pull policy of Never'
+        self._record("ErrImageNeverPull", message, warning=True)
+        self._record("Failed", "Error: ErrImageNeverPull", warning=True)
+        self.waiting = ("ErrImageNeverPull", message)
+        self._pull_back_off = _doubled(self._pull_back_off)
+        self._pause = (self._clock.now() + self._pull_back_off, lambda: None)
 
     def _start(self, outcome: outcomes.Outcome) -> None:
         pod = self._host.pod

@@ -12,7 +12,6 @@ from fake_apiserver._scenario import outcomes
 
 _SILENCE_UNTIL_NOT_READY = 50.0
 _ABSENCE_UNTIL_PODS_ARE_COLLECTED = 40.0
-_UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 class NodeLifecycle:
@@ -71,7 +70,7 @@ class NodeLifecycle:
         spec = node.get("spec", {})
         taints = [
             *(
-                {"key": _UNREACHABLE, "effect": e, "timeAdded": now}
+                {"key": nodes.UNREACHABLE, "effect": e, "timeAdded": now}
                 for e in ("NoSchedule", "NoExecute")
             ),
             *spec.get("taints", ()),

@@ -9,9 +9,10 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
 from fake_apiserver._scenario import model
 
-HOSTNAME = "kubernetes.io/hostname"
+UNREACHABLE = "node.kubernetes.io/unreachable"
+
 # Keeps other pods off a node that is made for a pod that will lose it.
-RESERVED = "simulate.dist-test.dev/reserved"
+_RESERVED = "simulate.dist-test.dev/reserved"
 
 _NETWORK = ipaddress.IPv4Network("172.18.0.0/16")
 _ROOMY = 100_000
@@ -52,6 +53,15 @@ class Fleet:
         self._group_of: dict[str, model.Nodes] = {}
         self._made = 0
 
+    @property
+    def is_restricted(self) -> bool:
+        """Tells whether a user has cordoned or tainted a node."""
+        specs = [node.get("spec", {}) for node in self._context.api.list("nodes")]
+        taints = {taint["key"] for spec in specs for taint in spec.get("taints", ())}
+        return any(spec.get("unschedulable") for spec in specs) or bool(
+            taints - {_RESERVED, UNREACHABLE}
+        )
+
     def start(self) -> None:
         for group in self._groups:
             for _ in range(group.count):
@@ -75,7 +85,7 @@ class Fleet:
                 usual = int(quantities.parse(capacity.get(resource, "0")))
                 capacity[resource] = str(max(usual, -(-amount * _ROOMY // 1000)))
         name = name or wanted_name or self._next_name(group)
-        taints = [{"key": RESERVED, "effect": "NoSchedule"}] if reserved else []
+        taints = [{"key": _RESERVED, "effect": "NoSchedule"}] if reserved else []
         self._create(name, labels, taints, capacity)
         return name
 
@@ -99,10 +109,10 @@ class Fleet:
         capacity: Mapping[str, str],
     ) -> None:
         api = self._context.api
-        usual = {HOSTNAME: name[:63], "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+        usual = {"kubernetes.io/hostname": name[:63], "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
         spec = {"taints": list(taints)} if taints else {}
         metadata = {"name": name, "labels": {**usual, **labels}}
-        node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
+        node: Object = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
         self._made += 1
         node["status"] = status = self._status(name, capacity)
         node = api.create("nodes", node)

@@ -10,9 +10,10 @@ from fake_apiserver._machinery import pod_resources, quantities
 from fake_apiserver._machinery.objects import Object
 
 CORDONED = "node(s) were unschedulable"
-TAINTED = "node(s) had untolerated taint"
+TAINTED = "node(s) had untolerated taint(s)"
 
 _CORDON_TAINT = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_NOTHING: Mapping[str, int] = {}
 _NO_HELP = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 
@@ -105,7 +106,7 @@ class Ledger:
         """Tells whether the free room of all nodes together comes to this much."""
         return all(
             sum(
-                room.get(resource, 0) - self._used.get(name, {}).get(resource, 0)
+                room.get(resource, 0) - self._used.get(name, _NOTHING).get(resource, 0)
                 for name, (_, room) in self._nodes.items()
             )
             >= amount
@@ -159,7 +160,7 @@ class Ledger:
         node, room = self._nodes[name]
         if mismatch := _mismatch(node, demand):
             return _NO_HELP, mismatch
-        used: Mapping[str, int] = self._used.get(name, {})
+        used = self._used.get(name, _NOTHING)
         if any(resource[0] == ":" and used.get(resource) for resource in demand.amounts):
             return _NO_VICTIMS, "node(s) didn't have free ports for the requested pod ports"
         short = [
@@ -186,7 +187,7 @@ def _mismatch(node: Object, demand: Demand) -> str | None:
     for taint in spec.get("taints", ()):
         is_firm = taint["effect"] != "PreferNoSchedule"
         if is_firm and not any(tolerates(toleration, taint) for toleration in tolerations):
-            return f"{TAINTED} {{{taint['key']}: {taint.get('value', '')}}}"
+            return TAINTED
     labels, terms = node["metadata"].get("labels", {}), demand.node_terms
     is_selected = (demand.spec["nodeSelector"] or {}).items() <= labels.items()
     if not is_selected or (terms and not any(_meets(node, term) for term in terms)):

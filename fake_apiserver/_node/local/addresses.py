@@ -27,7 +27,8 @@ _ADDRESS = re.compile(
 )
 # Arguments are joined with NUL, so that `--flag value` reads the same in a list and in a script.
 _FLAG = re.compile(
-    r"(?<![\w-])(?P<head>--?(?P<name>[A-Za-z][\w-]*)(?:=|\0| +)[\"']?)(?P<value>[^\s\0\"'-][^\s\0\"']*)"
+    r"(?<![\w-])(?P<head>--?(?P<name>[A-Za-z][\w-]*)(?:=|\0| +)[\"']?)"
+    r"(?P<value>[^\s\0\"'-][^\s\0\"']*)"
 )
 
 

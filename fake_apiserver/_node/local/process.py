@@ -48,7 +48,7 @@ class Process:
             on_failure.callback(self._channel.close)
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", supervisor.__file__],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # Ctrl-C is the cluster's to handle.

@@ -90,9 +90,10 @@ class ProcessRuntime:
     def _announce(self, launch: runtime.Launch, command: process.Command, notes: list[str]) -> None:
         if len(notes) > _MOST_NOTES:
             notes = [f"{len(notes) - _MOST_NOTES} more addresses", *notes[-_MOST_NOTES:]]
+        message = f"Container {launch.container['name']} runs in {command.cwd}, with: "
         self._api.record_event(
             launch.pod,
             source="dist-test",
             reason="RunningLocally",
-            message=f"Container {launch.container['name']} runs in {command.cwd}, with: {'; '.join(notes)}",
+            message=message + "; ".join(notes),
         )
