@@ -2,6 +2,42 @@
 
 from fake_apiserver._cluster import FakeCluster
 from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._scenario.model import Image, Nodes, Quota, Rule, Scenario
+from fake_apiserver._scenario.outcomes import (
+    Evict,
+    Exit,
+    Hang,
+    Kill,
+    LoseNode,
+    OOMKill,
+    Outcome,
+    Preempt,
+    Print,
+    PullError,
+    Run,
+    SlowPull,
+)
 from fake_apiserver._server.request_log import ApiRequest
 
-__all__ = ["ApiFault", "ApiRequest", "FakeCluster"]
+__all__ = [
+    "ApiFault",
+    "ApiRequest",
+    "Evict",
+    "Exit",
+    "FakeCluster",
+    "Hang",
+    "Image",
+    "Kill",
+    "LoseNode",
+    "Nodes",
+    "OOMKill",
+    "Outcome",
+    "Preempt",
+    "Print",
+    "PullError",
+    "Quota",
+    "Rule",
+    "Run",
+    "Scenario",
+    "SlowPull",
+]

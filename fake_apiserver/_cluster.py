@@ -9,12 +9,15 @@ import os
 import random
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
+from _dist_test_formats import durations
 from fake_apiserver import _control_plane, _time_travel
 from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._node import pool
+from fake_apiserver._scenario import files, model, outcomes
 from fake_apiserver._scenario.faults import ApiFault
 from fake_apiserver._server.controls import Extras
 from fake_apiserver._server.request_log import ApiRequest
@@ -27,9 +30,21 @@ class FakeCluster:
     """An embedded Kubernetes cluster. Use it as a context manager, or call `close`."""
 
     def __init__(
-        self, *, simulated_time: bool = False, run_pods: bool = True, operator: bool = True
+        self,
+        scenario: model.Scenario | str | os.PathLike[str] | None = None,
+        *,
+        local: bool = False,
+        gang_scheduler: str | None = None,
+        simulated_time: bool = False,
+        run_pods: bool = True,
+        operator: bool = True,
     ) -> None:
-        self._simulated_time = simulated_time
+        if isinstance(scenario, str | os.PathLike):
+            scenario = files.load(scenario)
+        self._scenario = scenario or model.Scenario()
+        self._local = local
+        self._gang_scheduler = gang_scheduler
+        self._simulated_time = simulated_time and not local
         self._run_pods = run_pods
         self._with_operator = operator
         started: concurrent.futures.Future[None] = concurrent.futures.Future()
@@ -49,6 +64,29 @@ class FakeCluster:
     def requests(self) -> list[ApiRequest]:
         """The latest requests of the user's clients, oldest first."""
         return self._control_plane.requests
+
+    @property
+    def unmatched_rules(self) -> list[model.Rule]:
+        """The rules that have picked no container so far."""
+        return self._pool.unmatched_rules
+
+    def script(
+        self, *, outcome: outcomes.Outcome | Sequence[outcomes.Outcome], **selectors: Any
+    ) -> None:
+        """Adds a `Rule`, which holds from each container's next attempt on."""
+        rule = model.Rule(outcome=outcome, **selectors)
+        self._call(lambda: self._pool.add_rule(rule))
+
+    def end_container(
+        self, namespace: str, pod: str, code: int = 0, container: str | None = None
+    ) -> None:
+        """Ends a running container, by default the pod's main one."""
+        self._call(lambda: self._pool.end_container(namespace, pod, code, container))
+
+    def advance(self, duration: outcomes.Duration) -> None:
+        """Lets that much time pass, with all that would happen in it."""
+        passing = self._time_travel.advance(durations.parse(duration))
+        asyncio.run_coroutine_threadsafe(passing, self._loop).result()
 
     def inject(self, fault: ApiFault) -> None:
         """Makes the API server misbehave."""
@@ -100,11 +138,20 @@ class FakeCluster:
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
         clock = clocks.Clock(self._loop, simulated=self._simulated_time)
         plane = self._control_plane = _control_plane.ControlPlane(
-            self._loop, clock, random.Random()
+            self._loop, clock, random.Random(self._scenario.seed)
         )
         self._time_travel = _time_travel.TimeTravel(plane.context, None)
-        await plane.start(extras=Extras(step=self._time_travel.step))
+        for fault in self._scenario.faults:
+            plane.inject(fault)
+        nodes = self._pool = pool.NodePool(
+            plane.context, self._scenario, local=self._local, gang_scheduler=self._gang_scheduler
+        )
+        if self._run_pods:
+            nodes.start()
+        extras = Extras(self._local, self._time_travel.step, nodes.end_container)
+        await plane.start(logs=nodes.logs if self._run_pods else None, extras=extras)
         stack.push_async_callback(plane.stop)
+        stack.push_async_callback(nodes.stop)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-test-"))
         self.kubeconfig = Path(folder, "kubeconfig")
         self.write_kubeconfig(self.kubeconfig)

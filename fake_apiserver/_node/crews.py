@@ -68,7 +68,9 @@ class Crews:
         spec = job.get("spec") or {}
         if spec.get("enableDynamicWorker"):
             return 1
-        roles: Object = next((roles for key, roles in spec.items() if key.endswith("ReplicaSpecs")), {})
+        roles: Object = next(
+            (roles for key, roles in spec.items() if key.endswith("ReplicaSpecs")), {}
+        )
         counts = {
             role: shape.get("replicas", 0 if (job["kind"], role) == ("MPIJob", "Worker") else 1)
             for role, shape in roles.items()

@@ -109,7 +109,11 @@ class Fleet:
         capacity: Mapping[str, str],
     ) -> None:
         api = self._context.api
-        usual = {"kubernetes.io/hostname": name[:63], "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+        usual = {
+            "kubernetes.io/hostname": name[:63],
+            "kubernetes.io/os": "linux",
+            "kubernetes.io/arch": "amd64",
+        }
         spec = {"taints": list(taints)} if taints else {}
         metadata = {"name": name, "labels": {**usual, **labels}}
         node: Object = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
