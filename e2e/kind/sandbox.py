@@ -103,8 +103,8 @@ class Sandbox:
 
     def _confined(self, *command: Word) -> list[Word]:
         environment = (f"PATH={FILES / 'bin'}:{commands.SYSTEM_PATH}", f"HOME={self._folder}")
-        join = ("/bin/sh", "-ec", _JOIN_CGROUPS, "join", *self._cgroups().values(), "--")
-        return ["env", "-i", *environment, *join, *command]
+        join = ("/bin/sh", "-ec", _JOIN_CGROUPS, "join")
+        return ["env", "-i", *environment, *join, *self._cgroups().values(), "--", *command]
 
     def _spawn(
         self, name: str, command: Sequence[Word], pass_fds: Sequence[int] = ()

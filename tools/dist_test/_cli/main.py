@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from dist_test._cli import cluster, delete, diagnose, logs, programs, wait
+from dist_test._cli import chaos, cluster, delete, diagnose, logs, programs, suite, wait
 from dist_test._cli import run as run_command
 
 PROGRAM = programs.Program(
@@ -15,6 +15,8 @@ PROGRAM = programs.Program(
         diagnose.COMMAND,
         delete.COMMAND,
         cluster.COMMAND,
+        suite.COMMAND,
+        chaos.COMMAND,
     ),
     details="""\
 To try a job with no cluster:

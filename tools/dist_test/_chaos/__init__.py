@@ -1,0 +1,1 @@
+"""Finds out which replicas a job can lose and still succeed."""

@@ -1,0 +1,87 @@
+"""One experiment: lets a job start, kills one of its pods, and waits for the verdict."""
+
+import dataclasses
+import http
+import math
+from collections.abc import Iterable
+
+import dist_test
+from dist_test._chaos import losses
+from dist_test._running import runs
+from dist_test._values import Object
+
+
+class Missed(dist_test.DistTestError):
+    """No running pod was killed, so the job's end says nothing about surviving."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Manner:
+    """When and how to kill, in seconds.
+
+    Attributes:
+        after: How long the job runs first.
+        grace_period: Between SIGTERM and SIGKILL.
+    """
+
+    after: float = 0
+    grace_period: float = 1
+
+
+def kill_and_wait(live: runs.Live, loss: losses.Loss, manner: Manner) -> dist_test.Diagnosis:
+    """Is a judge for `runs.run`. JobError means that the job did not survive."""
+
+    def is_under_way(progress: dist_test.Progress) -> bool:
+        is_starting = any(progress.counts.get(state) for state in ("queued", "starting"))
+        return not is_starting and _running(progress.replicas, loss) is not None
+
+    try:
+        live.job.wait_for(
+            is_under_way, timeout=live.deadlines.timeout, on_progress=live.on_progress
+        )
+    except dist_test.JobError as error:
+        summary = error.diagnosis.summary
+        raise Missed(f"{loss} was never seen running with the others: {summary}") from None
+    if manner.after:
+        live.cluster.sleep(manner.after)
+    before = live.job.diagnose()
+    victim = _running(before.replicas, loss)
+    if victim is None or before.verdict is not dist_test.Verdict.UNFINISHED:
+        raise Missed(f"{loss} had ended before it could be killed; try a shorter --after")
+    _delete(live, _owned_pod(live.job, victim.pod), manner)
+    return live.wait()
+
+
+def _running(replicas: Iterable[dist_test.Replica], loss: losses.Loss) -> dist_test.Replica | None:
+    return next((one for one in replicas if loss.matches(one) and one.state == "running"), None)
+
+
+def _owned_pod(job: "dist_test.Job", name: str) -> Object:
+    """Goes by owner references: a name or a label could be another job's too."""
+    objects = {obj["metadata"]["uid"]: obj for obj in job.objects()}
+
+    def is_owned(uid: str) -> bool:
+        owners = objects[uid]["metadata"].get("ownerReferences", ()) if uid in objects else ()
+        return uid == job.uid or any(is_owned(owner["uid"]) for owner in owners)
+
+    for uid, obj in objects.items():
+        if (obj["kind"], obj["metadata"]["name"]) == ("Pod", name) and is_owned(uid):
+            return obj
+    raise Missed(f"{job.kind} {job.name} does not own the pod {name}, so it was left alone")
+
+
+def _delete(live: runs.Live, pod: Object, manner: Manner) -> None:
+    metadata = pod["metadata"]
+    path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+    options = {
+        "preconditions": {"uid": metadata["uid"]},
+        "gracePeriodSeconds": math.ceil(manner.grace_period),
+    }
+    try:
+        phase = live.cluster.request("DELETE", path, options)["status"]["phase"]
+    except dist_test.ApiError as error:
+        if error.code not in (http.HTTPStatus.NOT_FOUND, http.HTTPStatus.CONFLICT):
+            raise
+        phase = None
+    if phase != "Running":
+        raise Missed(f"the pod {metadata['name']} ended just before it could be killed")

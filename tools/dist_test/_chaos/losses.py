@@ -1,0 +1,47 @@
+"""Which replicas to kill, chosen among those of an undisturbed run."""
+
+import dataclasses
+import random
+from collections.abc import Collection, Iterable, Sequence
+
+import dist_test
+from _dist_test_formats import errors
+
+
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    """A replica, by what stays the same from one run of a job to the next."""
+
+    role: str
+    index: int | None
+
+    def matches(self, replica: dist_test.Replica) -> bool:
+        return (replica.role, replica.index) == (self.role, self.index)
+
+    def __str__(self) -> str:
+        role = self.role or "pod"
+        return role if self.index is None else f"{role}-{self.index}"
+
+
+def possible(replicas: Iterable[dist_test.Replica], roles: Collection[str] = ()) -> list[Loss]:
+    """Returns a loss for each replica, of these roles if any are given. Raises UsageError."""
+    found = {Loss(replica.role, replica.index) for replica in replicas}
+    if not found:
+        raise dist_test.UsageError("the job ran no pod, so there is none to kill")
+    known = sorted({loss.role for loss in found if loss.role})
+    for role in roles:
+        if role not in known:
+            advice = errors.suggestion(role, known) if known else "its pods have no roles"
+            raise dist_test.UsageError(f"the job has no role {role!r}; {advice}")
+    wanted = (loss for loss in found if not roles or loss.role in roles)
+    return sorted(wanted, key=lambda loss: (loss.role, loss.index or 0))
+
+
+def one_of_each_role(losses: Sequence[Loss]) -> list[Loss]:
+    """Takes the last of each role, since the first often has a part of its own, as a chief."""
+    return list({loss.role: loss for loss in losses}.values())
+
+
+def at_random(losses: Sequence[Loss], count: int, seed: int) -> list[Loss]:
+    """Takes no replica twice, and so no more than there are."""
+    return random.Random(seed).sample(losses, min(count, len(losses)))

@@ -1,0 +1,116 @@
+"""`dist-test chaos`: which replicas can a job lose?"""
+
+import functools
+import secrets
+
+import dist_test
+from _dist_test_formats import durations
+from dist_test._chaos import killing, losses, table
+from dist_test._cli import clusters, commands, deadlines, progress, reporting, specs, values
+from dist_test._cli.commands import Option
+from dist_test._results import results
+from dist_test._running import runs
+
+_BASELINE = results.Case("no loss", "no-loss")
+_UNREACHABLE = dist_test.ClusterError().exit_status
+
+
+def _execute(invocation: commands.Invocation) -> int:
+    flags = invocation.flags
+    if len(invocation.operands) != 1:
+        raise commands.UsageError("name one manifest, kustomize folder, or - for standard input")
+    if flags.seed is not None and not flags.random:
+        raise commands.UsageError("--seed is for --random")
+    with reporting.reported(invocation, "dist-test chaos", [_BASELINE]) as reporter:
+        manifest = specs.load(invocation, invocation.operands[0])
+        settings = runs.Settings(
+            deadlines=deadlines.of(invocation),
+            keep_name=flags.keep_name or None,
+            artifacts_path=flags.artifacts_path,
+        )
+        with clusters.connected(invocation) as target:
+            display = progress.Display(invocation.console)
+            run = functools.partial(runs.run, target.cluster, observer=display)
+            reporter.add(baseline := run(_BASELINE, manifest, settings))
+            if baseline.problem or not baseline.diagnosis:
+                invocation.console.warning("the job does not succeed as it is; nothing was killed")
+                return baseline.exit_status
+            cases = {loss: _case(loss) for loss in _chosen(invocation, baseline.diagnosis)}
+            reporter.plan(cases.values())
+            manner = killing.Manner(after=flags.after, grace_period=flags.grace_period)
+            outcomes = {}
+            for loss, case in cases.items():
+                judge = functools.partial(killing.kill_and_wait, loss=loss, manner=manner)
+                outcomes[loss] = run(case, manifest, settings, judge=judge)
+                reporter.add(outcomes[loss])
+                if reporter.exit_status == _UNREACHABLE:
+                    break
+            reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
+        if flags.output == "text":
+            invocation.console.result(f"\n{table.render(baseline, outcomes)}")
+    return reporter.exit_status
+
+
+def _case(loss: losses.Loss) -> results.Case:
+    return results.Case(f"loss of {loss}", f"loss-of-{loss}")
+
+
+def _chosen(invocation: commands.Invocation, baseline: dist_test.Diagnosis) -> list[losses.Loss]:
+    flags = invocation.flags
+    possible = losses.possible(baseline.replicas, flags.role)
+    if not flags.random:
+        return losses.one_of_each_role(possible)
+    seed = secrets.randbelow(10**6) if flags.seed is None else flags.seed
+    invocation.console.progress(f"To lose the same replicas again, add --seed {seed}")
+    return losses.at_random(possible, flags.random, seed)
+
+
+COMMAND = commands.Command(
+    name="chaos",
+    summary="Kill one replica of each role in turn, and report which losses the job survives.",
+    usage="SPEC [FLAGS]",
+    details="""
+        The job runs once undisturbed, and then afresh for each loss. A replica is killed by
+        deleting its pod, as a drain or a preemption would. The exit status is 0 only if the job
+        survives every loss.
+
+        Examples:
+          dist-test chaos job.yaml --fake
+          dist-test chaos job.yaml --role worker --after 5m --junit_path chaos.xml
+          dist-test chaos job.yaml --random 3 --seed 7
+    """,
+    options={
+        "Losses": (
+            Option("role", "ROLE", "Kill only in this role.", parse=str.lower, repeated=True),
+            Option(
+                "random",
+                "N",
+                "Lose N replicas chosen at random, one in each run.",
+                parse=values.at_least(1),
+            ),
+            Option("seed", "N", "Makes --random choose the same again.", parse=values.at_least(0)),
+            Option(
+                "after",
+                "TIME",
+                "How long the replicas all run before one is killed.",
+                parse=durations.parse,
+                default="0s",
+            ),
+            Option(
+                "grace_period",
+                "TIME",
+                "Between SIGTERM and SIGKILL; with 0s the pod vanishes at once.",
+                parse=durations.parse,
+                default="1s",
+            ),
+        ),
+        "Running": (
+            Option("keep_name", "", "Add no unique suffix to the job's name on a real cluster."),
+            *deadlines.OPTIONS,
+        ),
+        "Manifest": specs.OPTIONS,
+        "Results": reporting.OPTIONS,
+        "Cluster": (*clusters.OPTIONS, reporting.ALLOW_UNMATCHED_RULES),
+    },
+    execute=_execute,
+)

@@ -1,0 +1,1 @@
+"""The lifecycle suites: checks of a training operator, the same on every cluster."""

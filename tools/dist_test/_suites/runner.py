@@ -1,0 +1,164 @@
+"""Runs cases on a cluster, several at once, and leaves nothing behind."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import http
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import dist_test
+from dist_test._results import interrupts, results
+from dist_test._running import runs
+from dist_test._suites import catalog
+from dist_test._suites import trial as trials
+
+DEFAULT_IMAGE = "python:3.12-slim"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run the suites.
+
+    Attributes:
+        name: What the names of the jobs start with. Trials of a case use the same name again.
+        namespace: By default the cluster's. If it is missing, it is made and removed again.
+        patience: How many seconds one expectation may take.
+        parallel: How many cases may run at once, where time is not simulated.
+    """
+
+    name: str = "suite"
+    namespace: str | None = None
+    image: str = DEFAULT_IMAGE
+    patience: float = 180
+    trials: int = 1
+    parallel: int = 1
+    artifacts_path: Path | None = None
+
+
+def planned(cases: Sequence[catalog.Case], settings: Settings) -> list[results.Case]:
+    """Names each result to come. Those of a suite share a label, and so a JUnit file."""
+    return [_label(case, number) for number in _trial_numbers(settings) for case in cases]
+
+
+def run(
+    cluster: "dist_test.Cluster",
+    cases: Sequence[catalog.Case],
+    settings: Settings,
+    report: Callable[[results.Result], None],
+) -> None:
+    """Reports each result, in the caller's thread. What `report` raises ends the run."""
+    _require_operator(cluster)
+    namespace = settings.namespace or cluster.namespace
+    runner = _Runner(cluster, dataclasses.replace(settings, namespace=namespace))
+    # One case's jump in simulated time would use up the patience of the others.
+    threads = 1 if cluster.mode == "simulated" else settings.parallel
+    with _namespace(cluster, namespace):
+        pool = concurrent.futures.ThreadPoolExecutor(threads)
+        try:
+            for number in _trial_numbers(settings):
+                futures = [pool.submit(runner.run, case, number) for case in cases]
+                for future in concurrent.futures.as_completed(futures):
+                    report(future.result())
+        finally:
+            runner.cancelled.set()
+            with interrupts.postponed():
+                pool.shutdown(cancel_futures=True)
+
+
+class _Runner:
+    def __init__(self, cluster: "dist_test.Cluster", settings: Settings) -> None:
+        self.cancelled = threading.Event()
+        self._cluster = cluster
+        self._settings = settings
+
+    def run(self, case: catalog.Case, number: int | None) -> results.Result:
+        began = time.monotonic()
+        result = results.Result(case=_label(case, number), cluster=self._cluster.mode)
+        try:
+            if obstacle := case.obstacle(self._cluster):
+                return dataclasses.replace(result, problem=results.Problem.skipped(obstacle))
+            if case.submits:
+                return self._submit_and_check(case, result.case)
+            self._check_unsubmitted(case)
+        except (AssertionError, dist_test.DistTestError) as error:
+            result = dataclasses.replace(result, problem=results.Problem.of(error))
+        return dataclasses.replace(result, seconds=time.monotonic() - began)
+
+    def _submit_and_check(self, case: catalog.Case, label: results.Case) -> results.Result:
+        trial = self._trial(case)
+        result = runs.run(
+            self._cluster,
+            dataclasses.replace(label, label=case.id),  # Each case gets a folder of artifacts.
+            trial.manifest,
+            runs.Settings(keep_name=True, artifacts_path=self._settings.artifacts_path),
+            judge=lambda live: case.check(dataclasses.replace(trial, job=live.job)),
+        )
+        if result.problem is None:
+            # Many a case makes its job fail, and that diagnosis would only alarm.
+            return dataclasses.replace(result, case=label, diagnosis=None)
+        if result.cleanup:
+            with contextlib.suppress(dist_test.ClusterError):
+                trial.delete_orphans()
+        return dataclasses.replace(result, case=label)
+
+    def _check_unsubmitted(self, case: catalog.Case) -> None:
+        trial = self._trial(case)
+        if trial.exists():
+            raise dist_test.UsageError(f"a job named {trial.name} exists; choose another name")
+        try:
+            case.check(trial)
+        finally:
+            if trial.exists():
+                trial.delete("Background")
+
+    def _trial(self, case: catalog.Case) -> trials.Trial:
+        settings = self._settings
+        name = f"{settings.name}-{catalog.CASES.index(case) + 1}"
+        return trials.Trial(
+            cluster=self._cluster,
+            plan=case.plan,
+            manifest=case.plan.manifest(name, str(settings.namespace), settings.image),
+            patience=settings.patience,
+            cancelled=self.cancelled,
+        )
+
+
+def _label(case: catalog.Case, number: int | None) -> results.Case:
+    return results.Case(case.id, case.suite, number)
+
+
+def _trial_numbers(settings: Settings) -> Sequence[int | None]:
+    return range(1, settings.trials + 1) if settings.trials > 1 else [None]
+
+
+def _require_operator(cluster: "dist_test.Cluster") -> None:
+    served = trials.find(cluster, "/apis/kubeflow.org/v1") or {"resources": ()}
+    if not any(resource["name"] == "tfjobs" for resource in served["resources"]):
+        raise dist_test.UsageError(
+            f"{cluster.server} serves no TFJobs. Install Kubeflow's training operator, "
+            "or add --fake to try the suites without a cluster."
+        )
+
+
+@contextlib.contextmanager
+def _namespace(cluster: "dist_test.Cluster", name: str) -> Iterator[None]:
+    """Makes a missing namespace for all cases, or the first to end would remove it."""
+    path = f"/api/v1/namespaces/{name}"
+    try:
+        exists = bool(trials.find(cluster, path))
+    except dist_test.ApiError as error:
+        if error.code != http.HTTPStatus.FORBIDDEN:
+            raise
+        exists = True  # Whoever is confined to a namespace may well not read it.
+    if exists:
+        yield
+        return
+    cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    try:
+        yield
+    finally:
+        with interrupts.postponed():
+            cluster.request("DELETE", path)
