@@ -110,7 +110,9 @@ class EmbeddedOperator:
         host = self._host
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_verify_locations(cadata=host.certificate_pem)
-        endpoint = client.Endpoint(host.url, tls, {"Authorization": f"Bearer {host.operator_token}"})
+        endpoint = client.Endpoint(
+            host.url, tls, {"Authorization": f"Bearer {host.operator_token}"}
+        )
         return lockstep.Lockstep(
             self._controllers, endpoint, self._ledger, self._cluster, cluster_loop
         )

@@ -1,0 +1,1 @@
+"""The built-in controllers that make pods: Job and ReplicationController."""
