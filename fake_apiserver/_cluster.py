@@ -17,6 +17,8 @@ from _dist_test_formats import durations
 from fake_apiserver import _control_plane, _time_travel
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._node import pool
+from fake_apiserver._operator import embedded, schemas
+from fake_apiserver._operator.settings import Settings
 from fake_apiserver._scenario import files, model, outcomes
 from fake_apiserver._scenario.faults import ApiFault
 from fake_apiserver._server.controls import Extras
@@ -140,7 +142,10 @@ class FakeCluster:
         plane = self._control_plane = _control_plane.ControlPlane(
             self._loop, clock, random.Random(self._scenario.seed)
         )
-        self._time_travel = _time_travel.TimeTravel(plane.context, None)
+        operator = embedded.EmbeddedOperator(plane, Settings(gang_scheduler=self._gang_scheduler))
+        if self._with_operator:
+            operator.install(schemas.unchecked)
+        self._time_travel = _time_travel.TimeTravel(plane.context, operator.settle)
         for fault in self._scenario.faults:
             plane.inject(fault)
         nodes = self._pool = pool.NodePool(
@@ -152,6 +157,7 @@ class FakeCluster:
         await plane.start(logs=nodes.logs if self._run_pods else None, extras=extras)
         stack.push_async_callback(plane.stop)
         stack.push_async_callback(nodes.stop)
+        stack.push_async_callback(operator.stop)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-test-"))
         self.kubeconfig = Path(folder, "kubeconfig")
         self.write_kubeconfig(self.kubeconfig)

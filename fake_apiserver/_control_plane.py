@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 
 from fake_apiserver._controllers import definitions, event_expiry, garbage, namespaces
+from fake_apiserver._controllers.workloads import jobs, replication
 from fake_apiserver._crds import definitions as definition_kind
 from fake_apiserver._kinds import catalog
 from fake_apiserver._machinery import clock as clocks
@@ -38,6 +39,8 @@ class ControlPlane:
         garbage.GarbageCollector(self._registry, work)
         namespaces.NamespaceController(self._registry, work, self.certificate_pem)
         event_expiry.EventExpiry(self.context)
+        jobs.JobController(self.context)
+        replication.ReplicationManager(self.context)
 
     @property
     def url(self) -> str:
