@@ -1,16 +1,30 @@
 """The strategy of one version of a custom kind."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from fake_apiserver._crds import columns, custom_codec, json_path, pruning
-from fake_apiserver._machinery import names
+from fake_apiserver._crds import (
+    columns,
+    custom_codec,
+    extensions,
+    json_path,
+    places,
+    pruning,
+    rules,
+    schemas,
+    values,
+)
+from fake_apiserver._machinery import fields, names
+from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import strategy
 from fake_apiserver._schema import comparison, go_json
 
 # Stands in for a validating webhook: gets the new object and the old, and raises `ApiError`.
 Admission: TypeAlias = Callable[[Object, Object | None], object]
+
+_STANDARD_FINALIZERS = ("orphan", "foregroundDeletion", "kubernetes")
 
 
 class CustomKind(strategy.Strategy):
@@ -30,6 +44,23 @@ class CustomKind(strategy.Strategy):
     def name_problems(self, name: str, *, prefix: bool) -> Sequence[str]:
         return names.dns_subdomain(name, prefix=prefix)
 
+    def validate(self, obj: Object, write: strategy.Write) -> Sequence[FieldError]:
+        if obj["kind"] != self._codec.kind:
+            return [fields.invalid("kind", obj["kind"], f"must be {self._codec.kind}")]
+        parts = self._parts(obj, write.old)
+        found = [*self._value_problems(obj, write), *self._scale_problems(obj, write)]
+        found += [error for part in parts for error in extensions.embedded_problems(part)]
+        duplicates = [error for part in parts for error in extensions.duplicate_items(part)]
+        if duplicates and not (write.old and self._has_duplicates(write.old)):
+            found += duplicates
+        return [*found, *rules.after(found, parts)] if self._has_rules else found
+
+    def warnings(self, obj: Object, write: strategy.Write) -> Sequence[str]:
+        found = rules.forgiven(self._parts(obj, write.old)) if write.old and self._has_rules else []
+        earlier = write.old["metadata"].get("finalizers", ()) if write.old else ()
+        added = set(obj["metadata"].get("finalizers", ())).difference(earlier, _STANDARD_FINALIZERS)
+        return found + [_finalizer_warning(name) for name in sorted(added) if "/" not in name]
+
     def approve(self, obj: Object, write: strategy.Write) -> None:
         if self._admission and not write.subresource:
             self._admission(obj, write.old)
@@ -46,3 +77,37 @@ class CustomKind(strategy.Strategy):
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return columns.cells(self._columns, obj, now)
+
+    @functools.cached_property
+    def _has_rules(self) -> bool:
+        return any(rules.KEYWORD in schema for schema, _ in schemas.walk(self._codec.schema))
+
+    def _parts(self, obj: Object, old: Object | None) -> list[places.Place]:
+        return list(places.Place(self._codec.schema, obj, old or places.ABSENT).walk())
+
+    def _has_duplicates(self, obj: Object) -> bool:
+        return any(any(extensions.duplicate_items(part)) for part in self._parts(obj, None))
+
+    def _value_problems(self, obj: Object, write: strategy.Write) -> list[FieldError]:
+        schema = self._codec.schema
+        if write.subresource != "status":
+            return values.problems(schema, obj, write.old or places.ABSENT)
+        if "status" not in obj:
+            return []
+        old = (write.old or {}).get("status", places.ABSENT)
+        schema = pruning.member_schema(schema, "status") or {}
+        return values.problems(schema, obj["status"], old, under="status")
+
+    def _scale_problems(self, obj: Object, write: strategy.Write) -> Iterator[FieldError]:
+        if scale := self._version.get("subresources", {}).get("scale"):
+            if write.subresource != "status":
+                yield from extensions.replicas_problems(obj, scale["specReplicasPath"])
+            yield from extensions.replicas_problems(obj, scale["statusReplicasPath"])
+
+
+def _finalizer_warning(name: str) -> str:
+    return (
+        f"metadata.finalizers: {fields.quote(name)}: prefer a domain-qualified finalizer name "
+        f"{'including a path (/) ' * ('.' in name)}"
+        "to avoid accidental conflicts with other finalizer writers"
+    )
