@@ -110,7 +110,7 @@ COMMAND = commands.Command(
             Option(
                 "expect",
                 "VERDICT",
-                f"Pass only on this verdict, to test a failure: {', '.join(expectations.VERDICTS)}.",
+                f"The verdict that counts as a pass: {', '.join(expectations.VERDICTS)}.",
                 parse=values.one_of(*expectations.VERDICTS),
                 default="succeeded",
             ),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 def pointing_at(kubeconfig: Path, scratch: Path) -> dict[str, str | None]:
     """Returns the variables to set, with None for those to remove."""
-    not_proxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
+    not_proxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     return {
         # Unlike kubectl, Python's clients send even loopback traffic to a proxy.
         **dict.fromkeys(

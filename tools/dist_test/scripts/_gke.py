@@ -1,0 +1,61 @@
+"""Gets the credentials of a GKE cluster from gcloud, and leaves the user's own files alone."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import dist_test
+
+_GCLOUD_SECONDS = 120
+_SETTINGS = "CLOUDSDK_CONFIG"
+
+
+@contextlib.contextmanager
+def kubeconfig_of(cluster: str, zone: str, project: str | None) -> Iterator[Path]:
+    """Gives a temporary kubeconfig, for the service account that the environment names if any."""
+    with (
+        tempfile.TemporaryDirectory(prefix="dist-test-") as scratch,
+        contextlib.ExitStack() as stack,
+    ):
+        kubeconfig = Path(scratch, "kubeconfig")
+        if key := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+            stack.enter_context(_settings_in(Path(scratch, "gcloud")))
+            _gcloud(kubeconfig, "auth", "activate-service-account", f"--key-file={key}")
+        place = [f"--zone={zone}", *([f"--project={project}"] if project else [])]
+        _gcloud(kubeconfig, "container", "clusters", "get-credentials", cluster, *place)
+        yield kubeconfig
+
+
+@contextlib.contextmanager
+def _settings_in(folder: Path) -> Iterator[None]:
+    """It is this process's environment that changes, as the kubeconfig runs gcloud for tokens."""
+    before = os.environ.get(_SETTINGS)
+    os.environ[_SETTINGS] = str(folder)
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_SETTINGS]
+        else:
+            os.environ[_SETTINGS] = before
+
+
+def _gcloud(kubeconfig: Path, *arguments: str) -> None:
+    try:
+        result = subprocess.run(
+            ["gcloud", *arguments],
+            env={**os.environ, "KUBECONFIG": str(kubeconfig)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_GCLOUD_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise dist_test.ClusterError(f"--cluster needs gcloud, which failed: {error}") from None
+    if result.returncode:
+        command = " ".join(arguments)
+        raise dist_test.ClusterError(f"`gcloud {command}` failed: {result.stderr.strip()}")

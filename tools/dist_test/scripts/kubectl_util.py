@@ -1,0 +1,186 @@
+"""Starts, waits for and stops benchmark pods, by the names of TensorFlow's `kubectl_util`.
+
+Pods are picked by their labels `name-prefix` and `job`. The cluster is the one that kubectl uses.
+"""
+
+import builtins
+import http
+import logging
+import os
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+import dist_test
+from _dist_test_formats import terminal
+from _dist_test_formats.errors import FormatError
+from dist_test._manifest import loading
+from dist_test.scripts import _polling
+
+__all__ = ["WAIT_PERIOD_SECONDS", "CreatePods", "DeletePods", "TimeoutError", "WaitForCompletion"]
+
+# The longest pause between two looks at whether pods have come or gone.
+WAIT_PERIOD_SECONDS = 20
+
+_KUBECTL = "kubectl"
+_CHANGE_SECONDS = 100
+_CONTROLLERS = (
+    ("/api/v1", "replicationcontrollers", "replicas"),
+    ("/apis/batch/v1", "jobs", "parallelism"),
+)
+
+_logger = logging.getLogger(__name__)
+
+
+class TimeoutError(builtins.TimeoutError):
+    """Pods did not come, finish or go in time. Python's own TimeoutError catches this too."""
+
+
+def CreatePods(
+    pod_name: str, yaml_file: str | os.PathLike[str], *, namespace: str | None = None
+) -> None:
+    """Creates a file's objects, and returns once all pods with this `name-prefix` exist.
+
+    Raises:
+        subprocess.CalledProcessError: kubectl failed.
+        TimeoutError: The pods did not all appear.
+    """
+    _kubectl("create", f"--filename={yaml_file}", namespace=namespace)
+    with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
+
+        def all_exist() -> bool:
+            return len(_pods(cluster, pod_name)) >= max(1, _expected(cluster, pod_name))
+
+        if not _polling.until(cluster, all_exist, _CHANGE_SECONDS, WAIT_PERIOD_SECONDS):
+            diagnosis = cluster.pods(_selector(pod_name)).diagnose()
+            raise TimeoutError(f"Timed out waiting for {pod_name} pod to come up. {diagnosis}")
+
+
+def DeletePods(
+    pod_name: str, yaml_file: str | os.PathLike[str], *, namespace: str | None = None
+) -> None:
+    """Deletes what exists of a file's objects, and returns once no pod has this `name-prefix`.
+
+    Raises:
+        subprocess.CalledProcessError: kubectl failed.
+        TimeoutError: Pods are still there.
+    """
+    arguments = [f"--filename={yaml_file}", "--ignore-not-found", "--wait=false"]
+    _kubectl("delete", *arguments, namespace=namespace)
+    with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
+        if not _polling.until(
+            cluster, lambda: not _pods(cluster, pod_name), _CHANGE_SECONDS, WAIT_PERIOD_SECONDS
+        ):
+            left = ", ".join(pod["metadata"]["name"] for pod in _pods(cluster, pod_name))
+            raise TimeoutError(f"Timed out waiting for {pod_name} pod to terminate: {left}")
+
+
+def WaitForCompletion(
+    pod_name_prefix: str,
+    job_name: str | None = "worker",
+    timeout: float = 2 * 60 * 60,
+    *,
+    namespace: str | None = None,
+    count: int | None = None,
+) -> bool:
+    """Waits for the pods of one `job` to exit, and prints the log of every pod with the prefix.
+
+    Each container is judged by its first exit. The failure of any pod with the prefix, such as a
+    parameter server, ends the wait.
+
+    Args:
+        count: How many pods must finish. By default, as many as their controllers ask for.
+
+    Returns:
+        Whether they all succeeded.
+
+    Raises:
+        TimeoutError: They had not all finished after `timeout` seconds.
+        ValueError: There are no such pods, and no controller that would make them.
+    """
+    with dist_test.connect(namespace=namespace) as cluster:
+        if not (count := count or _expected(cluster, pod_name_prefix, job_name)):
+            selector = _selector(pod_name_prefix, job_name)
+            raise ValueError(f"Query did not match any data: no {selector} in {cluster.namespace}")
+        pods = cluster.pods(_selector(pod_name_prefix), count=count, role=job_name, first_exit=True)
+        try:
+            pods.wait(max(0, timeout))
+        except dist_test.JobFailed as failure:
+            _logger.error("%s", failure)
+            return False
+        except dist_test.JobTimeout as late:
+            waited_for = f"{pod_name_prefix} {job_name} jobs"
+            raise TimeoutError(f"Timed out waiting for {waited_for} to finish. {late}") from None
+        finally:
+            _print_logs(pods)
+    return True
+
+
+def _kubectl(*arguments: str, namespace: str | None) -> None:
+    command = [_KUBECTL, *arguments, *([f"--namespace={namespace}"] if namespace else [])]
+    _logger.info("Running %s", subprocess.list2cmdline(command))
+    try:
+        subprocess.run(command, check=True, timeout=_CHANGE_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise TimeoutError(str(error)) from None
+
+
+def _namespace_in(yaml_file: str | os.PathLike[str]) -> str | None:
+    try:
+        objects = loading.load(yaml_file).objects
+    except FormatError:  # kubectl also takes folders and URLs.
+        return None
+    return next(filter(None, (obj["metadata"].get("namespace") for obj in objects)), None)
+
+
+def _selector(prefix: str, job_name: str | None = None) -> str:
+    return f"name-prefix in ({prefix})" + (f",job in ({job_name})" if job_name else "")
+
+
+def _pods(
+    cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None
+) -> list[dict[str, Any]]:
+    path = f"/api/v1/namespaces/{cluster.namespace}/pods"
+    listed = cluster.request("GET", path, query={"labelSelector": _selector(prefix, job_name)})
+    return list(listed["items"])
+
+
+def _expected(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None) -> int:
+    """Counts the pods that controllers ask for, be they there yet or not, and all other pods."""
+    wanted = dict(_wanted_by_controllers(cluster, prefix, job_name))
+    others = [
+        pod
+        for pod in _pods(cluster, prefix, job_name)
+        if not any(owner["uid"] in wanted for owner in pod["metadata"].get("ownerReferences", ()))
+    ]
+    return sum(wanted.values()) + len(others)
+
+
+def _wanted_by_controllers(
+    cluster: "dist_test.Cluster", prefix: str, job_name: str | None
+) -> Iterator[tuple[str, int]]:
+    for root, plural, count_field in _CONTROLLERS:
+        try:
+            listed = cluster.request("GET", f"{root}/namespaces/{cluster.namespace}/{plural}")
+        except dist_test.ApiError as error:
+            if error.code == http.HTTPStatus.FORBIDDEN:
+                continue
+            raise
+        for controller in listed["items"]:
+            spec = controller["spec"]
+            labels = spec["template"].get("metadata", {}).get("labels", {})
+            if labels.get("name-prefix") == prefix and job_name in (None, "", labels.get("job")):
+                yield controller["metadata"]["uid"], spec.get(count_field, 1)
+
+
+def _print_logs(pods: "dist_test.Job") -> None:
+    """Prints the attempt that was judged, which is the first that is still to be had."""
+    first: dict[tuple[str, str], dist_test.LogFile] = {}
+    for log in sorted(pods.save_logs(), key=lambda log: (log.pod, log.attempt)):
+        first.setdefault((log.pod, log.container), log)
+    for log in first.values():
+        print(f"pod/{log.pod} logs:" if log.main else f"pod/{log.pod} logs of {log.container}:")
+        with log.path.open(encoding="utf-8", errors="replace") as lines:
+            for line in lines:
+                print(terminal.printable(line), end="")
+        print()
