@@ -26,8 +26,7 @@ _FILES_WITHOUT_TARGETS = (
 _DISTRIBUTIONS = {
     "_pytest": "pytest",
     "absl": "absl_py",
-    "celpy": "cel_python",
-    "google": "protobuf",
+    "google": "google_cloud_storage",
     "re2": "google_re2",
     "xdist": "pytest_xdist",
     "yaml": "pyyaml",

@@ -1,0 +1,63 @@
+"""Puts control plane, nodes and operator together on the running loop."""
+
+import asyncio
+import contextlib
+import dataclasses
+import random
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from fake_apiserver import _control_plane, _kubeconfig, _time_travel
+from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._node import pool
+from fake_apiserver._operator import embedded, schemas
+from fake_apiserver._operator.settings import Settings
+from fake_apiserver._scenario.model import Scenario
+from fake_apiserver._server.controls import Extras
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    clock: clocks.Clock
+    control_plane: _control_plane.ControlPlane
+    nodes: pool.NodePool
+    time_travel: _time_travel.TimeTravel
+    kubeconfig: Path
+    kubeconfig_content: bytes
+
+
+@contextlib.asynccontextmanager
+async def running(
+    scenario: Scenario,
+    *,
+    local: bool,
+    gang_scheduler: str | None,
+    simulated_time: bool,
+    run_pods: bool,
+    run_operator: bool,
+) -> AsyncIterator[Parts]:
+    loop = asyncio.get_running_loop()
+    clock = clocks.Clock(loop, simulated=simulated_time)
+    plane = _control_plane.ControlPlane(loop, clock, random.Random(scenario.seed))
+    nodes = pool.NodePool(plane.context, scenario, local=local, gang_scheduler=gang_scheduler)
+    operator = embedded.EmbeddedOperator(plane, Settings(gang_scheduler=gang_scheduler))
+    time_travel = _time_travel.TimeTravel(plane.context, operator.settle)
+    for fault in scenario.faults:
+        plane.inject(fault)
+    if run_operator:
+        operator.install(schemas.unchecked)
+    if run_pods:
+        nodes.start()
+
+    async with contextlib.AsyncExitStack() as stack:
+        extras = Extras(local, time_travel.step, nodes.end_container)
+        await plane.start(logs=nodes.logs if run_pods else None, extras=extras)
+        stack.push_async_callback(plane.stop)
+        stack.push_async_callback(nodes.stop)
+        stack.push_async_callback(operator.stop)
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-test-"))
+        kubeconfig = Path(folder, "kubeconfig")
+        content = _kubeconfig.render(plane.url, plane.certificate_pem, plane.token)
+        _kubeconfig.write(kubeconfig, content)
+        yield Parts(clock, plane, nodes, time_travel, kubeconfig, content)

@@ -1,0 +1,73 @@
+"""Keeps an asynchronous resource open on a loop of its own, for synchronous callers."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+_Resource = TypeVar("_Resource")
+_Result = TypeVar("_Result")
+
+
+class LoopThread(Generic[_Resource]):
+    """Enters the context manager before it returns, and raises what that raises."""
+
+    def __init__(self, manager: contextlib.AbstractAsyncContextManager[_Resource], name: str):
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._closing = asyncio.Event()
+        # Orders calls and `close`, so that no call is handed to a loop that will never run it.
+        self._gate = threading.Lock()
+        self._is_closed = False
+        self._entered: concurrent.futures.Future[_Resource] = concurrent.futures.Future()
+        self._failure_on_exit: Exception | None = None
+        self._thread = threading.Thread(target=self._run, args=[manager], name=name, daemon=True)
+        self._thread.start()
+        try:
+            self.resource = self._entered.result()
+        except BaseException:  # Ctrl-C too.
+            self.close()
+            raise
+
+    def call(self, function: Callable[..., _Result], *args: object) -> _Result:
+        async def on_loop() -> _Result:
+            return function(*args)
+
+        return self.run(on_loop())
+
+    def run(self, coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+        with self._gate:
+            if self._is_closed:
+                coroutine.close()
+                raise RuntimeError(f"The {self._thread.name} has been closed.")
+            future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # For a caller that was interrupted.
+
+    def close(self) -> None:
+        with self._gate, contextlib.suppress(RuntimeError):  # The loop may be gone already.
+            self._is_closed = True
+            self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+        failure, self._failure_on_exit = self._failure_on_exit, None
+        if failure is not None:
+            raise failure
+
+    def _run(self, manager: contextlib.AbstractAsyncContextManager[_Resource]) -> None:
+        try:
+            with self._runner:
+                self._runner.run(self._hold_open(manager))
+        except Exception as failure:
+            if self._entered.done():
+                self._failure_on_exit = failure
+            else:
+                self._entered.set_exception(failure)
+
+    async def _hold_open(self, manager: contextlib.AbstractAsyncContextManager[_Resource]) -> None:
+        async with manager as resource:
+            self._entered.set_result(resource)
+            await self._closing.wait()
