@@ -62,6 +62,11 @@ class ContainerLog:
         self._closed_at = self._clock.now()
         self._wake_followers()
 
+    def drop_what_lies_ahead(self) -> None:
+        now = self._clock.now()
+        written = (dataclasses.replace(each, times=each.written_by(now)) for each in self._bursts)
+        self._bursts = [burst for burst in written if burst.times]
+
     def trim(self, most_bytes: int) -> None:
         """Drops the oldest output, as rotation does, once the log is larger than this."""
         if self._size <= most_bytes:

@@ -1,6 +1,7 @@
 """The life of one container of a pod: pulls, starts, ends and back-off."""
 
 import dataclasses
+import functools
 import hashlib
 import signal
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import container_log, images, references, replicas, rules, runtime
-from fake_apiserver._scenario import outcomes
+from fake_apiserver._scenario import model, outcomes
 
 _FIRST_BACK_OFF = 10.0
 _LONGEST_BACK_OFF = 300.0
@@ -55,16 +56,18 @@ class Attempt:
     log: container_log.ContainerLog
     loses_log: bool = False
     execution: runtime.Execution | None = None
-    disruption: clocks.Timer | None = None
+    scripted_end: clocks.Timer | None = None
     ending: runtime.Ending | None = None
     finished_at: float = 0.0
 
 
 class Container:
-    """Attributes:
-    attempt: The one that runs or has just ended; None while the container waits.
-    previous: The attempt before that.
-    waiting: The reason and message of a container that waits for a cause of its own.
+    """One container, across its restarts.
+
+    Attributes:
+        attempt: The one that runs or has just ended; None while the container waits.
+        previous: The attempt before that.
+        waiting: The reason and message of a container that waits for a cause of its own.
     """
 
     def __init__(self, spec: Object, host: Host, tools: Tools, *, is_init: bool) -> None:
@@ -124,6 +127,15 @@ class Container:
                 self._pause = (self.attempt.finished_at + _TIME_TO_NOTICE_AN_EXIT, self._back_off)
             elif not self._try_to_start():
                 return
+
+    def heed(self, rule: model.Rule) -> None:
+        """Lets a rule that was just added take over the attempt that is running."""
+        attempt, host = self.attempt, self._host
+        if attempt is None or attempt.execution is None:
+            return
+        if outcome := self._tools.rules.take_over(rule, host.pod, host.replica, self.spec):
+            attempt.execution.follow(outcome)
+            self._arrange_end(attempt, attempt.execution, outcome)
 
     def stop(self, *, force: bool) -> None:
         """Asks a running container to end, or makes it."""
@@ -256,7 +268,6 @@ class Container:
             id=f"containerd://{hashlib.sha256(identity.encode()).hexdigest()}",
             started_at=self._clock.now(),
             log=container_log.ContainerLog(self._clock),
-            loses_log=isinstance(outcome, outcomes.Exit) and outcome.lose_log,
         )
         launch = runtime.Launch(
             pod=pod,
@@ -278,22 +289,23 @@ class Container:
             self._record("Started", f"Started container {self.name}")
         if attempt.ending is None:
             attempt.execution = execution
-            if isinstance(outcome, outcomes.Disruption):
-                self._arm(attempt, execution, outcome)
+            self._arrange_end(attempt, execution, outcome)
 
-    def _arm(
-        self, attempt: Attempt, execution: runtime.Execution, outcome: outcomes.Disruption
+    def _arrange_end(
+        self, attempt: Attempt, execution: runtime.Execution, outcome: outcomes.Outcome
     ) -> None:
-        def count_down() -> None:
-            after = durations.parse(outcome.after)
-            attempt.disruption = self._clock.call_later(
-                after, lambda: self._host.disrupt(self, outcome)
-            )
+        def after(delay: outcomes.Duration, action: Callable[[], None]) -> None:
+            attempt.scripted_end = self._clock.call_later(durations.parse(delay), action)
 
-        if outcome.on_log:
-            execution.when_logged(outcome.on_log, count_down)
-        else:
-            count_down()
+        if attempt.scripted_end is not None:
+            attempt.scripted_end.cancel()
+        if isinstance(outcome, outcomes.Exit):
+            attempt.loses_log = outcome.lose_log
+            ending = runtime.Ending(outcome.code, outcome.reason, outcome.message)
+            after(outcome.after, functools.partial(execution.end, ending))
+        elif isinstance(outcome, outcomes.Disruption):
+            disrupt = functools.partial(self._host.disrupt, self, outcome)
+            execution.when_logged(outcome.on_log, functools.partial(after, outcome.after, disrupt))
 
     def _note_end(self, attempt: Attempt, ending: runtime.Ending) -> None:
         attempt.log.close()
@@ -302,8 +314,8 @@ class Container:
             tail = attempt.log.tail(_FALLBACK_MESSAGE_LINES, _FALLBACK_MESSAGE_BYTES)
             ending = dataclasses.replace(ending, message=tail.decode(errors="replace"))
         attempt.ending, attempt.finished_at, attempt.execution = ending, self._clock.now(), None
-        if attempt.disruption is not None:
-            attempt.disruption.cancel()
+        if attempt.scripted_end is not None:
+            attempt.scripted_end.cancel()
         self._host.wake()
 
     def _record(self, reason: str, message: str, *, warning: bool = False) -> None:

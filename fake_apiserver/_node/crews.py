@@ -31,15 +31,24 @@ class Crews:
         self._clock = context.clock
         self._crews: dict[str, _Crew] = {}
 
-    def finish_with_peers(self, pod: Object, finish: Callable[[], None]) -> None:
-        """Calls back a moment after enough peers are sound, and none is busy."""
-        is_master = pod["metadata"]["labels"].get("training.kubeflow.org/job-role") == "master"
-        self._crew_of(pod).waiting[pod["metadata"]["uid"]] = (is_master, finish)
-        self.mark(pod, sound=True)
+    def mark(
+        self,
+        pod: Object,
+        *,
+        sound: bool = False,
+        busy: bool = False,
+        finish: Callable[[], None] | None = None,
+    ) -> None:
+        """Notes that a pod is sound (it runs or has succeeded), busy with a script, or neither.
 
-    def mark(self, pod: Object, *, sound: bool = False, busy: bool = False) -> None:
-        """Notes that a pod is sound (it runs or has succeeded), busy with a script, or neither."""
+        `finish` is called a moment after enough of its peers are sound, and none is busy.
+        """
         crew, uid = self._crew_of(pod), pod["metadata"]["uid"]
+        if finish is None:
+            crew.waiting.pop(uid, None)
+        else:
+            role = pod["metadata"]["labels"].get("training.kubeflow.org/job-role")
+            crew.waiting[uid] = (role == "master", finish)
         for members, belongs in ((crew.sound, sound), (crew.busy, busy)):
             (members.add if belongs else members.discard)(uid)
         if crew.timer is not None:
@@ -48,10 +57,6 @@ class Crews:
             crew.timer = self._clock.call_later(BRIEF_RUN, lambda: _finish(crew))
         if not crew.sound and not crew.busy:
             del self._crews[_owner(pod)["uid"]]
-
-    def note_end(self, pod: Object, *, sound: bool) -> None:
-        self._crew_of(pod).waiting.pop(pod["metadata"]["uid"], None)
-        self.mark(pod, sound=sound)
 
     def _crew_of(self, pod: Object) -> _Crew:
         owner = _owner(pod)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from fake_apiserver._machinery import component, errors, logs, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import conditions, containers, nodes, pod_worker, runtime
-from fake_apiserver._scenario import outcomes
+from fake_apiserver._scenario import model, outcomes
 
 _POD_NETWORK = ipaddress.IPv4Network("10.244.0.0/14")
 _LOOPBACK = "127.0.0.1"
@@ -49,6 +49,11 @@ class Kubelet:
     def pods_on(self, node: str) -> list[Object]:
         found = (self._api.get("pods", *key[:2]) for key in self._pods_by_node.get(node, ()))
         return [pod for pod in found if pod is not None]
+
+    def heed(self, rule: model.Rule) -> None:
+        for worker in list(self._workers.values()):
+            for container in worker.containers.values():
+                container.heed(rule)
 
     def retry_creations(self) -> None:
         """Goes back to the pods that lack something."""

@@ -33,8 +33,10 @@ _SYSTEM = {
 
 
 class Fleet:
-    """Attributes:
-    is_elastic: The scenario names no nodes, so there is to be room for every pod.
+    """Adds and replaces nodes.
+
+    Attributes:
+        is_elastic: The scenario names no nodes, so there is to be room for every pod.
     """
 
     def __init__(self, context: component.Context, groups: Sequence[model.Nodes]) -> None:

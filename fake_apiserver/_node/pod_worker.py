@@ -10,11 +10,15 @@ from fake_apiserver._scenario import outcomes
 
 _DEFAULT_GRACE = 30
 _SHORTEST_GRACE = 2
+# Only keeps the event, the one trace of the fault, from expiring: a new object is seen at once.
+_MOUNT_RETRY_PERIOD = 1200
 
 
 class PodWorker:
-    """Attributes:
-    pod: The stored pod, with the addresses and start time that its status is to have.
+    """Runs one pod.
+
+    Attributes:
+        pod: The stored pod, with the addresses and start time that its status is to have.
     """
 
     def __init__(
@@ -42,7 +46,6 @@ class PodWorker:
         ]
         self.containers = {each.name: each for each in (*self._init, *self._regular)}
         self._started_at = self._context.clock.now()
-        self._mount_errors: list[str] = []
         self._has_sandbox = False
         self._steps_done = 0
         self._verdict: tuple[str, str] | None = None
@@ -56,7 +59,7 @@ class PodWorker:
     def lacks_something(self) -> bool:
         """Tells whether it waits for an object that someone may yet create."""
         return self._kill_at is None and (
-            bool(self._mount_errors) or any(c.lacks_something for c in self.containers.values())
+            not self._has_sandbox or any(c.lacks_something for c in self.containers.values())
         )
 
     def sync(self, pod: Object) -> None:
@@ -151,18 +154,18 @@ class PodWorker:
     def _mount_volumes(self) -> bool:
         if self._has_sandbox:
             return True
-        known, self._mount_errors = self._mount_errors, []
+        self._has_sandbox = True
         for volume in references.mounted_volumes(self.pod):
             try:
                 references.files_of(self._context.api, self.pod, volume)
             except references.Unresolved as error:
                 message = f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}'
-                self._mount_errors.append(message)
-                if message not in known:
-                    self.record("FailedMount", message, warning=True)
-        if not self._mount_errors:
-            self._has_sandbox = True
+                self._has_sandbox = False
+                self.record("FailedMount", message, warning=True)
+        if self._has_sandbox:
             self.pod["status"] |= {"podIP": self._pod_ip, "podIPs": [{"ip": self._pod_ip}]}
+        else:
+            self.wake(self._context.clock.now() + _MOUNT_RETRY_PERIOD)
         return self._has_sandbox
 
     def _advance(self) -> None:

@@ -75,8 +75,9 @@ class NodePool:
             await self._processes.stop()
 
     def add_rule(self, rule: model.Rule) -> None:
-        """Adds a rule, which holds from each container's next attempt on."""
+        """Adds a rule. For a container that runs already, its times count from now."""
         self._rules.add(rule)
+        self._kubelet.heed(rule)
 
     def end_container(
         self, namespace: str, pod: str, code: int = 0, container: str | None = None

@@ -77,19 +77,33 @@ class RuleBook:
         attempts[key] += 1
         return _nth(script, attempts[key])
 
+    def take_over(
+        self, rule: model.Rule, pod: Object, replica: replicas.Replica, container: Object
+    ) -> outcomes.Logged | None:
+        """Returns what a new rule makes of a container that runs already, if anything."""
+        entry, first = self._winner(pod, replica, container), rule.outcomes[0]
+        if entry is None or entry.rule is not rule or not isinstance(first, outcomes.Logged):
+            return None
+        self.next_outcome(pod, replica, container)
+        return first
+
     def forget_job(self, uid: str) -> None:
         self._attempts.pop(uid, None)
+
+    def _winner(self, pod: Object, replica: replicas.Replica, container: Object) -> _Entry | None:
+        for entry in self._by_precedence:
+            rule = entry.rule
+            if _picks_pod(rule, pod, replica) and _picks_container(rule, pod, replica, container):
+                return entry
+        return None
 
     def _script(
         self, pod: Object, replica: replicas.Replica, container: Object
     ) -> tuple[object, Sequence[outcomes.Outcome]]:
         """Returns who scripts the container, and how."""
-        for entry in self._by_precedence:
-            if _picks_pod(entry.rule, pod, replica) and _picks_container(
-                entry.rule, pod, replica, container
-            ):
-                entry.has_matched = True
-                return entry, entry.rule.outcomes
+        if entry := self._winner(pod, replica, container):
+            entry.has_matched = True
+            return entry, entry.rule.outcomes
         text = (pod["metadata"].get("annotations") or {}).get(ANNOTATION)
         return text, () if text is None else _annotated(text, pod["spec"], container["name"])
 

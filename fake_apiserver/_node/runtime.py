@@ -41,6 +41,9 @@ class Launch:
 class Execution(Protocol):
     """A container that was started. Once it has ended, each method does nothing."""
 
+    def follow(self, outcome: outcomes.Logged) -> None:
+        """Takes on a script in mid-run. The kubelet brings about the script's end."""
+
     def signal(self, number: int) -> None:
         """Sends a signal to its main process."""
 
@@ -48,7 +51,7 @@ class Execution(Protocol):
         """Kills it, and reports that it ended in this way."""
 
     def when_logged(self, text: str, callback: Callable[[], None]) -> None:
-        """Calls back once its output holds the text."""
+        """Calls back once it next writes the text; at once if the text is empty."""
 
 
 class CannotCreate(Exception):

@@ -7,6 +7,9 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import binder as binders
 from fake_apiserver._node import conditions, gangs, placement
 
+# Keeps the event, which is all that tells of an absent scheduler, from expiring.
+_REMINDER_PERIOD = 1200
+
 _Key = tuple[str, str]
 
 
@@ -19,6 +22,7 @@ class Scheduler:
         other_names: Collection[str],
     ) -> None:
         self._api = context.api
+        self._clock = context.clock
         self._binder = binder
         self._ledger = binder.ledger
         self._gangs = gang_scheduler
@@ -96,6 +100,7 @@ class Scheduler:
         name = pod["spec"].get("schedulerName", "default-scheduler")
         if name not in self._names:
             self._warn_of_absent_scheduler(pod, name)
+            self._pods.add_at(key, self._clock.now() + _REMINDER_PERIOD)
         elif self._gangs is not None and self._gangs.group_of(pod):
             return
         elif why := self._binder.unusable_claim(pod):

@@ -19,29 +19,18 @@ class ScriptedRuntime:
         self._members: dict[str, Object] = {}
 
     def start(self, launch: runtime.Launch) -> runtime.Execution:
-        replica, outcome, name = launch.replica, launch.outcome, launch.container["name"]
-        is_main = name == replica.main_container
-        in_crew = is_main and replica.kubeflow_kind is not None
-        is_service = "restartPolicy" in launch.container or (is_main and replica.serves_others)
-        simulation = _Simulation(launch, self._crews if in_crew else None)
-        _write_log(launch, self._clock.now())
+        replica, name = launch.replica, launch.container["name"]
+        in_crew = name == replica.main_container and replica.kubeflow_kind is not None
         if in_crew:
             self._members[launch.pod["metadata"]["uid"]] = launch.pod
-            is_idle = isinstance(outcome, outcomes.Run) or (
-                isinstance(outcome, outcomes.Hang) and (is_service or replica.role == "evaluator")
-            )
-            self._crews.mark(launch.pod, sound=is_idle, busy=not is_idle)
-        if isinstance(outcome, outcomes.Exit):
-            ending = runtime.Ending(outcome.code, outcome.reason, outcome.message)
-            after = durations.parse(outcome.after)
-            simulation.timer = self._clock.call_later(after, lambda: simulation.end(ending))
-        elif isinstance(outcome, outcomes.Run) and not is_service:
-            if launch.is_init and replica.is_injected(name):
-                simulation.succeed()
-            elif in_crew:
-                self._crews.finish_with_peers(launch.pod, simulation.succeed)
-            else:
-                simulation.timer = self._clock.call_later(crews.BRIEF_RUN, simulation.succeed)
+        if not (isinstance(launch.outcome, outcomes.Logged) and launch.outcome.log):
+            notice = f"dist-test simulates container {name}: no command ran.\n"
+            launch.log.append(container_log.Burst(notice.encode(), self._clock.now()))
+        simulation = _Simulation(launch, self._clock, self._crews if in_crew else None)
+        if isinstance(launch.outcome, outcomes.Logged):
+            simulation.follow(launch.outcome)
+        else:
+            simulation.run_unscripted()
         return simulation
 
     def release(self, pod: Object) -> None:
@@ -50,47 +39,68 @@ class ScriptedRuntime:
 
 
 class _Simulation:
-    def __init__(self, launch: runtime.Launch, crew: crews.Crews | None) -> None:
-        self.timer: clocks.Timer | None = None
-        self._launch: runtime.Launch | None = launch
+    def __init__(
+        self, launch: runtime.Launch, clock: clocks.Clock, crew: crews.Crews | None
+    ) -> None:
+        self._launch = launch
+        self._clock = clock
         self._crew = crew
-        self._ignores_sigterm = (
-            isinstance(launch.outcome, outcomes.Hang) and launch.outcome.ignore_sigterm
+        is_main = launch.container["name"] == launch.replica.main_container
+        self._serves_others = "restartPolicy" in launch.container or (
+            is_main and launch.replica.serves_others
         )
+        self._own_end: clocks.Timer | None = None
+        self._ignores_sigterm = False
+        self._has_ended = False
 
-    def succeed(self) -> None:
-        self.end(runtime.Ending(0))
+    def run_unscripted(self) -> None:
+        launch = self._launch
+        if self._crew is not None:
+            finish = None if self._serves_others else self._succeed
+            self._crew.mark(launch.pod, sound=True, finish=finish)
+        elif launch.is_init and launch.replica.is_injected(launch.container["name"]):
+            self._succeed()
+        elif not self._serves_others:
+            self._own_end = self._clock.call_later(crews.BRIEF_RUN, self._succeed)
+
+    def follow(self, outcome: outcomes.Logged) -> None:
+        if self._own_end is not None:
+            self._own_end.cancel()
+        is_hang = isinstance(outcome, outcomes.Hang)
+        self._ignores_sigterm = isinstance(outcome, outcomes.Hang) and outcome.ignore_sigterm
+        _write(self._launch.log, outcome.log, self._clock.now())
+        if self._crew is not None:
+            is_idle = is_hang and (self._serves_others or self._launch.replica.role == "evaluator")
+            self._crew.mark(self._launch.pod, sound=is_idle, busy=not is_idle)
 
     def signal(self, number: int) -> None:
         if number != signal.SIGTERM or not self._ignores_sigterm:
             self.end(runtime.Ending(128 + number))
 
     def end(self, ending: runtime.Ending) -> None:
-        launch, self._launch = self._launch, None
-        if launch is None:
+        if self._has_ended:
             return
-        if self.timer is not None:
-            self.timer.cancel()
+        self._has_ended = True
+        if self._own_end is not None:
+            self._own_end.cancel()
         if self._crew is not None:
-            self._crew.note_end(launch.pod, sound=ending.code == 0)
-        launch.on_end(ending)
+            self._crew.mark(self._launch.pod, sound=ending.code == 0)
+        self._launch.on_end(ending)
 
     def when_logged(self, text: str, callback: Callable[[], None]) -> None:
         callback()  # The text is the real command's, so one scenario serves both runtimes.
 
+    def _succeed(self) -> None:
+        self.end(runtime.Ending(0))
 
-def _write_log(launch: runtime.Launch, started_at: float) -> None:
-    outcome = launch.outcome
-    pieces = outcomes.pieces_of(outcome.log) if isinstance(outcome, outcomes.Logged) else ()
-    if not pieces:
-        notice = f"dist-test simulates container {launch.container['name']}: no command ran.\n"
-        launch.log.append(container_log.Burst(notice.encode(), started_at))
-    earliest = started_at
-    for piece in pieces:
+
+def _write(log: container_log.ContainerLog, script: outcomes.Log, now: float) -> None:
+    log.drop_what_lies_ahead()
+    earliest = now
+    for piece in outcomes.pieces_of(script):
         data = piece.text
         if isinstance(data, str):
             data = (data.removesuffix("\n") + "\n").encode(errors="backslashreplace")
-        at = max(earliest, started_at + durations.parse(piece.at))
-        every = durations.parse(piece.every)
-        launch.log.append(container_log.Burst(data, at, piece.times, every))
+        at, every = max(earliest, now + durations.parse(piece.at)), durations.parse(piece.every)
+        log.append(container_log.Burst(data, at, piece.times, every))
         earliest = at + (piece.times - 1) * every

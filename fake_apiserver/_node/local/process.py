@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from fake_apiserver._node import runtime
 from fake_apiserver._node.local import supervisor
+from fake_apiserver._scenario import outcomes
 
 _READ_BYTES = 64 * 1024
 _READS_THAT_EMPTY_A_PIPE = 16
@@ -25,8 +26,10 @@ class Command:
 
 
 class Process:
-    """Attributes:
-    ended: Resolves once the process and all its descendants are gone.
+    """A `runtime.Execution`.
+
+    Attributes:
+        ended: Resolves once the process and all its descendants are gone.
     """
 
     def __init__(
@@ -61,6 +64,9 @@ class Process:
         self._loop.add_reader(self._output, self._read_output)
         self._loop.add_reader(self._channel, self._read_channel)
 
+    def follow(self, outcome: outcomes.Logged) -> None:
+        """A real process goes on as it is."""
+
     def signal(self, number: int) -> None:
         self._send(str(int(number)))
 
@@ -70,7 +76,10 @@ class Process:
             self._channel.shutdown(socket.SHUT_WR)
 
     def when_logged(self, text: str, callback: Callable[[], None]) -> None:
-        self._awaited = (text.encode(), callback)
+        if text:
+            self._awaited = (text.encode(), callback)
+        else:
+            callback()
 
     def _send(self, line: str) -> None:
         with contextlib.suppress(OSError):  # It has ended already.

@@ -1,0 +1,229 @@
+"""Placement, and what becomes of pods when their node does not last."""
+
+import pytest
+
+from fake_apiserver import Exit, Hang, LoseNode, Nodes, Quota, Rule
+from test_support import pod_rig
+from test_support.pod_rig import CORE
+
+NODES = "/api/v1/nodes"
+HANG = Rule(outcome=Hang())
+
+
+def asking(**amounts):
+    return {
+        "resources": {"limits": {k.replace("gpu", "nvidia.com/gpu"): v for k, v in amounts.items()}}
+    }
+
+
+def requiring(key, operator, *values):
+    term = {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    return {"nodeAffinity": required}
+
+
+def node_of(rig, pod="p"):
+    return rig.pods()[pod]["spec"].get("nodeName")
+
+
+def why(rig, pod="p"):
+    condition = rig.condition("PodScheduled", pod)
+    assert (condition["status"], condition["reason"]) == ("False", "Unschedulable")
+    assert rig.events(pod)[-1] == f"FailedScheduling: {condition['message']}"
+    return condition["message"]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"main": asking(gpu=8, cpu=96, memory="2Ti")},
+        {"main": asking(cpu=10**7)},
+        {
+            "main": {
+                "resources": {"limits": {"google.com/tpu": 4, "hugepages-2Mi": "2Gi", "cpu": 1}}
+            }
+        },
+        {"main": {"ports": [{"containerPort": 80, "hostPort": 80}]}},
+        {"nodeSelector": {"pool": "a100"}},
+        {"affinity": requiring("cores", "Gt", "8")},
+        {"nodeName": "gke-pool-7"},
+    ],
+)
+def test_with_no_scenario_every_pod_fits(spec):
+    with pod_rig.start() as rig:
+        rig.add_pod("a", **spec)
+        rig.add_pod("b", **spec)
+        assert rig.phases() == {"a": "Running", "b": "Running"}
+
+
+def test_a_cordon_is_not_undone_by_a_new_node():
+    with pod_rig.start() as rig:
+        rig.patch(f"{NODES}/node-0", {"spec": {"unschedulable": True}})
+        rig.add_pod()
+        assert why(rig).startswith("0/1 nodes are available: 1 node(s) were unschedulable.")
+        rig.patch(f"{NODES}/node-0", {"spec": {"unschedulable": None}})
+        assert node_of(rig) == "node-0"
+
+
+def test_the_message_counts_each_objection():
+    nodes = [Nodes(count=2, cpu=4), Nodes(name="gpu", gpus=8, taints=["dedicated=ml:NoSchedule"])]
+    with pod_rig.start(nodes=nodes) as rig:
+        rig.add_pod(main=asking(cpu=8, gpu=1))
+        assert why(rig) == (
+            "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 Insufficient cpu, "
+            "2 Insufficient nvidia.com/gpu. no new claims to deallocate, preemption: "
+            "0/3 nodes are available: 3 Preemption is not helpful for scheduling."
+        )
+        rig.add_pod(
+            "q", main=asking(cpu=8, gpu=1), tolerations=[{"key": "dedicated", "value": "ml"}]
+        )
+        assert node_of(rig, "q") == "gpu-0"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "main", "objection"),
+    [
+        (Nodes(gpus=2), asking(gpu=2), "Insufficient nvidia.com/gpu"),
+        (Nodes(memory="1Gi"), asking(memory="600Mi"), "Insufficient memory"),
+        (Nodes(cpu="1500m"), asking(cpu=1), "Insufficient cpu"),
+        (Nodes(pods=1), {}, "Too many pods"),
+    ],
+)
+def test_pods_take_turns_for_scarce_room(nodes, main, objection):
+    with pod_rig.start(Rule(outcome=Exit(after="1m")), nodes=[nodes]) as rig:
+        for name in "abc":
+            rig.add_pod(name, main=main)
+        assert f"1 {objection}." in why(rig, "b")
+        assert why(rig, "b").endswith("1 No preemption victims found for incoming pod.")
+        rig.fake.advance("1m")
+        assert rig.phases() == {"a": "Succeeded", "b": "Running", "c": "Pending"}
+        rig.delete_pod("b")
+        assert rig.phases()["c"] == "Running"
+
+
+def test_the_pod_of_higher_priority_gets_the_next_turn():
+    with pod_rig.start(HANG, nodes=[Nodes(pods=1)]) as rig:
+        rig.add_pod("first")
+        rig.add_pod("low")
+        rig.add_pod("high", priorityClassName="system-node-critical")
+        rig.delete_pod("first")
+        assert rig.phases() == {"low": "Pending", "high": "Running"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "node"),
+    [
+        ({"nodeSelector": {"zone": "b"}}, "b-0"),
+        ({"nodeSelector": {"zone": "c"}}, None),
+        ({"affinity": requiring("zone", "NotIn", "a")}, "b-0"),
+        ({"affinity": requiring("zone", "In", "a", "c")}, "a-0"),
+        ({"affinity": requiring("cores", "Gt", "8")}, "b-0"),
+        ({"affinity": requiring("cores", "Lt", "8")}, None),
+        ({"affinity": requiring("cores", "DoesNotExist")}, "a-0"),
+        ({"affinity": requiring("cores", "Exists"), "nodeSelector": {"zone": "a"}}, None),
+    ],
+)
+def test_selectors_and_affinity(spec, node):
+    nodes = [
+        Nodes(name="a", labels={"zone": "a"}),
+        Nodes(name="b", labels={"zone": "b", "cores": "16"}),
+    ]
+    with pod_rig.start(nodes=nodes) as rig:
+        rig.add_pod(**spec)
+        assert node_of(rig) == node
+        assert node or "2 node(s) didn't match Pod's node affinity/selector" in why(rig)
+
+
+def test_a_pod_waits_for_its_gates_and_then_for_its_claim():
+    with pod_rig.start() as rig:
+        volume = {"name": "v", "persistentVolumeClaim": {"claimName": "data"}}
+        rig.add_pod(schedulingGates=[{"name": "example.com/quota"}], volumes=[volume])
+        assert (rig.condition("PodScheduled")["reason"], rig.events()) == ("SchedulingGated", [])
+        rig.patch(f"{CORE}/pods/p", {"spec": {"schedulingGates": None}})
+        assert 'persistentvolumeclaim "data" not found.' in why(rig)
+        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        rig.create("persistentvolumeclaims", "data", spec=claim)
+        assert rig.status()["phase"] == "Running"
+
+
+def test_a_pod_for_an_absent_scheduler_is_told_what_to_do():
+    with pod_rig.start(schedulers=["kai"]) as rig:
+        for name in ("volcano", "yunikorn", "kai"):
+            rig.add_pod(name, schedulerName=name)
+        assert rig.phases() == {"volcano": "Pending", "yunikorn": "Pending", "kai": "Running"}
+        rig.fake.advance("3h")
+        assert "--gang_scheduler volcano" in rig.events("volcano")[0]
+        assert "schedulers: [yunikorn]" in rig.events("yunikorn")[0]
+
+
+def test_a_constraint_that_is_not_modelled_is_named():
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
+    with pod_rig.start(nodes=[Nodes()]) as rig:
+        rig.add_pod(
+            affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        )
+        assert rig.events()[1].endswith("without regard to its podAntiAffinity")
+
+
+def test_quotas_reach_namespaces_that_are_made_later():
+    with pod_rig.start(quotas=[Quota({"pods": 0}, namespace="lab")]) as rig:
+        rig.client.call("POST", "/api/v1/namespaces", {"metadata": {"name": "lab"}})
+        rig.add_pod()
+        pod = {"metadata": {"name": "p"}, "spec": {"containers": [pod_rig.container("c")]}}
+        refusal = rig.client.request("POST", "/api/v1/namespaces/lab/pods", pod)
+        assert "exceeded quota: quota, requested: pods=1" in refusal.json["message"]
+
+
+def test_a_lost_node_goes_through_the_real_stages():
+    lose = Rule(name="p", outcome=LoseNode(after="10s"))
+    with pod_rig.start(HANG, lose, nodes=[Nodes()]) as rig:
+        rig.add_pod()
+        rig.add_pod("neighbour")
+        rig.fake.advance(59)
+        assert rig.condition("Ready")["status"] == "True"
+        assert "no route to host" in rig.log_answer().json["message"]
+
+        rig.fake.advance(1)
+        node = rig.client.call("GET", f"{NODES}/node-0")
+        assert node["status"]["conditions"][-1]["status"] == "Unknown"
+        assert (rig.state(), rig.condition("Ready", "neighbour")["status"]) == ("running", "False")
+        assert rig.events()[-1] == "NodeNotReady: Node is not ready"
+        rig.add_pod("latecomer")
+        assert "untolerated taint" in why(rig, "latecomer")
+
+        rig.fake.advance(299)
+        assert "deletionTimestamp" not in rig.pods()["p"]["metadata"]
+        rig.fake.advance(1)
+        assert "deletionTimestamp" in rig.pods()["p"]["metadata"]
+        assert rig.condition("DisruptionTarget")["reason"] == "DeletionByTaintManager"
+
+        rig.fake.advance("5m")
+        assert rig.phases() == {"latecomer": "Running"}
+        assert node_of(rig, "latecomer") == "node-1"
+
+
+def test_with_no_scenario_nodes_a_lost_node_takes_only_its_own_pod():
+    with pod_rig.start(HANG, Rule(name="p", outcome=LoseNode())) as rig:
+        for name in ("before", "p", "after"):
+            rig.add_pod(name)
+        rig.fake.advance("1h")
+        assert rig.phases() == {"before": "Running", "after": "Running"}
+
+
+def test_a_taint_that_evicts_spares_the_pods_that_tolerate_it():
+    with pod_rig.start(HANG) as rig:
+        rig.add_pod("plain")
+        rig.add_pod("patient", tolerations=[{"key": "x", "operator": "Exists"}])
+        rig.patch(f"{NODES}/node-0", {"spec": {"taints": [{"key": "x", "effect": "NoExecute"}]}})
+        assert rig.phases() == {"patient": "Running"}
+
+
+def test_the_pods_of_a_deleted_node_are_collected():
+    with pod_rig.start(HANG) as rig:
+        rig.add_pod(metadata={"finalizers": ["example.com/hold"]})
+        rig.client.call("DELETE", f"{NODES}/node-0")
+        rig.fake.advance("1m")
+        assert rig.status()["phase"] == "Failed"
+        assert rig.condition("DisruptionTarget")["reason"] == "DeletionByPodGC"
+        rig.add_pod("next")
+        assert rig.phases()["next"] == "Running"
