@@ -68,9 +68,11 @@ class Rig:
         return next(found, {})
 
     def events(self, about: str = "p") -> list[str]:
-        query = f"fieldSelector=involvedObject.name={about}"
-        events = self.client.call("GET", f"{CORE}/events?{query}")["items"]
-        return [f"{event['reason']}: {event['message']}" for event in events]
+        return [
+            f"{event['reason']}: {event['message']}"
+            for event in self.client.call("GET", f"{CORE}/events")["items"]
+            if event["involvedObject"]["name"] == about
+        ]
 
     def log_answer(self, pod: str = "p", **options: object) -> raw_client.Answer:
         return self.client.request(
