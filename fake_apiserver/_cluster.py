@@ -12,6 +12,8 @@ from fake_apiserver._scenario import files, model, outcomes
 from fake_apiserver._scenario.faults import ApiFault
 from fake_apiserver._server.request_log import ApiRequest
 
+_GANG_SCHEDULERS = ("volcano", "scheduler-plugins")
+
 
 class FakeCluster:
     """An embedded Kubernetes cluster. Use it as a context manager, or call `close`.
@@ -46,6 +48,9 @@ class FakeCluster:
         run_pods: bool = True,
         operator: bool = True,
     ) -> None:
+        if gang_scheduler not in (None, *_GANG_SCHEDULERS):
+            choices = " or ".join(map(repr, _GANG_SCHEDULERS))
+            raise ValueError(f"gang_scheduler must be {choices}, not {gang_scheduler!r}")
         running = _assembly.running(
             _scenario_of(scenario),
             local=local,

@@ -114,10 +114,15 @@ def test_clusters_leave_no_thread_descriptor_or_file(tmp_path, monkeypatch):
     run_a_job()
     gc.collect()
     threads, open_before = set(threading.enumerate()), descriptors()
-    for _ in range(5):
-        run_a_job()
+    gc.disable()  # What only the collector closes is a leak too.
+    try:
+        for _ in range(5):
+            run_a_job()
+        open_after = descriptors()
+    finally:
+        gc.enable()
     assert set(threading.enumerate()) <= threads
-    assert descriptors() <= open_before
+    assert open_after <= open_before
     assert list(tmp_path.iterdir()) == []
 
 
