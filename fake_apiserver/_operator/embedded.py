@@ -14,6 +14,7 @@ from fake_apiserver._operator import client, controllers, installation, resource
 from fake_apiserver._operator import ledger as ledgers
 from fake_apiserver._operator.resources import Resource
 from fake_apiserver._operator.settings import Settings
+from fake_apiserver._operator.trainjob import runtimes
 
 if TYPE_CHECKING:
     from fake_apiserver._operator.lockstep import Lockstep
@@ -53,9 +54,13 @@ class EmbeddedOperator:
     def install(self, built_in: schemas.BuiltIn) -> None:
         """Installs the job kinds, and looks out for their first object."""
         api = self._cluster.api
-        admissions = installation.admissions()
+        admissions = installation.admissions(
+            self._settings, lambda resource, *key: api.get(resource.name, *key)
+        )
         for crd in installation.crds(built_in, self._settings.gang_scheduler):
             self._host.install_crd(crd, admissions.get(crd["metadata"]["name"]))
+        for runtime in runtimes.built_in():
+            api.create(resources.CLUSTER_RUNTIMES.name, runtime)
         for resource in {r.name: r for c in self._controllers for r in c.watched}:
             api.subscribe(resource, self._on_change)
         api.subscribe(resources.CRDS.name, self._on_definition_change)

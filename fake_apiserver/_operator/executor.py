@@ -29,8 +29,8 @@ class Executor:
     async def carry_out(self, controller: plans.Controller, obj: Object, plan: plans.Plan) -> None:
         """Raises `ApiError` at the first refusal."""
         if plan.status is not None and plan.status != obj.get("status", {}):
-            path = f"{controller.resource.path(*objects.key_of(obj))}/status"
-            await self._write(controller.resource, "PUT", path, {**obj, "status": plan.status})
+            updated = {**obj, "status": plan.status}
+            await self._perform(plans.Replace(controller.resource, updated, subresource="status"))
         for event in plan.events:
             await self._events.record(obj, controller.name, event)
         for write in plan.writes:
@@ -60,6 +60,7 @@ class Executor:
         if isinstance(write, plans.Delete):
             return await self._delete(write)
         path = write.resource.path(*objects.key_of(write.obj))
+        path += f"/{write.subresource}" if write.subresource else ""
         await self._write(write.resource, "PUT", path, write.obj)
         return True
 

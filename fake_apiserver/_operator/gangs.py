@@ -59,6 +59,7 @@ def definition(scheduler: Scheduler) -> Object:
     if scheduler is VOLCANO:
         spec |= {"minMember": INT32, "minTaskMember": schemas.map_of(INT32)}
         spec |= {"priorityClassName": STRING, "queue": STRING}
+        spec["networkTopology"] = record(highestTierAllowed={"type": "integer"}, mode=STRING)
         texts = dict.fromkeys(("type", "status", "reason", "message", "transitionID"), STRING)
         status["conditions"] = schemas.list_of(record(lastTransitionTime=TIME, **texts))
     else:

@@ -48,6 +48,7 @@ class Replace:
     obj: Object
     done: Event | None = None
     failure_reason: str = "FailedUpdate"
+    subresource: str = ""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

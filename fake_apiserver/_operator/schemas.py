@@ -55,6 +55,14 @@ def immutable(schema: Object, message: str) -> Object:
     return schema | {"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": message}]}
 
 
+def metadata() -> Object:
+    """Returns what is kept of the metadata of a template."""
+    texts = map_of(STRING)
+    return record(
+        name=STRING, namespace=STRING, labels=texts, annotations=texts, finalizers=list_of(STRING)
+    )
+
+
 def label_selector() -> Object:
     term = record("key", "operator", key=STRING, operator=STRING, values=list_of(STRING))
     return record(matchExpressions=list_of(term), matchLabels=map_of(STRING))

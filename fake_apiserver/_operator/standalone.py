@@ -23,6 +23,7 @@ from fake_apiserver._operator import (
     schemas,
 )
 from fake_apiserver._operator.settings import Settings
+from fake_apiserver._operator.trainjob import runtimes
 
 READY = "Ready: the operator is running."
 
@@ -93,6 +94,8 @@ async def _install(client: clients.Client, settings: Settings) -> None:
         path = resources.CRDS.path(name=crd["metadata"]["name"])
         while not _is_established(await client.request("GET", path)):
             await asyncio.sleep(_ESTABLISH_POLL)
+    for runtime in runtimes.built_in():
+        await _put_in_place(client, resources.CLUSTER_RUNTIMES, runtime)
 
 
 async def _put_in_place(client: clients.Client, resource: resources.Resource, obj: Object) -> None:

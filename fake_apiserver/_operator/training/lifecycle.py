@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._operator import gangs, plans, resources
+from fake_apiserver._operator import gangs, plans, resources, webhooks
 from fake_apiserver._operator.settings import Settings
 from fake_apiserver._operator.training import (
     census,
@@ -20,19 +20,13 @@ from fake_apiserver._operator.training.model import Job, Kind, Replica
 from fake_apiserver._operator.training.status import Status
 
 
-def owned_resources(kind: Kind, settings: Settings) -> Sequence[resources.Resource]:
-    owned = [resources.PODS, *(mpi.OWNED if kind is kinds.MPI else [resources.SERVICES])]
-    if settings.gang_scheduler:
-        owned.append(gangs.SCHEDULERS[settings.gang_scheduler].resource)
-    return owned
+def owned_resources(kind: Kind) -> Sequence[resources.Resource]:
+    return [resources.PODS, *(mpi.OWNED if kind is kinds.MPI else [resources.SERVICES])]
 
 
 def decide(kind: Kind, settings: Settings, view: plans.View) -> plans.Plan:
-    if complaint := validation.complaint(kind, view.obj):
-        message = f"{kind.name} failed validation because {complaint}"
-        return plans.Plan(
-            events=[plans.Event(f"{kind.name}FailedValidation", message, True, message)]
-        )
+    if problems := list(validation.problems(kind, view.obj)):
+        return webhooks.failed_validation(kind.name, problems)
     job = Job(kind, view.obj, settings)
     if job.run_policy.get("managedBy", validation.THIS_OPERATOR) != validation.THIS_OPERATOR:
         return plans.Plan()

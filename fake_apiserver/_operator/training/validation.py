@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fake_apiserver._machinery import errors, fields, names
+from fake_apiserver._machinery import fields, names
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator import webhooks
@@ -17,22 +17,10 @@ _MOST_REPLICAS = 50_000
 
 def admit(kind: Kind, job: Object, old: Object | None) -> None:
     """Refuses an invalid job, as the webhook of its kind does."""
-    found = list(_problems(kind, job))
+    found = list(problems(kind, job))
     if old is not None and kind is not kinds.JAX and _manager(job) != _manager(old):
         found.insert(0, fields.immutable(_MANAGED_BY, _manager(job)))
-    if found:
-        raise webhooks.denial(
-            f"validator.{kind.name.lower()}.training-operator.kubeflow.org", found
-        )
-
-
-def complaint(kind: Kind, job: Object) -> str | None:
-    """Says why a job that no webhook has seen cannot run."""
-    found = list(_problems(kind, job))
-    if not found:
-        return None
-    subject = "MPIReplicaSpec" if kind is kinds.MPI else f"{kind.name}Spec"
-    return f"{subject} is not valid: {errors.summarize(found)}"
+    webhooks.deny_if_any(f"validator.{kind.name.lower()}.training-operator.kubeflow.org", found)
 
 
 def _manager(job: Object) -> str | None:
@@ -40,7 +28,7 @@ def _manager(job: Object) -> str | None:
     return manager
 
 
-def _problems(kind: Kind, job: Object) -> Iterator[FieldError]:
+def problems(kind: Kind, job: Object) -> Iterator[FieldError]:
     name, spec = job["metadata"]["name"], job.get("spec", {})
     if kind is not kinds.MPI and (faults := names.dns_1035_label(name)):
         yield fields.invalid("metadata.name", name, f"should match: {','.join(faults)}")

@@ -1,0 +1,1 @@
+"""JobSet: groups of batch Jobs that succeed, fail and restart together."""

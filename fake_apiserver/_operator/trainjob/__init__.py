@@ -1,0 +1,1 @@
+"""TrainJob: a runtime and a few overrides, which become a JobSet."""
