@@ -11,9 +11,10 @@ from pathlib import Path
 from fake_apiserver import _control_plane, _kubeconfig, _time_travel
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._node import pool
-from fake_apiserver._operator import embedded, schemas
+from fake_apiserver._operator import embedded
 from fake_apiserver._operator.settings import Settings
 from fake_apiserver._scenario.model import Scenario
+from fake_apiserver._schema import structural
 from fake_apiserver._server.controls import Extras
 
 
@@ -46,7 +47,7 @@ async def running(
     for fault in scenario.faults:
         plane.inject(fault)
     if run_operator:
-        operator.install(schemas.unchecked)
+        operator.install(structural.of)
     if run_pods:
         nodes.start()
 

@@ -1,8 +1,12 @@
 """The operator's way to the API server."""
 
+import asyncio
+import contextlib
 import dataclasses
+import socket
 import ssl
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import aiohttp
 import orjson
@@ -12,6 +16,7 @@ from fake_apiserver._machinery.objects import Object
 
 _USER_AGENT = "dist-test-operator"
 _TIMEOUT = aiohttp.ClientTimeout(total=60)
+_TURNS_TO_CLOSE = 100  # Of the event loop; it takes a handful.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +26,38 @@ class Endpoint:
     headers: Mapping[str, str]
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Can cut its connections. A TLS goodbye that is under way would outlast the loop."""
+
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        super().__init__(ssl=tls, limit=0)
+        self._sockets: set[socket.socket] = set()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        endpoint = connection.transport and connection.transport.get_extra_info("socket")
+        if endpoint and endpoint not in self._sockets:
+            self._sockets = {endpoint, *self._open_sockets()}
+        return connection
+
+    async def cut(self) -> None:
+        await self.close()
+        for each in self._open_sockets():
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+        for _ in range(_TURNS_TO_CLOSE):
+            if self._open_sockets():
+                await asyncio.sleep(0)
+
+    def _open_sockets(self) -> list[socket.socket]:
+        return [each for each in self._sockets if each.fileno() >= 0]
+
+
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self.url = endpoint.url.rstrip("/")
         self._headers = {"User-Agent": _USER_AGENT, **endpoint.headers}
-        self._connections = aiohttp.TCPConnector(ssl=endpoint.tls, limit=0)
+        self._connections = _Connector(endpoint.tls)
         self._session = self.open_session()
 
     def open_session(self, traces: Sequence[aiohttp.TraceConfig] = ()) -> aiohttp.ClientSession:
@@ -41,7 +73,7 @@ class Client:
 
     async def aclose(self) -> None:
         await self._session.close()
-        await self._connections.close()
+        await self._connections.cut()
 
     async def request(self, method: str, path: str, body: Object | None = None) -> Object:
         """Returns the reply. Every failure, of the network too, is an `ApiError`."""

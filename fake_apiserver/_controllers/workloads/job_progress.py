@@ -64,7 +64,7 @@ class Progress:
 
     @property
     def replaces_terminating_pods(self) -> bool:
-        return self._spec.get("podReplacementPolicy") != "Failed"
+        return bool(self._spec.get("podReplacementPolicy") != "Failed")
 
     def index_of(self, pod: Object) -> int | None:
         return indexes.of_pod(pod, self.completions or 0) if self.is_indexed else None

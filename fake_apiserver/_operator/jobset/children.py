@@ -16,7 +16,7 @@ ATTEMPT_LABEL = f"{_PREFIX}/restart-attempt"
 def job(jobset: JobSet, member: Member, index: int, attempt: int) -> Object:
     marks = _marks(jobset, member, index, attempt)
     metadata = dict(member.template.get("metadata", {}))
-    spec = objects.clone(member.job_spec) | {"suspend": jobset.is_suspended}
+    spec: Object = objects.clone(member.job_spec) | {"suspend": jobset.is_suspended}
     pod = spec.setdefault("template", {})
     for holder in (metadata, pod.setdefault("metadata", {})):
         for field in ("labels", "annotations"):
