@@ -18,8 +18,10 @@ from pathlib import Path, PurePosixPath
 
 _RULES = {"py_library", "py_binary", "pytest_test"}
 _LOAD_PYTEST = 'load("//tools/build_defs:pytest.bzl", "pytest_test")\n'
+_PACKAGE_HEADER = re.compile(r"^package\(.*?\)$", re.DOTALL | re.MULTILINE)
 _FILES_WITHOUT_TARGETS = (
     "**/testdata/**",
+    "examples/local/*.py",
     "third_party/pypi/install.py",
     "tools/build_defs/pytest_main.py",
 )
@@ -129,10 +131,11 @@ def _python_rules(text: str) -> Iterator[tuple[str, str, dict[str, str]]]:
 
 
 def _inherited_header(build_file: Path) -> str:
-    parent = build_file.parent.with_name(build_file.name)
-    text = parent.read_text() if parent.exists() else ""
-    header = re.search(r"^package\(.*?\)$", text, re.DOTALL | re.MULTILINE)
-    return f"{header[0]}\n" if header else ""
+    for folder in build_file.parent.parents:
+        above = folder / build_file.name
+        if above.exists() and (header := _PACKAGE_HEADER.search(above.read_text())):
+            return f"{header[0]}\n"
+    return ""
 
 
 def _updated_build_file(build_file: Path, modules: Mapping[str, _Module], locked: set[str]) -> str:
