@@ -1,0 +1,154 @@
+"""The command as a process: imports, signals, pipes, terminals and `dist-test cluster`."""
+
+import json
+import os
+import pty
+import re
+import signal
+import stat
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+import fake_apiserver
+from dist_test._cli import main
+from test_support import command_line, kubectl, raw_client, training_jobs
+
+
+@pytest.fixture
+def spec(tmp_path):
+    path = tmp_path / "job.json"
+    path.write_text(json.dumps(training_jobs.job("TFJob", {"Worker": 2})))
+    return path
+
+
+@pytest.fixture
+def hanging():
+    with fake_apiserver.FakeCluster() as fake:
+        fake.script(outcome=fake_apiserver.Hang())
+        yield fake
+
+
+def pods_of(fake):
+    return raw_client.RawClient(fake.kubeconfig).call("GET", training_jobs.path("pods"))["items"]
+
+
+def test_help_loads_nothing_heavy():
+    with command_line.started("run", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"}) as process:
+        out, imports = process.communicate()
+    assert out.startswith("Usage: dist-test run SPEC...")
+    loaded = set(re.findall(r"\| +(\w+)", imports))
+    assert "absl" in loaded
+    assert not loaded & {"kopf", "kubernetes", "aiohttp", "fake_apiserver", "jinja2", "rich"}
+
+
+@pytest.mark.parametrize("command", main.PROGRAM.subcommands, ids=lambda command: command.name)
+def test_help_names_every_flag_that_its_examples_use(command, capsys):
+    assert main.PROGRAM.main(["help", command.name]) == 0
+    listed = set(re.findall(r"^  (?:-\w, )?--(\w+)", capsys.readouterr().out, re.MULTILINE))
+    assert listed >= set(re.findall(rf"dist-test {command.name} .*?--(\w+)", command.details))
+    assert listed >= {"local", "scenario", "gang_scheduler"}
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "text"),
+    [
+        ([], 2, "Commands:"),
+        (["--help"], 0, "Commands:"),
+        (["--version"], 0, "dist-test 0."),
+        (["rnu"], 2, "did you mean 'run'?"),
+        (["cluster"], 2, "give --write_kubeconfig FILE, or -- COMMAND"),
+        (["cluster", "kubectl", "get"], 2, "put -- before the command"),
+        (["cluster", "--", "no-such-program"], 127, "cannot run no-such-program"),
+        (["cluster", "--", "sh", "-c", "exit 7", "--help"], 7, ""),
+        (["cluster", "--", "sh", "-c", "kill -9 $$"], 137, ""),
+    ],
+)
+def test_statuses(capsys, words, status, text):
+    assert main.PROGRAM.main(words) == status
+    assert text in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cleans_up_and_is_no_pass(spec, hanging, number):
+    junit = spec.with_name("junit.xml")
+    flags = ["--kubeconfig", hanging.kubeconfig, "--junit_path", junit, "--num_trials=2"]
+    with command_line.started("run", spec, *flags) as process:
+        command_line.read_until(process.stderr, "running")
+        # This is what a process that is killed outright would leave.
+        assert len(ElementTree.parse(junit).findall(".//error")) == 2
+        process.send_signal(number)
+        _, err = process.communicate()
+    assert process.returncode == 128 + number
+    assert "Traceback" not in err
+    assert pods_of(hanging) == []
+    first, second = ElementTree.parse(junit).iter("testcase")
+    assert first.find("error").get("message") == f"interrupted by {number.name}"
+    assert second.find("skipped") is not None
+
+
+def test_under_bazel_run_and_with_no_reader_the_results_are_still_saved(spec):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = ["run", spec.name, "--fake", "--junit_path=junit.xml"]
+    env = {"BUILD_WORKING_DIRECTORY": str(spec.parent)}
+    with command_line.started(*words, env=env, stdout=writer) as process:
+        os.close(writer)
+        _, err = process.communicate()
+    assert process.returncode == 0, err
+    assert "Broken" not in err
+    assert ElementTree.parse(spec.with_name("junit.xml")).find(".//testsuite").get("errors") == "0"
+
+
+def test_a_terminal_gets_a_live_table_and_its_cursor_back(spec, hanging):
+    screen, terminal = pty.openpty()
+    env = {"TERM": "xterm", "CI": "", "COLUMNS": "100", "LINES": "30"}
+    words = ["run", spec, "--kubeconfig", hanging.kubeconfig]
+    with command_line.started(*words, env=env, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while not re.search(rb"REPLICA.*worker-1[^\n]*running", shown, re.DOTALL):
+            shown += os.read(screen, 4096)
+        process.terminate()
+        while b"error:" not in shown:
+            shown += os.read(screen, 4096)
+        assert process.wait() == 128 + signal.SIGTERM
+    os.close(screen)
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
+
+
+def test_cluster_runs_a_command_against_itself(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("PATH", kubectl.environment(tmp_path / "none")["PATH"])
+    assert main.PROGRAM.main(["cluster", "--", "kubectl", "get", "nodes", "-o", "name"]) == 0
+    assert "node/" in capfd.readouterr().out
+
+
+def test_cluster_passes_a_signal_on_to_its_command():
+    child = (
+        "import signal, sys; signal.signal(signal.SIGTERM, lambda *_: sys.exit(9)); "
+        "print('ready', flush=True); sys.stdin.read()"
+    )
+    with command_line.started("cluster", "--", sys.executable, "-c", child, stdin=-1) as process:
+        command_line.read_until(process.stdout, "ready")
+        process.terminate()
+        assert process.wait() == 9
+
+
+def test_cluster_serves_until_a_signal_and_takes_its_kubeconfig_along(tmp_path):
+    path = tmp_path / "new" / "kubeconfig"
+    with command_line.started("cluster", "--write-kubeconfig", path) as process:
+        assert process.stdout.readline() == f"export KUBECONFIG={path}\n"
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        assert "default" in kubectl.run(path, "get", "namespaces").stdout
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+    assert not path.exists()
+
+
+def test_cluster_spares_a_kubeconfig_that_it_did_not_write(tmp_path, capsys):
+    path = tmp_path / "config"
+    path.write_text("current-context: production\n")
+    assert main.PROGRAM.main(["cluster", f"--write_kubeconfig={path}", "--", "true"]) == 2
+    assert str(path) in capsys.readouterr().err
+    assert path.read_text() == "current-context: production\n"

@@ -1,0 +1,146 @@
+"""Runs users' test files through pytest. A second embedded cluster stands in for a real one."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from xml.etree import ElementTree
+
+import kubernetes
+import pytest
+
+import fake_apiserver
+from test_support import command_line, kubectl, raw_client, training_jobs
+
+pytest_plugins = ["dist_test.pytest_plugin", "pytester"]
+
+HEADER = f"""
+import kubernetes, pytest, dist_test
+from fake_apiserver import Exit
+JOB = {training_jobs.job("TFJob", {"Worker": 2})!r}
+"""
+
+
+@pytest.fixture
+def run(pytester):
+    def run_file(source, *options):
+        pytester.makepyfile(user_test=HEADER + textwrap.dedent(source))
+        command = [sys.executable, "-m", "pytest", "-p", "dist_test.pytest_plugin", "-rs", *options]
+        env = command_line.environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", COLUMNS="200")
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
+
+    return run_file
+
+
+def test_the_plugin_costs_other_suites_no_heavy_import():
+    heavy = "{'aiohttp', 'kubernetes', 'kopf', 'fake_apiserver', 'yaml', 'absl', 'jinja2'}"
+    script = f"import sys, dist_test.pytest_plugin; print({heavy} & set(sys.modules))"
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=command_line.environment())
+    assert loaded == b"set()\n"
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_each_test_has_a_new_cluster_in_simulated_time(cluster, fake_cluster, again):
+    fake_cluster.script(role="worker", outcome=fake_apiserver.Exit(0, after="1h", log="done"))
+    began = cluster.now()
+    job = cluster.submit(training_jobs.job("TFJob", {"Worker": 1}))
+    job.wait(timeout="2h")
+    assert job.logs("worker", 0) == "done\n"
+    assert cluster.now() - began >= 3600
+
+
+def test_kubeconfig_redirects_every_way_of_finding_a_cluster(kubeconfig, cluster):
+    assert kubernetes.client.Configuration.get_default_copy().host == cluster.server
+    assert kubernetes.config.new_client_from_config().configuration.host == cluster.server
+    assert os.environ["KUBECONFIG"] == str(kubeconfig)
+    with pytest.raises(kubernetes.config.ConfigException):
+        kubernetes.config.load_incluster_config()
+    # Nothing here makes time jump, so the pod can only finish in wall time.
+    kubectl.run(kubeconfig, "run", "once", "--image=trainer", "--restart=Never")
+    kubectl.run(
+        kubeconfig, "wait", "pod/once", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=100s"
+    )
+
+
+def test_reports_of_failed_tests_under_xdist(run, pytester):
+    pytester.makefile(
+        ".yaml", crash="version: 1\nrules: [{index: 1, outcome: {exit: 3, log: boom}}]"
+    )
+    pytester.makefile(".yaml", typo="version: 1\nrulez: []")
+    source = """
+        @pytest.mark.fake_cluster("crash.yaml")
+        def test_own_client(cluster, fake_cluster):
+            cluster.request("POST", "/apis/kubeflow.org/v1/namespaces/default/tfjobs", JOB)
+            fake_cluster.advance("1m")
+            assert 1 == 2
+
+        def test_unmatched(cluster, fake_cluster):
+            fake_cluster.script(role="wroker", outcome=Exit(1))
+            cluster.submit(JOB).wait()
+
+        @pytest.mark.fake_cluster(allow_unmatched_rules=True)
+        def test_allowed(fake_cluster):
+            fake_cluster.script(role="wroker", outcome=Exit(1))
+
+        @pytest.mark.fake_cluster("typo.yaml")
+        def test_bad_scenario(cluster):
+            pass
+
+        def test_redirected(kubeconfig):
+            pass
+
+        def test_restored():
+            assert "dist-test" not in kubernetes.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION
+            assert "127.0.0.1" not in kubernetes.client.Configuration.get_default_copy().host
+    """
+    output = run(source, "-p", "xdist", "-n1", "--junitxml=junit.xml", "--dist-test-artifacts=out")
+    assert "2 failed, 3 passed, 1 error" in output
+    assert "dist-test: 4 tests ran on simulated containers" in output
+    cases = {case.get("name"): case for case in ElementTree.parse("junit.xml").iter("testcase")}
+    for text in ("dist-test diagnosis", "worker-1", "exit code 3", "boom"):
+        assert text in cases["test_own_client"].findtext("failure")
+    assert "role='wroker' matched no container" in cases["test_unmatched"].findtext("failure")
+    assert "typo.yaml:2: rulez: unknown key" in cases["test_bad_scenario"].findtext("error")
+    assert cases["test_allowed"].find(".//property").get("value") == "simulated"
+    assert list(pytester.path.glob("out/*test_own_client/tfjob-demo/diagnosis.json"))
+
+
+def test_a_real_cluster_lends_each_test_a_namespace(run, pytester):
+    source = """
+        def test_isolated(cluster, kubeconfig):
+            assert cluster.namespace.startswith("dist-test-isolated-")
+            job = cluster.submit({**JOB, "metadata": {"name": "demo", "namespace": "kubeflow"}})
+            assert job.namespace == cluster.namespace
+            contexts, current = kubernetes.config.list_kube_config_contexts()
+            assert [one["context"]["namespace"] for one in contexts] == [cluster.namespace]
+            assert kubernetes.client.Configuration.get_default_copy().host == cluster.server
+
+        def test_kept(cluster):
+            assert 1 == 2
+
+        def test_scripted(fake_cluster):
+            pass
+
+        @pytest.mark.fake_cluster(gang_scheduler="volcano")
+        def test_marked(cluster):
+            pass
+    """
+    with fake_apiserver.FakeCluster() as real:
+        config = json.loads(real.kubeconfig.read_text())
+        context, config["current-context"] = config["current-context"], "production"
+        config["contexts"].append({"name": "production", "context": {"cluster": "absent"}})
+        pytester.makefile(".json", config=json.dumps(config))
+        options = ["--dist-test-kubeconfig=config.json", f"--dist-test-context={context}"]
+        output = run(source, *options, "--dist-test-keep")
+        real.settle()
+        listed = raw_client.RawClient(real.kubeconfig).call("GET", "/api/v1/namespaces")["items"]
+    assert "1 failed, 1 passed, 2 skipped" in output
+    (kept,) = [
+        one["metadata"]["name"]
+        for one in listed
+        if one["metadata"]["name"].startswith("dist-test") and one["status"]["phase"] == "Active"
+    ]
+    assert f"The namespace {kept} is kept." in output
+    assert kept.startswith("dist-test-kept-")
