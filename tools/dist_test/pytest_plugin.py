@@ -202,8 +202,12 @@ def _reported_briefly(kind: type[Exception]) -> Iterator[None]:
 
 
 def _unmatched_rules(test: _Test) -> str:
-    rules = test.fake.unmatched_rules if test.fake else ()
-    return "\n".join(f"In the scenario, {rule} matched no container." for rule in rules)
+    from dist_test._results import text
+
+    found = (
+        text.unmatched(test.fake.unmatched_rules, test.fake.unmatched_faults) if test.fake else []
+    )
+    return "\n".join(f"In the scenario, {sentence}." for sentence in found)
 
 
 def _findings(item: pytest.Item, test: _Test, told: str) -> str:

@@ -12,7 +12,6 @@ from dist_test._results import results
 from dist_test._running import runs
 
 _BASELINE = results.Case("no loss", "no-loss")
-_UNREACHABLE = dist_test.ClusterError().exit_status
 
 
 def _execute(invocation: commands.Invocation) -> int:
@@ -43,7 +42,7 @@ def _execute(invocation: commands.Invocation) -> int:
                 judge = functools.partial(killing.kill_and_wait, loss=loss, manner=manner)
                 outcomes[loss] = run(case, manifest, settings, judge=judge)
                 reporter.add(outcomes[loss])
-                if reporter.exit_status == _UNREACHABLE:
+                if reporter.lost_cluster:
                     break
             reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
         if flags.output == "text":

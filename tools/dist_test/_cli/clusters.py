@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import dist_test
 from dist_test._cli import commands, values
 from dist_test._cli.commands import Option
-from dist_test._results import interrupts
+from dist_test._results import interrupts, text
 
 if TYPE_CHECKING:
     import fake_apiserver
@@ -94,8 +94,8 @@ def embedded(
 
 
 def unmatched_rules(fake: "fake_apiserver.FakeCluster | None") -> list[str]:
-    """Returns a sentence for each rule of the scenario that has picked no container."""
-    return [f"{rule} matched no container" for rule in fake.unmatched_rules] if fake else []
+    """Returns a sentence for each rule and fault of the scenario that has come to nothing."""
+    return text.unmatched(fake.unmatched_rules, fake.unmatched_faults) if fake else []
 
 
 def _check(flags: Any) -> None:

@@ -30,7 +30,7 @@ OPTIONS = (
     ),
 )
 ALLOW_UNMATCHED_RULES = Option(
-    "allow_unmatched_rules", "", "Only warn if a rule of the scenario matches no container."
+    "allow_unmatched_rules", "", "Only warn if a rule or fault of the scenario matches nothing."
 )
 
 _LABELS = {
@@ -59,6 +59,11 @@ class Reporter:
     def exit_status(self) -> int:
         return results.exit_status(self.finished)
 
+    @property
+    def lost_cluster(self) -> bool:
+        """Whether the cluster is out of reach, so that further cases would fare no better."""
+        return self.exit_status == dist_test.ClusterError().exit_status
+
     def plan(self, cases: Iterable[results.Case]) -> None:
         """Replaces the cases still to come, for a command that learns of them as it goes."""
         self._recorder.plan(cases)
@@ -80,17 +85,20 @@ class Reporter:
         elif unmatched:
             advice = "Mend the selectors, or pass --allow_unmatched_rules."
             error = dist_test.UsageError(f"{'; '.join(unmatched)}.\n{advice}")
-            self.add(_of_error(results.Case("scenario", "scenario"), error))
+            case = results.Case("scenario", "scenario")
+            self.add(results.Result(case=case, problem=results.Problem.of(error)))
 
     def _show(self, result: results.Result) -> None:
         for warning in result.warnings:
             self._console.warning(warning)
+        named = ": ".join(filter(None, [str(result.case), result.report]))
         if result.problem and result.outcome == "error":
-            self._console.problem(result.problem, result.report)
+            is_clear = self._recorder.size == 1 or result.report.startswith(result.case.name)
+            self._console.problem(result.problem, result.report if is_clear else named)
         elif not self._as_json:
             label, tone = _LABELS[result.outcome]
             label += " (simulated)" if result.simulated else ""
-            self._console.result(f"{result.case}: {result.report}", label=label, tone=tone)
+            self._console.result(named, label=label, tone=tone)
         if result.artifacts and result.diagnosis:
             self._console.progress(f"Saved logs and more in {result.artifacts}")
 
@@ -99,11 +107,13 @@ class Reporter:
         try:
             if error and not isinstance(error, _Ended):
                 case = pending.pop(0) if pending else results.Case("dist-test", "dist-test")
-                self._show(result := _of_error(case, error))
-                self._recorder.add(result)
+                problem = results.Problem.of(error)
+                self._console.problem(problem, problem.details or problem.message)
+                self._recorder.add(results.Result(case=case, problem=problem))
             if pending:
                 skipped = results.Problem.skipped("not run, because of an error in another case")
                 self._recorder.add(*(results.Result(case=c, problem=skipped) for c in pending))
+            self._recorder.flush()
         finally:
             self._sum_up()
 
@@ -161,7 +171,3 @@ def reported(
         error = raised
     with interrupts.postponed():
         reporter._close(error)
-
-
-def _of_error(case: results.Case, error: BaseException) -> results.Result:
-    return results.Result(case=case, problem=results.Problem.of(error))

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-import dist_test
 from _dist_test_formats.errors import FormatError
 from dist_test._cli import clusters, commands, deadlines, progress, reporting, specs, values
 from dist_test._cli.commands import Option
 from dist_test._manifest import loading
 from dist_test._results import recording, results
 from dist_test._running import expectations, runs
-
-_UNREACHABLE = dist_test.ClusterError().exit_status
 
 
 def _execute(invocation: commands.Invocation) -> int:
@@ -76,7 +73,7 @@ def _run_all(
             reporter.add(
                 runs.run(target.cluster, case, manifest, settings, judge=judge, observer=display)
             )
-            if reporter.exit_status == _UNREACHABLE:
+            if reporter.lost_cluster:
                 return
         reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
 

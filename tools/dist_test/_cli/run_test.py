@@ -152,7 +152,7 @@ def test_a_rule_that_matches_nothing_is_no_pass(capsys):
     flags = scenario({"exit": 1}, role="wroker")
     assert run("job.yaml", *flags, *JUNIT) == 2
     assert outcomes() == ["passed", "error"]
-    assert "error: the rule for role='wroker'" in capsys.readouterr().err
+    assert "error: scenario: the rule for role='wroker'" in capsys.readouterr().err
     assert run("job.yaml", *flags, "--allow-unmatched-rules") == 0
     assert "warning: the rule for role='wroker'" in capsys.readouterr().err
 

@@ -11,7 +11,6 @@ from dist_test._cli.commands import Option
 from dist_test._results import results
 from dist_test._suites import catalog, runner
 
-_UNREACHABLE = dist_test.ClusterError().exit_status
 # Leaves room, in a Service's 63 characters, for the case's number, a type and an index.
 _JOB_NAME = re.compile("[a-z][-a-z0-9]{0,44}")
 _PARAMS = ("name", "namespace", "image")
@@ -44,7 +43,7 @@ def _execute(invocation: commands.Invocation) -> int:
 
         def report(result: results.Result) -> None:
             reporter.add(result)
-            if result.exit_status == _UNREACHABLE:
+            if reporter.lost_cluster:
                 raise dist_test.ClusterError("the other cases would meet the same error")
 
         with clusters.connected(invocation) as target:

@@ -1,12 +1,15 @@
 """Keeps a command's JUnit files true at every moment."""
 
 import dataclasses
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dist_test import _errors
 from dist_test._results import cloud_storage, files, junit, results, text
 
+_FEW_CASES = 50
+_SHARE_OF_TIME = 0.05
 _UNFINISHED = results.Problem(
     outcome="error", cause="unfinished", message="dist-test ended before this case had a result"
 )
@@ -55,7 +58,13 @@ class Recorder:
         self._title = title
         self._destination = destination
         self._results: dict[results.Case, results.Result] = {}
+        self._unsaved: set[str] = set()  # Labels.
+        self._next_save = 0.0
         self.plan(planned)
+
+    @property
+    def size(self) -> int:
+        return len(self._results)
 
     @property
     def finished(self) -> list[results.Result]:
@@ -71,17 +80,29 @@ class Recorder:
         for case in dropped:
             del self._results[case]
         self._results |= {case: results.Result(case=case, problem=_UNFINISHED) for case in cases}
-        self._save([*dropped, *self.pending])
+        self._unsaved.update(case.label for case in (*dropped, *self.pending))
+        self.flush()
 
     def add(self, *found: results.Result) -> None:
-        """Saves results, each in the place of any earlier one for its case."""
+        """Takes results, each in the place of any earlier one for its case. End with `flush`."""
         self._results.update((result.case, result) for result in found)
-        self._save([result.case for result in found])
+        self._unsaved.update(result.case.label for result in found)
+        if time.monotonic() >= self._next_save:
+            self.flush()
 
-    def _save(self, changed: Sequence[results.Case]) -> None:
+    def flush(self) -> None:
+        began = time.monotonic()
+        if self._unsaved:
+            self._save(self._unsaved)
+            self._unsaved.clear()
+        # Each save rewrites every case, which would soon take longer than simulated runs do.
+        took = time.monotonic() - began
+        self._next_save = began + took / _SHARE_OF_TIME if self.size > _FEW_CASES else 0
+
+    def _save(self, labels: Iterable[str]) -> None:
         everything = list(self._results.values())
         if folder := self._destination.artifacts_path:
-            for label in dict.fromkeys(case.label for case in changed):
+            for label in labels:
                 file = folder / f"junit_{label}.xml"
                 if of_label := [result for result in everything if result.case.label == label]:
                     self._write(str(file), of_label)

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterable
 
 _LONGEST_NAME = 80
 
@@ -17,3 +18,11 @@ def file_name(name: str) -> str:
 def counted(count: int, noun: str) -> str:
     """Returns `1 run` or `2 runs`."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def unmatched(rules: Iterable[object], faults: Iterable[object]) -> list[str]:
+    """Returns a sentence for each of a scenario's unused rules and faults."""
+    return [
+        *(f"{rule} matched no container" for rule in rules),
+        *(f"{fault} hit no request" for fault in faults),
+    ]

@@ -151,9 +151,17 @@ class _Run:
     def _save(self, job: "Job") -> None:
         diagnosis = self._result.diagnosis or job.diagnose()
         self._update(diagnosis=diagnosis)
+        if self._result.cluster == "local":
+            self._tell_local_changes(job)
         if folder := self._result.artifacts:
             events, logs = artifacts.save_job(folder, job, diagnosis)
             self._update(events=events, logs=logs)
+
+    def _tell_local_changes(self, job: "Job") -> None:
+        """Processes get other addresses and paths than the manifest says, which users must know."""
+        changes = [event for event in job.events() if event.reason == "RunningLocally"]
+        for about, message in {event.about: event.message for event in changes}.items():
+            self._observer.note(f"{about}: {message}")
 
     def _clean_up(self, job: "Job") -> None:
         if self._settings.keep:
