@@ -91,7 +91,7 @@ class FakeCluster:
     def script(
         self, *, outcome: outcomes.Outcome | Sequence[outcomes.Outcome], **selectors: Any
     ) -> None:
-        """Adds a `Rule`, which holds from each container's next attempt on.
+        """Adds a `Rule`. For a container that runs already, its times count from now.
 
         Example: `fake.script(role="worker", index=1, outcome=Exit(3, after="10m"))`.
         """

@@ -1,0 +1,106 @@
+import pytest
+
+from fake_apiserver import Exit, Nodes, Rule
+from test_support import pod_rig, training_jobs
+
+FLAVOURS = pytest.mark.parametrize("flavour", ["volcano", "scheduler-plugins"])
+
+
+def job(name="demo", workers=3, **scheduling):
+    policy = {"schedulingPolicy": scheduling}
+    obj = training_jobs.job("TFJob", {"Worker": workers}, name=name, runPolicy=policy)
+    (container,) = training_jobs.role_of(obj, "Worker")["template"]["spec"]["containers"]
+    container["resources"] = {"requests": {"cpu": "2"}}
+    return obj
+
+
+def placed(rig):
+    return sorted(name for name, pod in rig.pods().items() if "nodeName" in pod["spec"])
+
+
+@pytest.mark.parametrize(
+    ("flavour", "phase", "message"),
+    [
+        ("volcano", "Inqueue", "pod group is not ready, 10 minAvailable, 3 Pending"),
+        ("scheduler-plugins", "Pending", "current pods number: 3, minMember of group: 10"),
+    ],
+)
+def test_a_gang_that_can_never_be_whole_runs_once_it_is_patched(flavour, phase, message):
+    with pod_rig.start(gang_scheduler=flavour) as rig:
+        bench = training_jobs.Bench(rig.fake)
+        bench.create(job(minAvailable=10))
+        rig.fake.advance("10m")
+        assert (bench.conditions("tfjobs/demo"), placed(rig)) == (["Created"], [])
+        assert bench.get(f"{flavour}/demo")["status"]["phase"] == phase
+        assert message in rig.condition("PodScheduled", "demo-worker-0")["message"]
+
+        patch = {"spec": {"runPolicy": {"schedulingPolicy": {"minAvailable": 3}}}}
+        bench.write("PATCH", "tfjobs/demo", patch)
+        status = bench.get(f"{flavour}/demo")["status"]
+        assert (status["phase"], status["running"]) == ("Running", 3)
+        rig.fake.advance(1)
+        assert bench.conditions("tfjobs/demo")[-1] == "Succeeded"
+
+
+@FLAVOURS
+def test_a_gang_takes_no_room_unless_all_of_it_fits(flavour):
+    # Six CPUs in all, which is enough to be admitted, but no node holds two replicas.
+    with pod_rig.start(gang_scheduler=flavour, nodes=[Nodes(count=2, cpu=3)]) as rig:
+        bench = training_jobs.Bench(rig.fake)
+        bench.create(job())
+        rig.fake.advance(5)
+        assert (len(rig.pods()), placed(rig)) == (3, [])
+        assert "2 Insufficient cpu" in rig.condition("PodScheduled", "demo-worker-0")["message"]
+        rig.add_pod(main={"resources": {"requests": {"cpu": "3"}}})
+        assert placed(rig) == ["p"]
+
+
+@FLAVOURS
+def test_gangs_take_turns(flavour):
+    rule = Rule(outcome=Exit(after="1h"))
+    with pod_rig.start(rule, gang_scheduler=flavour, nodes=[Nodes(cpu=8)]) as rig:
+        bench = training_jobs.Bench(rig.fake)
+        bench.create(job("a"))
+        bench.create(job("b"))
+        rig.fake.advance("59m")
+        assert placed(rig) == ["a-worker-0", "a-worker-1", "a-worker-2"]
+        rig.fake.advance("1m")
+        assert bench.conditions("tfjobs/a")[-1] == "Succeeded"
+        assert bench.get("tfjobs/b")["status"]["replicaStatuses"]["Worker"] == {"active": 3}
+
+
+@FLAVOURS
+def test_pods_beyond_the_minimum_are_placed_as_far_as_they_fit(flavour):
+    with pod_rig.start(gang_scheduler=flavour, nodes=[Nodes(cpu=4)]) as rig:
+        training_jobs.Bench(rig.fake).create(job(minAvailable=2))
+        assert placed(rig) == ["demo-worker-0", "demo-worker-1"]
+
+
+def test_a_volcano_group_that_is_not_admitted_is_the_only_one_to_say_so():
+    with pod_rig.start(gang_scheduler="volcano", nodes=[Nodes(cpu=4)]) as rig:
+        bench = training_jobs.Bench(rig.fake)
+        bench.create(job())
+        rig.fake.advance(5)
+        status = bench.get("volcano/demo")["status"]
+        (condition,) = status["conditions"]
+        assert (status["phase"], condition["reason"]) == ("Pending", "NotEnoughResources")
+        assert bench.events("Unschedulable") == [condition["message"]]
+        assert not rig.pods()
+
+
+def test_a_gang_that_starts_at_once_leaves_no_warnings():
+    with pod_rig.start(gang_scheduler="volcano") as rig:
+        bench = training_jobs.Bench(rig.fake)
+        bench.create(job())
+        rig.fake.advance(5)
+        assert bench.events("FailedScheduling") == bench.events("Unschedulable") == []
+
+
+def test_a_pod_waits_for_a_group_that_does_not_exist():
+    with pod_rig.start(gang_scheduler="volcano") as rig:
+        marks = {"annotations": {"scheduling.k8s.io/group-name": "absent"}}
+        rig.add_pod(metadata=marks, schedulerName="volcano")
+        rig.add_pod("loner", schedulerName="volcano")
+        rig.fake.advance(1)
+        assert 'podgroup "absent" not found' in rig.condition("PodScheduled")["message"]
+        assert placed(rig) == ["loner"]

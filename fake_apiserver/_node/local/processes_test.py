@@ -1,0 +1,292 @@
+"""Containers as real processes: what they are given, and how they end."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fake_apiserver import Exit, Image, Kill, OOMKill, Rule
+from test_support import pod_rig
+from test_support.pod_rig import CORE, container
+
+SHOW = "import json, os, sys; print(json.dumps([dict(os.environ), sys.argv[1:], os.getcwd()]))"
+SLEEP = "import time; print('ready', flush=True); time.sleep(600)"
+# Leaves its session, its parent and its environment behind, and holds a connection till it dies.
+DAEMON = """
+import os, sys, time
+if not os.fork():
+    os.setsid()
+    if not os.fork():
+        hold = f"s = socket.create_connection(('127.0.0.1', {sys.argv[1]})); time.sleep(600)"
+        os.execve(sys.executable, [sys.executable, "-c", "import socket, time; " + hold], {})
+    os._exit(0)
+time.sleep(600)
+"""
+
+
+@pytest.fixture
+def rig():
+    with pod_rig.start(local=True) as started:
+        yield started
+
+
+def python(code, *args, **fields):
+    return {"command": [sys.executable, "-c", code], "args": list(args), **fields}
+
+
+def shell(script, **fields):
+    return {"command": ["sh", "-c", script], **fields}
+
+
+def output(rig, main, pod="p", **spec):
+    rig.add_pod(pod, main=main, **spec)
+    assert rig.wait_for_end(pod) == "terminated Completed 0", rig.log(pod)
+    return rig.log(pod)
+
+
+def first_line(rig):
+    with rig.client.open("GET", f"{CORE}/pods/p/log?follow=true") as stream:
+        return stream.readline()
+
+
+@pytest.mark.parametrize(
+    ("script", "state"),
+    [
+        ("exit 0", "Completed 0"),
+        ("exit 3", "Error 3"),
+        ("kill -SEGV $$$$", "Error 139"),
+        ("kill 0", "Error 143"),
+    ],
+)
+def test_exit_codes_and_both_streams(rig, script, state):
+    rig.add_pod(main=shell(f"echo out; echo err >&2; {script}"))
+    assert rig.wait_for_end() == f"terminated {state}"
+    assert rig.log() == "out\nerr\n"
+
+
+def test_without_local_no_command_runs(tmp_path):
+    with pod_rig.start() as rig:
+        rig.add_pod(main=shell(f"touch {tmp_path}/ran"))
+        rig.fake.advance("1m")
+        assert rig.status()["phase"] == "Succeeded"
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_environment_is_the_clusters_and_not_this_machines(rig, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "private")
+    rig.create("configmaps", "cfg", data={"LR": "0.1", "STEPS": "5"})
+    rig.create("secrets", "keys", stringData={"token": "sesame"})
+    env = [
+        {"name": "STEPS", "value": "$(LR)/$(LATER)"},
+        {"name": "LATER", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "token"}}},
+        {"name": "TEAM", "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['team']"}}},
+        {"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        {
+            "name": "MIB",
+            "valueFrom": {"resourceFieldRef": {"resource": "limits.memory", "divisor": "1Mi"}},
+        },
+        {"name": "PET_NPROC_PER_NODE", "value": "auto"},
+        {"name": "OMP_NUM_THREADS", "value": "4"},
+    ]
+    main = python(SHOW, "--lr=$(LR)", "", env=env, envFrom=[{"configMapRef": {"name": "cfg"}}])
+    main["resources"] = {"limits": {"memory": "1Gi"}}
+    seen, args, cwd = json.loads(output(rig, main, metadata={"labels": {"team": "vision"}}))
+    expected = {"STEPS": "0.1/$(LATER)", "LATER": "sesame", "TEAM": "vision", "IP": "127.0.0.1"}
+    expected |= {"MIB": "1024", "HOSTNAME": "p", "PET_NPROC_PER_NODE": "1", "OMP_NUM_THREADS": "4"}
+    assert {name: seen[name] for name in expected} == expected
+    assert (seen["PATH"], args, cwd) == (os.environ["PATH"], ["--lr=0.1", ""], str(Path.cwd()))
+    assert "AWS_SECRET_ACCESS_KEY" not in seen
+    (changes,) = [event for event in rig.events() if event.startswith("RunningLocally")]
+    assert "PET_NPROC_PER_NODE=1" in changes
+    assert "sesame" not in changes
+
+
+def test_an_image_is_stood_in_for(tmp_path):
+    (tmp_path / "show.py").write_text(SHOW)
+    image = Image(
+        "trainer",
+        command=[sys.executable, "/app/show.py"],
+        args=["--default"],
+        workdir=tmp_path,
+        paths={"/app": tmp_path},
+        env={"A": "/app/a"},
+    )
+    with pod_rig.start(local=True, images=[image]) as rig:
+        env, args, cwd = json.loads(output(rig, {"workingDir": "/workspace"}))
+        assert (env["A"], args, cwd) == (f"{tmp_path}/a", ["--default"], str(tmp_path.resolve()))
+        assert json.loads(output(rig, {"args": ["--own"]}, "q"))[1] == ["--own"]
+
+
+def test_volumes_become_folders_that_go_with_their_pod(rig):
+    rig.create("configmaps", "cfg", data={"a": "from map;", "run.sh": "#!/bin/sh\nprintf 'ran;'"})
+    rig.create("secrets", "keys", stringData={"token": "from secret;"})
+    volumes = [
+        {"name": "cfg", "configMap": {"name": "cfg", "defaultMode": 0o755}},
+        {"name": "keys", "secret": {"secretName": "keys"}},
+        {"name": "work", "emptyDir": {}},
+    ]
+    mounts = [
+        {"name": "cfg", "mountPath": "/cfg/"},
+        {"name": "keys", "mountPath": "/etc/token", "subPath": "token"},
+        {"name": "work", "mountPath": "/scratch"},
+    ]
+    init = container("init", **shell("printf 'from init;' > /scratch/b", volumeMounts=mounts))
+    main = shell(
+        "/cfg/run.sh; cat /cfg/a /etc/token /scratch/b; printf /scratch", volumeMounts=mounts
+    )
+    *texts, folder = output(rig, main, volumes=volumes, initContainers=[init]).split(";")
+    assert texts == ["ran", "from map", "from secret", "from init"]
+    assert Path(folder).is_dir()
+    rig.delete_pod()
+    assert not Path(folder).exists()
+
+
+def test_a_claim_is_shared_by_pods_and_goes_with_the_cluster(rig):
+    claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    rig.create("persistentvolumeclaims", "data", spec=claim)
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    mounts = [{"name": "v", "mountPath": "/data"}]
+    output(rig, shell("printf /data > /data/where", volumeMounts=mounts), volumes=volumes)
+    rig.delete_pod()
+    folder = Path(output(rig, shell("cat /data/where", volumeMounts=mounts), volumes=volumes))
+    assert folder.is_dir()
+    rig.fake.close()
+    assert not folder.exists()
+
+
+def test_the_script_that_the_kubeflow_sdk_saves_does_not_overwrite_its_source(tmp_path):
+    (tmp_path / "train.py").write_text("mine")
+    with pod_rig.start(local=True, images=[Image("*", workdir=tmp_path)]) as rig:
+        script = 'SCRIPT=generated; printf "%s" "$SCRIPT" > "train.py"; cat train.py'
+        assert output(rig, shell(script)) == "generated"
+    assert (tmp_path / "train.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("main", "remedy"),
+    [
+        ({}, "give the container a `command`, or map the image"),
+        ({"args": ["--epochs=1"]}, "give the container a `command`, or map the image"),
+        (shell("true", workingDir="/no/such/folder"), "name one under `images: workdir:`"),
+        (shell("true", volumeMounts=[{"name": "v", "mountPath": "/nfs"}]), "map /nfs to a folder"),
+    ],
+)
+def test_what_cannot_run_says_what_to_do(rig, main, remedy):
+    rig.add_pod(main=main, volumes=[{"name": "v", "nfs": {"server": "files", "path": "/"}}])
+    assert rig.state() == "waiting CreateContainerError"
+    assert remedy in rig.container_status()["state"]["waiting"]["message"]
+
+
+def test_a_missing_program_is_a_start_error(rig):
+    rig.add_pod(main={"command": ["no-such-program"]})
+    assert rig.wait_for_end() == "terminated StartError 128"
+    assert 'exec: "no-such-program": No such file or directory' in rig.log()
+
+
+def test_containers_beyond_the_cap_wait_their_turn():
+    with pod_rig.start(local=True, max_processes=1) as rig:
+        rig.add_pod("first", main=python(SLEEP))
+        rig.add_pod(main=shell("true"))
+        assert "raise `max_processes`" in rig.container_status()["state"]["waiting"]["message"]
+        rig.delete_pod("first")
+        assert rig.wait_for_end() == "terminated Completed 0"
+
+
+def test_a_real_restart_keeps_the_previous_log(rig):
+    script = "if [ -e /w/tried ]; then echo second; else touch /w/tried; echo first; exit 1; fi"
+    main = shell(script, volumeMounts=[{"name": "w", "mountPath": "/w"}])
+    volumes = [{"name": "w", "emptyDir": {}}]
+    assert output(rig, main, volumes=volumes, restartPolicy="OnFailure") == "second\n"
+    assert rig.log(previous="true") == "first\n"
+
+
+@pytest.mark.parametrize(
+    ("handler", "grace", "state"),
+    [("lambda *_: exit(5)", 600, "Error 5"), ("signal.SIG_IGN", 1, "Error 137")],
+)
+def test_deletion_sends_sigterm_and_then_sigkill(rig, handler, grace, state):
+    code = f"import signal; signal.signal(15, {handler}); {SLEEP}"
+    rig.add_pod(main=python(code), metadata={"finalizers": ["example.com/hold"]})
+    assert first_line(rig) == b"ready\n"
+    rig.delete_pod(query=f"gracePeriodSeconds={grace}")
+    assert rig.wait_for_end() == f"terminated {state}"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "state", "log"),
+    [
+        (Kill("TERM", on_log="ready", after=0), "Error 143", "ready\n"),
+        (OOMKill(on_log="ready", after=0), "OOMKilled 137", "ready\n"),
+        (Exit(4, after=0, log="scripted"), "Error 4", "scripted\n"),
+    ],
+)
+def test_a_rule_disrupts_a_real_container_or_replaces_it(outcome, state, log):
+    with pod_rig.start(Rule(outcome=outcome), local=True) as rig:
+        rig.add_pod(main=python(SLEEP))
+        assert (rig.wait_for_end(), rig.log()) == (f"terminated {state}", log)
+
+
+def test_the_clock_does_not_jump_past_a_running_process(rig):
+    rig.add_pod(main=python(SLEEP))
+    with pytest.raises(RuntimeError, match="cannot jump"):
+        rig.fake.advance("1h")
+    rig.fake.end_container("default", "p", 9)
+    assert rig.wait_for_end() == "terminated Error 9"
+    rig.fake.advance("1h")
+
+
+def test_only_the_end_of_a_long_log_is_kept(rig):
+    log = output(rig, python("for n in range(30_000): print('%0999d' % n)"))
+    assert 2**20 < len(log) <= 10 * 2**20
+    assert log.endswith("29999\n")
+
+
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
+
+
+def assert_dies(connection):
+    with connection:
+        connection.settimeout(60)
+        assert connection.recv(1) == b""
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")
+
+
+@linux_only
+@pytest.mark.parametrize("end", ["exit", "deletion", "close"])
+def test_no_daemon_outlives_its_container(listener, end):
+    with pod_rig.start(local=True) as rig:
+        rig.add_pod(main=python(DAEMON, str(listener.getsockname()[1])))
+        daemon = listener.accept()[0]
+        if end == "exit":
+            rig.fake.script(outcome=Kill("INT", after=0))
+        elif end == "deletion":
+            rig.delete_pod()
+        else:
+            rig.fake.close()
+        assert_dies(daemon)
+
+
+@linux_only
+def test_no_daemon_outlives_a_cluster_that_gets_sigkill(listener, tmp_path):
+    main = python(DAEMON, str(listener.getsockname()[1]))
+    code = f"""
+from test_support import pod_rig
+with pod_rig.start(local=True) as rig:
+    rig.add_pod(main={main!r})
+    input()
+"""
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", code], env=env, stdin=subprocess.PIPE) as cluster:
+        daemon = listener.accept()[0]
+        cluster.send_signal(signal.SIGKILL)
+    assert_dies(daemon)

@@ -1,0 +1,263 @@
+"""Which containers a rule picks in each kind of job, and what their unscripted peers do."""
+
+import json
+
+import pytest
+
+from fake_apiserver import Exit, Hang, Nodes, OOMKill, Print, PullError, Quota, Rule, Run, SlowPull
+from fake_apiserver._node import rules
+from test_support import pod_rig, training_jobs
+from test_support.pod_rig import container
+from test_support.training_jobs import job
+
+TEMPLATE = {"spec": {"restartPolicy": "Never", "containers": [container("main")]}}
+INDEXED = {"completionMode": "Indexed", "parallelism": 2, "completions": 2, "template": TEMPLATE}
+PYTORCH = job("PyTorchJob", {"Master": 1, "Worker": 2}, restart="Never")
+
+
+@pytest.fixture
+def rig():
+    with pod_rig.start() as started:
+        yield started
+
+
+def manifest(api_version, kind, **spec):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "demo"}, "spec": spec}
+
+
+def jobset(**spec):
+    jobs = [{"name": name, "template": {"spec": INDEXED}} for name in ("leader", "workers")]
+    return manifest("jobset.x-k8s.io/v1alpha2", "JobSet", replicatedJobs=jobs, **spec)
+
+
+def submit(rig, obj):
+    training_jobs.Bench(rig.fake).create(obj)
+
+
+def verdict(rig, obj):
+    return training_jobs.Bench(rig.fake).conditions(f"{obj['kind'].lower()}s/demo")[-1]
+
+
+def marked_pods(rig):
+    return [
+        name
+        for name, pod in rig.pods().items()
+        if rig.log(name, container=pod["spec"]["containers"][0]["name"]) == "marked\n"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("obj", "selectors", "pod"),
+    [
+        (PYTORCH, {"role": "Worker", "index": 1}, "demo-worker-1"),
+        (job("TFJob", {"PS": 1, "Worker": 2}), {"role": "ps"}, "demo-ps-0"),
+        (
+            job("MPIJob", {"Launcher": 1, "Worker": 1}),
+            {"role": "launcher", "index": 0},
+            "demo-launcher",
+        ),
+        (manifest("batch/v1", "Job", **INDEXED), {"index": 1}, "demo-1-"),
+        (jobset(), {"role": "workers", "index": 1}, "demo-workers-0-1-"),
+        (
+            manifest(
+                "trainer.kubeflow.org/v1alpha1",
+                "TrainJob",
+                runtimeRef={"name": "torch-distributed"},
+                trainer={"numNodes": 2},
+            ),
+            {"role": "node", "index": 1},
+            "demo-node-0-1-",
+        ),
+        (
+            manifest(
+                "v1",
+                "ReplicationController",
+                template={
+                    "metadata": {"labels": {"job": "worker", "tf-worker": "3"}},
+                    "spec": {"containers": [container("main")]},
+                },
+            ),
+            {"role": "worker", "index": 3},
+            "demo-",
+        ),
+    ],
+    ids=lambda value: value.get("kind", "") if isinstance(value, dict) else "",
+)
+def test_rules_pick_by_job_role_and_index_in_every_kind(rig, obj, selectors, pod):
+    rig.fake.script(job="demo", outcome=Hang(log="marked"), **selectors)
+    submit(rig, obj)
+    (marked,) = marked_pods(rig)
+    assert marked.startswith(pod)
+    assert not rig.fake.unmatched_rules
+
+
+@pytest.mark.parametrize(
+    ("selectors", "picked"),
+    [
+        ({}, ["main"]),
+        ({"name": "p*", "namespace": "default", "labels": {"team": "v?sion"}}, ["main"]),
+        ({"container": "*"}, ["setup", "main", "proxy"]),
+        ({"init": True}, ["setup"]),
+        ({"image": "registry:5000/envoy"}, ["proxy"]),
+        ({"image": "trainer:1"}, ["setup", "main"]),
+        ({"image": "trainer:2"}, []),
+        ({"labels": {"team": "speech"}}, []),
+        ({"role": "worker"}, []),
+        ({"index": 0}, []),
+    ],
+)
+def test_selectors(rig, selectors, picked):
+    rig.fake.script(outcome=Exit(log="marked"), **selectors)
+    containers = [container("main"), container("proxy", image="registry:5000/envoy:1.2")]
+    labels = {"labels": {"team": "vision"}}
+    rig.add_pod(metadata=labels, initContainers=[container("setup")], containers=containers)
+    rig.fake.advance(5)
+    names = ("setup", "main", "proxy")
+    assert [name for name in names if rig.log(container=name) == "marked\n"] == picked
+    assert bool(rig.fake.unmatched_rules) is not bool(picked)
+
+
+def test_the_narrowest_rule_wins_and_then_the_latest(rig):
+    shadowed = Rule(name="p", outcome=Exit(1))
+    rig.fake.script(name="p", outcome=Exit(1))
+    rig.fake.script(name="p", outcome=Exit(2))
+    rig.fake.script(outcome=Exit(3))
+    rig.add_pod("p")
+    rig.add_pod("q")
+    rig.fake.advance(1)
+    assert (rig.state(pod="p"), rig.state(pod="q")) == ("terminated Error 2", "terminated Error 3")
+    assert rig.fake.unmatched_rules == [shadowed]
+
+
+def test_a_rule_for_a_pod_that_never_gets_a_node_has_still_matched():
+    with pod_rig.start(Rule(name="p", outcome=Hang()), nodes=[Nodes(count=0)]) as rig:
+        rig.add_pod()
+        assert rig.events() == ["FailedScheduling: no nodes available to schedule pods"]
+        assert not rig.fake.unmatched_rules
+
+
+def test_a_late_rule_takes_over_a_running_container(rig):
+    rig.fake.script(outcome=Exit(after=60, log=Print("old", every=10, times=5)))
+    rig.add_pod()
+    rig.fake.advance(15)
+    rig.fake.script(outcome=OOMKill(after="1m", log="new"))
+    rig.fake.advance(59)
+    assert (rig.state(), rig.log()) == ("running", "old\nold\nnew\n")
+    rig.fake.advance(1)
+    assert rig.state() == "terminated OOMKilled 137"
+
+
+def test_an_annotation_scripts_a_pod(rig):
+    script = json.dumps({"main": [{"exit": 3}, "hang"]})
+    rig.add_pod(metadata={"annotations": {rules.ANNOTATION: script}}, restartPolicy="Always")
+    rig.fake.advance("1h")
+    assert rig.state() == "running"
+    assert rig.container_status()["lastState"]["terminated"]["exitCode"] == 3
+
+
+@pytest.mark.parametrize(
+    ("script", "hint"), [('{"mian": "hang"}', "main"), ('{"main": "hnag"}', "hang")]
+)
+def test_a_bad_annotation_keeps_the_pod_from_passing(rig, script, hint):
+    rig.add_pod(metadata={"annotations": {rules.ANNOTATION: script}})
+    assert rig.state() == "waiting CreateContainerConfigError"
+    assert f"did you mean '{hint}'" in rig.container_status()["state"]["waiting"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("obj", "success"),
+    [
+        (job("PyTorchJob", {"Master": 1, "Worker": 1}, restart="OnFailure"), "Succeeded"),
+        (job("TFJob", {"Worker": 2}, restart="ExitCode"), "Succeeded"),
+        (manifest("batch/v1", "Job", **INDEXED), "Complete"),
+    ],
+    ids=["in place", "same name", "new name"],
+)
+def test_attempts_count_across_restarts_and_begin_anew_with_a_new_job(rig, obj, success):
+    rig.fake.script(index=0, outcome=[Exit(137, after="1h", times=2), Run()])
+    for _ in range(2):
+        submit(rig, obj)
+        rig.fake.advance("2h")
+        assert (
+            not training_jobs.Bench(rig.fake)
+            .conditions(f"{obj['kind'].lower()}s/demo")
+            .count(success)
+        )
+        rig.fake.advance("5m")
+        assert verdict(rig, obj) == success
+        path = training_jobs.path(f"{obj['kind'].lower()}s/demo")
+        rig.client.call("DELETE", f"{path}?propagationPolicy=Background")
+        rig.fake.settle()
+
+
+def test_attempts_count_across_restarts_of_a_jobset(rig):
+    rig.fake.script(role="leader", index=0, outcome=[Exit(1, times=2), Run()])
+    obj = jobset(failurePolicy={"maxRestarts": 5})
+    obj["spec"]["replicatedJobs"][0]["template"] = {"spec": {**INDEXED, "backoffLimit": 0}}
+    submit(rig, obj)
+    rig.fake.advance("10m")
+    status = training_jobs.Bench(rig.fake).get("jobsets/demo")["status"]
+    assert (verdict(rig, obj), status["restarts"]) == ("Completed", 2)
+
+
+@pytest.mark.parametrize(
+    ("obj", "left_running"),
+    [
+        (job("TFJob", {"Chief": 1, "PS": 1, "Worker": 2, "Evaluator": 1}), ["demo-ps-0"]),
+        (job("MPIJob", {"Launcher": 1, "Worker": 1}), ["demo-worker-0"]),
+        (job("MXJob", {"Scheduler": 1, "Server": 1, "Worker": 1}), []),
+        (job("JAXJob", {"Worker": 2}), []),
+        (PYTORCH, []),
+    ],
+    ids=lambda value: value["kind"] if isinstance(value, dict) else "",
+)
+def test_an_unscripted_job_succeeds_while_those_that_serve_run_on(rig, obj, left_running):
+    submit(rig, obj)
+    assert verdict(rig, obj) == "Running"
+    rig.fake.advance(1)
+    assert verdict(rig, obj) == "Succeeded"
+    rig.fake.advance("1h")
+    assert [name for name, phase in rig.phases().items() if phase != "Succeeded"] == left_running
+
+
+@pytest.mark.parametrize(
+    ("outcome", "end"),
+    [
+        (OOMKill(after="10m"), "Failed"),
+        (Exit(0, after="10m"), "Succeeded"),
+        (SlowPull("10m"), "Succeeded"),
+        (Hang(), "Running"),
+        (PullError(), "Running"),
+    ],
+)
+def test_the_master_does_not_finish_without_a_worker(rig, outcome, end):
+    rig.fake.script(role="worker", index=1, outcome=outcome)
+    submit(rig, PYTORCH)
+    rig.fake.advance("9m")
+    assert verdict(rig, PYTORCH) == "Running"
+    rig.fake.advance("2m")
+    assert verdict(rig, PYTORCH) == end
+
+
+@pytest.mark.parametrize("parts", [{"nodes": [Nodes(pods=2)]}, {"quotas": [Quota({"pods": 2})]}])
+def test_nor_without_one_that_has_no_room(parts):
+    with pod_rig.start(**parts) as rig:
+        submit(rig, PYTORCH)
+        rig.fake.advance("5m")
+        assert list(rig.phases().values()).count("Running") == 2
+
+
+def test_an_elastic_job_needs_only_its_fewest_workers():
+    obj = job("PyTorchJob", {"Worker": 3}, elasticPolicy={"minReplicas": 2, "maxReplicas": 3})
+    with pod_rig.start(nodes=[Nodes(pods=2)]) as rig:
+        submit(rig, obj)
+        rig.fake.advance(5)
+        assert verdict(rig, obj) == "Succeeded"
+
+
+def test_a_scripted_master_leaves_hanging_workers_behind(rig):
+    rig.fake.script(role="master", outcome=Exit(0))
+    rig.fake.script(role="worker", outcome=Hang())
+    submit(rig, PYTORCH)
+    rig.fake.advance(5)
+    assert (verdict(rig, PYTORCH), rig.phases()["demo-worker-0"]) == ("Succeeded", "Running")
