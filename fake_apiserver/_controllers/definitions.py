@@ -1,5 +1,6 @@
 """Serves the resource of each CRD, and removes its objects before the CRD goes."""
 
+import dataclasses
 from collections.abc import Callable
 
 from fake_apiserver._crds import definitions, establishing, serving
@@ -18,6 +19,7 @@ class DefinitionController:
         self._queue: workqueue.WorkQueue[str] = work.queue(self._reconcile)
         self._admissions: dict[str, Admission] = {}
         self._terminating: set[str] = set()
+        self._served: dict[str, tuple[Object, Object]] = {}  # Each CRD's spec and accepted names.
         registry.subscribe(None, self._notice)
 
     def install(self, crd: Object, admission: Admission | None) -> None:
@@ -46,25 +48,36 @@ class DefinitionController:
         if crd is None:
             if (resource := registry.resources.named(name)) and resource.custom:
                 registry.resources.remove(name)
+                del self._served[name]
             for other in others:  # One may have been waiting for a name that is now free.
                 self._queue.add(other["metadata"]["name"])
             return
         status = establishing.status_of(crd, others, registry.clock.now())
+        meta = crd["metadata"]
+        is_ours = deletion.DEFINITION_FINALIZER in meta.get("finalizers", ())
+        if is_terminating := is_ours and "deletionTimestamp" in meta:
+            status = status | {"conditions": [_in_progress(c) for c in status["conditions"]]}
         crd = registry.set_status(DEFINITIONS, crd, status)
         self._serve(crd)
-        meta = crd["metadata"]
-        if "deletionTimestamp" in meta and deletion.DEFINITION_FINALIZER in meta.get(
-            "finalizers", ()
-        ):
+        if is_terminating:
             self._clean_up(crd)
 
     def _serve(self, crd: Object) -> None:
         name = crd["metadata"]["name"]
         present = self._registry.resources.named(name)
-        if present and not present.custom:
+        definition = crd["spec"], crd["status"]["acceptedNames"]
+        if present and (not present.custom or self._served[name] == definition):
             return
-        if versions := serving.resources(crd, self._admissions.get(name)):
+        versions = serving.resources(crd, self._admissions.get(name))
+        if present:
+            revision = self._registry.revision
+            versions = [dataclasses.replace(each, redefined_at=revision) for each in versions]
+            # They would go on showing objects by the old definition.
+            for watch in self._registry.resources.collection(present).watches:
+                watch.end()
+        if versions:
             self._registry.resources.install(versions)
+            self._served[name] = definition
 
     def _clean_up(self, crd: Object) -> None:
         registry, name = self._registry, crd["metadata"]["name"]
@@ -77,3 +90,10 @@ class DefinitionController:
                 return
         freed = metadata.without_finalizer(crd, deletion.DEFINITION_FINALIZER)
         registry.overwrite(DEFINITIONS, freed)
+
+
+def _in_progress(condition: Object) -> Object:
+    if condition["type"] != "Terminating":
+        return condition
+    message = "CustomResource deletion is in progress"
+    return condition | {"reason": "InstanceDeletionInProgress", "message": message}

@@ -193,16 +193,25 @@ class _LabelParser:
             raise _MalformedRequirement(f"found '{opening}' expected: '('")
         if self._peek() in _SYMBOLS - {",", ")"}:
             raise _MalformedRequirement(f"found '{self._peek()}', expected: ',', ')' or identifier")
-        values = set()
-        while True:
-            if self._peek() in _SYMBOLS - {",", ")"}:
-                raise _MalformedRequirement(f"found '{self._peek()}', expected: ',', or identifier")
-            values.add("" if self._peek() in _SYMBOLS else self._take())
-            separator = self._take()
-            if separator == ")":
-                return values
-            if separator != ",":
-                raise _MalformedRequirement(f"found '{separator}', expected: ',' or ')'")
+        values: set[str] = set()
+        while values or self._peek() != ")":
+            token = self._take()
+            if token == ",":
+                if not values or self._peek() in (",", ")"):
+                    values.add("")
+                if self._peek() == ",":
+                    self._take()  # Upstream skips it, and so refuses "(a,,)".
+                    continue
+            elif token in _SYMBOLS:
+                raise _MalformedRequirement(f"found '{token}', expected: ',', or identifier")
+            else:
+                values.add(token)
+                if self._peek() not in (",", ")"):
+                    raise _MalformedRequirement(f"found '{self._peek()}', expected: ',' or ')'")
+            if self._peek() == ")":
+                break
+        self._take()
+        return values or {""}
 
 
 def _check_values(requirement: Requirement) -> None:

@@ -31,12 +31,7 @@ class _NameCheck(Protocol):
 
 def check_new(metadata: Object, resource: Resource) -> list[FieldError]:
     problems = _check(metadata, resource.strategy.name_problems)
-    if not resource.custom and resource.group not in _GROUPS_WITH_FREE_FINALIZERS:
-        for index, finalizer in enumerate(metadata.get("finalizers", ())):
-            if "/" not in finalizer and finalizer not in _STANDARD_FINALIZERS:
-                detail = "name is neither a standard finalizer name nor is it fully qualified"
-                problems.append(fields.invalid(f"metadata.finalizers[{index}]", finalizer, detail))
-    return problems
+    return [*problems, *_check_bare_finalizers(metadata, resource)]
 
 
 def check_update(
@@ -45,7 +40,8 @@ def check_update(
     """Returns most errors several times over, as the real server's layers each report them."""
     changes = [*_check_changes(metadata, old), *_check_maps_and_owners(metadata)]
     problems = [*_check(metadata, names.path_segment), *changes, *changes]
-    if not resource.custom and not subresource:
+    problems += _check_bare_finalizers(metadata, resource)
+    if not resource.custom and not subresource and resource.name != "services":
         problems += check_new(metadata, resource)
     return problems
 
@@ -100,6 +96,15 @@ def _check(metadata: Object, name_problems: _NameCheck) -> list[FieldError]:
     if finalizers := metadata.get("finalizers"):
         problems += _check_finalizers(finalizers)
     return problems
+
+
+def _check_bare_finalizers(metadata: Object, resource: Resource) -> Iterator[FieldError]:
+    if resource.custom or resource.group in _GROUPS_WITH_FREE_FINALIZERS:
+        return
+    for index, finalizer in enumerate(metadata.get("finalizers", ())):
+        if "/" not in finalizer and finalizer not in _STANDARD_FINALIZERS:
+            detail = "name is neither a standard finalizer name nor is it fully qualified"
+            yield fields.invalid(f"metadata.finalizers[{index}]", finalizer, detail)
 
 
 def _check_changes(metadata: Object, old: Object) -> Iterator[FieldError]:

@@ -1,16 +1,13 @@
 """Gets, lists and watches."""
 
-import base64
 import bisect
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
-import orjson
-
 from fake_apiserver._machinery import errors, fields, selectors
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import options, resources
+from fake_apiserver._registry import continuation, options, resources
 from fake_apiserver._registry.options import ListOptions
 from fake_apiserver._registry.resources import Resources, Target
 from fake_apiserver._storage import collection as collections
@@ -19,8 +16,6 @@ from fake_apiserver._storage.records import Record
 from fake_apiserver._storage.store import Store
 from fake_apiserver._storage.watch import Bookmark, Watch
 
-_TOKEN_VERSION = "meta.k8s.io/v1"
-_LATEST = -1  # In a token: go on from the present state, since the snapshot is gone.
 _NAME, _NAMESPACE = "metadata.name", "metadata.namespace"
 
 
@@ -44,7 +39,7 @@ class _Selection:
         self.labels = self._labels.exact_values()
         self.name = self._fields.exact_values().get(_NAME)
         self.is_everything = not (self._labels.requirements or self._keys)
-        if self._keys - {_NAME, _NAMESPACE}:
+        if self._keys - {_NAME}:
             self._refuse_unknown_fields()
 
     def matches(self, stored: Object) -> bool:
@@ -73,14 +68,18 @@ class _Selection:
         return [record for record in in_namespace if self.matches(record.obj)]
 
     def _refuse_unknown_fields(self) -> None:
-        known = self._resource.strategy.selectable_fields(
-            {"metadata": {}, "spec": {}, "status": {}}
-        )
-        for key in sorted(self._keys - {_NAME, _NAMESPACE, *known}):
-            if known or self._resource.custom:
+        resource = self._resource
+        own = resource.strategy.selectable_fields({"metadata": {}, "spec": {}, "status": {}})
+        has_own_rules = own or resource.custom
+        common = (_NAME, _NAMESPACE) if resource.namespaced or not has_own_rules else (_NAME,)
+        for key in sorted(self._keys.difference(common, own)):
+            quoted = fields.quote(key)
+            if resource.name == "jobs.batch":
+                raise errors.bad_request(f"field label {quoted} not supported for Job")
+            if has_own_rules:
                 raise errors.bad_request(f"field label not supported: {key}")
             raise errors.bad_request(
-                f'{fields.quote(key)} is not a known field selector: only "{_NAME}", "{_NAMESPACE}"'
+                f'{quoted} is not a known field selector: only "{_NAME}", "{_NAMESPACE}"'
             )
 
 
@@ -93,7 +92,7 @@ class Reader:
         return self._resources.collection(target.resource).get(target.namespace, target.name)
 
     def get(self, target: Target, resource_version: str = "") -> Record:
-        self._require_reached(_revision_or_failure(resource_version))
+        self._require_reached(_revision_of(resource_version))
         if record := self.find(target):
             return record
         raise errors.not_found(target.resource.name, target.name)
@@ -112,7 +111,9 @@ class Reader:
         try:
             snapshot = collection.snapshot(revision)
         except errors.ApiError:
-            raise _expired_list(start) from None
+            if start:
+                raise continuation.expired(start) from None
+            raise errors.expired("The resourceVersion for the provided list is too old.") from None
         first = bisect.bisect_left(snapshot, prefix + start, key=collections.by_key)
         end = bisect.bisect_left(snapshot, prefix + "\U0010ffff", key=collections.by_key)
         if limit <= 0:
@@ -123,7 +124,7 @@ class Reader:
         remaining = end - taken[-1] - 1 if len(taken) == limit else 0
         if not remaining:
             return Page(found, revision)
-        token = _encode_token(revision, found[-1].key.removeprefix(prefix) + "\0")
+        token = continuation.encode(revision, found[-1].key.removeprefix(prefix) + "\0")
         return Page(found, revision, token, remaining if selection.is_everything else None)
 
     def watch(
@@ -135,7 +136,7 @@ class Reader:
             list_options = dataclasses.replace(list_options, fields=by_name)
         selection = _Selection(target, list_options)
         collection = self._resources.collection(target.resource)
-        revision = _revision_or_failure(list_options.resource_version)
+        revision = _revision_of(list_options.resource_version)
         initial = list_options.send_initial_events
         watch = Watch(selection.matches, on_overflow, after=revision)
         try:
@@ -157,13 +158,13 @@ class Reader:
     def _starting_point(self, list_options: ListOptions) -> tuple[int, str]:
         """Returns the revision to list at, and the first key within the namespace."""
         if list_options.continue_token:
-            revision, start = _decode_token(list_options.continue_token)
+            revision, start = continuation.decode(list_options.continue_token)
             if list_options.resource_version not in ("", "0"):
                 message = "specifying resource version is not allowed when using continue"
                 raise errors.bad_request(message)
             self._require_reached(revision)
             return (self._store.revision if revision < 0 else revision), start
-        revision = _revision_or_failure(list_options.resource_version)
+        revision = _revision_of(list_options.resource_version, listing=True)
         self._require_reached(revision)
         is_exact = list_options.match == "Exact" or (
             not list_options.match and list_options.limit > 0
@@ -181,41 +182,11 @@ class Reader:
             )
 
 
-def _revision_or_failure(resource_version: str) -> int:
+def _revision_of(resource_version: str, *, listing: bool = False) -> int:
     try:
         return options.parse_revision(resource_version)
     except ValueError as problem:
         invalid = fields.invalid("resourceVersion", resource_version, str(problem))
+        if listing:
+            raise errors.bad_request(f"invalid resource version: {invalid}") from None
         raise errors.unclassified(str(invalid)) from None
-
-
-def _expired_list(start: str) -> errors.ApiError:
-    if not start:
-        return errors.expired("The resourceVersion for the provided list is too old.")
-    refusal = errors.expired(
-        "The provided continue parameter is too old to display a consistent list result. You can "
-        "start a new list without the continue parameter, or use the continue token in this "
-        "response to retrieve the remainder of the results. Continuing with the provided token "
-        "results in an inconsistent list - objects that were created, modified, or deleted "
-        "between the time the first chunk was returned and now may show up in the list."
-    )
-    refusal.metadata["continue"] = _encode_token(_LATEST, start)
-    return refusal
-
-
-def _encode_token(revision: int, start: str) -> str:
-    token = orjson.dumps({"v": _TOKEN_VERSION, "rv": revision, "start": start})
-    return base64.urlsafe_b64encode(token).decode().rstrip("=")
-
-
-def _decode_token(text: str) -> tuple[int, str]:
-    try:
-        token = orjson.loads(base64.urlsafe_b64decode(text + "=="))
-    except ValueError:
-        token = None
-    match token:
-        case {"v": "meta.k8s.io/v1", "rv": int(revision), "start": str(start)} if (
-            revision and start
-        ):
-            return revision, start
-    raise errors.bad_request("invalid continue token: continue key is not valid")

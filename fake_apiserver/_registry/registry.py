@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import component, errors, objects
+from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import deletion, event_recorder, placement, reads, resources, writes
 from fake_apiserver._registry.options import DeleteOptions, WriteOptions
@@ -50,7 +50,7 @@ class Registry:
         return [] if collection is None else [r.obj for r in collection.owned_by(owner_uid)]
 
     def create(self, resource: str, obj: Object) -> Object:
-        target = Target(self._resource(resource), obj["metadata"].get("namespace", ""))
+        target = Target(self.resources.require(resource), obj["metadata"].get("namespace", ""))
         fresh = target.resource.codec.canonical(obj)
         return self.writer.create(target, fresh, WriteOptions(_MANAGER)).obj
 
@@ -66,7 +66,7 @@ class Registry:
 
     def overwrite(self, resource: str, obj: Object) -> Object:
         """Stores an object that is trusted to be valid and canonical, whether new or not."""
-        target = Target(self._resource(resource), *objects.key_of(obj))
+        target = Target(self.resources.require(resource), *objects.key_of(obj))
         if "uid" not in obj["metadata"]:
             obj = {**obj, "metadata": obj["metadata"] | self.writer.identity()}
         return self.writer.overwrite(target.resource, obj, self.reader.find(target)).obj
@@ -86,19 +86,14 @@ class Registry:
     ) -> None:
         stored = self.get(resource, *objects.key_of(obj))
         if stored is not None and stored["metadata"]["uid"] == obj["metadata"]["uid"]:
-            target = Target(self._resource(resource), *objects.key_of(obj))
+            target = Target(self.resources.require(resource), *objects.key_of(obj))
             self.deleter.delete(target, DeleteOptions(grace_seconds, propagation))
 
     def subscribe(self, resource: str | None, callback: Callable[[component.Change], None]) -> None:
         self.store.subscribe(resource, callback)
 
-    def _resource(self, name: str) -> Resource:
-        if resource := self.resources.named(name):
-            return resource
-        raise errors.no_such_path()
-
     def _current(self, resource: str, obj: Object) -> tuple[Target, Record]:
-        target = Target(self._resource(resource), *objects.key_of(obj))
+        target = Target(self.resources.require(resource), *objects.key_of(obj))
         current = self.reader.get(target)
         writes.require_same_uid(target, obj, current)
         return target, current

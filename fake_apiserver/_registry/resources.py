@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Resource
 from fake_apiserver._storage.collection import Collection
@@ -35,6 +36,11 @@ class Resources:
         """Returns "pods" or "jobs.batch", in the version that is stored."""
         versions = self._versions.get(name)
         return versions[0] if versions else None
+
+    def require(self, name: str) -> Resource:
+        if resource := self.named(name):
+            return resource
+        raise errors.no_such_path()
 
     def served_at(self, group: str, version: str, plural: str) -> Resource | None:
         for each in self._versions.get(f"{plural}.{group}" if group else plural, ()):
@@ -73,7 +79,10 @@ def qualified_kind(resource: Resource) -> str:
 
 def as_served(resource: Resource, stored: Object) -> Object:
     """Returns a stored object in the version and spelling of `resource`."""
-    if stored["apiVersion"] == resource.api_version:
+    is_outdated = resource.redefined_at and (
+        0 < int(stored["metadata"].get("resourceVersion", 0)) < resource.redefined_at
+    )
+    if stored["apiVersion"] == resource.api_version and not is_outdated:
         return stored
     return _typed(resource, resource.strategy.from_stored(stored))
 

@@ -136,6 +136,8 @@ class Resource:
     # The resource that holds the objects, if this is another version or spelling of it.
     stored_as: "Resource | None" = None
     served: bool = True
+    # The revision at which its CRD last changed. Older objects are read through `from_stored`.
+    redefined_at: int = 0
     deprecation: str = ""  # A warning for every request.
     custom_codec: codecs.Codec | None = None
 

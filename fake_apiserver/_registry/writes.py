@@ -26,6 +26,12 @@ _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
 _ETCD_REQUEST_BYTES = 3 << 19
+_ETCD_MESSAGE_BYTES = 2 << 20
+_ETCD_FOLDERS = {
+    "nodes": "minions",
+    "replicationcontrollers": "controllers",
+    "services": "services/specs",
+}
 _MODIFIED = (
     "the object has been modified; please apply your changes to the latest version and try again"
 )
@@ -186,7 +192,7 @@ class Writer:
                 metadata.with_fields(draft.obj, managedFields=None), draft.revision
             )
             if _is_too_large(resource, draft):
-                raise errors.unclassified("etcdserver: request is too large")
+                raise _refusal_of_etcd(len(draft.encoded))
         return self._store.put(resources.storage_name(resource), draft, current)
 
 
@@ -199,7 +205,12 @@ def author_of(target: Target, options: WriteOptions, now: float) -> managed_fiel
 def require_named(target: Target, obj: Object) -> None:
     """Refuses a body that is not about the object in the path."""
     _adopt_namespace(target, obj["metadata"])
-    if (name := obj["metadata"].get("name", "")) != target.name:
+    if not (name := obj["metadata"].get("name")):
+        raise errors.bad_request(
+            f"the name of the object ({target.name} based on URL) was undeterminable: "
+            "name must be provided"
+        )
+    if name != target.name:
         raise errors.bad_request(
             f"the name of the object ({name}) does not match the name on the URL ({target.name})"
         )
@@ -211,7 +222,8 @@ def require_same_uid(target: Target, obj: Object, current: Record | None) -> Non
     found = current.obj["metadata"]["uid"] if current else ""
     if wanted and wanted != found:
         resource = target.resource
-        folder = f"{resource.group}/{resource.plural}" if resource.custom else resource.plural
+        plural = _ETCD_FOLDERS.get(resource.name, resource.plural)
+        folder = f"{resource.group}/{plural}" if resource.custom else plural
         raise errors.conflict(
             resource.name,
             target.name,
@@ -287,6 +299,15 @@ def _name_taken(resource: Resource, existing: Object) -> errors.ApiError:
     if "deletionTimestamp" in existing["metadata"]:
         refusal.message = f"object is being deleted: {refusal.message}"
     return refusal
+
+
+def _refusal_of_etcd(size: int) -> errors.ApiError:
+    if size <= _ETCD_MESSAGE_BYTES:
+        return errors.unclassified("etcdserver: request is too large")
+    return errors.unclassified(
+        "rpc error: code = ResourceExhausted desc = trying to send message larger than max "
+        f"({size} vs. {_ETCD_MESSAGE_BYTES})"
+    )
 
 
 def _is_too_large(resource: Resource, draft: Record) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import urllib.parse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import orjson
 from aiohttp import web
@@ -10,8 +10,8 @@ from aiohttp import web
 from fake_apiserver._machinery import errors
 from fake_apiserver._registry import options
 from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._server import negotiation
 
-JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
 
 _BODY_BYTES = 3 << 20
@@ -51,6 +51,7 @@ class Call:
         self.route = _route_of(self.path)
         self.verb = self._verb()
         self.body = b""
+        self.form = negotiation.Form()  # Routing sets it, for the routes that offer a choice.
         self.warnings: list[str] = []
         self.fault: ApiFault | None = None  # One that the handler of a stream has to act out.
         self.on_answer: Callable[[int], None] | None = None  # Takes the status code.
@@ -75,19 +76,24 @@ class Call:
         self.body = b"".join(chunks)
 
     def reply(
-        self,
-        body: bytes,
-        *,
-        code: int = 200,
-        content_type: str = JSON,
-        headers: Mapping[str, str] | None = None,
+        self, body: bytes, *, code: int = 200, content_type: str = negotiation.JSON
     ) -> web.Response:
-        response = web.Response(body=body, status=code, headers=headers)
+        response = web.Response(body=body, status=code)
         self._finish_head(response, content_type)
         return response
 
     def reply_json(self, content: object, *, code: int = 200) -> web.Response:
-        return self.reply(orjson.dumps(content, option=orjson.OPT_APPEND_NEWLINE), code=code)
+        return self.reply_encoded(orjson.dumps(content), code=code)
+
+    def reply_encoded(self, encoded: bytes, *, code: int = 200) -> web.Response:
+        """Takes JSON, and respells it if the client has asked for that."""
+        if self.form.media_type == negotiation.YAML:
+            import yaml  # Few clients ask for it, and it is slow to import.
+
+            encoded = yaml.safe_dump(orjson.loads(encoded), allow_unicode=True).encode()
+        elif options.text(self.query, "pretty").lower() in ("1", "true"):
+            encoded = orjson.dumps(orjson.loads(encoded), option=orjson.OPT_INDENT_2)
+        return self.reply(encoded, code=code, content_type=self.form.media_type)
 
     def refuse(self, refusal: errors.ApiError) -> web.Response:
         response = self.reply_json(refusal.to_status(), code=refusal.code)

@@ -12,7 +12,7 @@ from aiohttp import web
 from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Resource
-from fake_apiserver._server import reviews, subresources
+from fake_apiserver._server import subresources, unstored
 from fake_apiserver._server.calls import Call
 
 _Versions: TypeAlias = dict[str, list[Resource]]
@@ -21,9 +21,9 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 _VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
 
 
-def answer(call: Call, served: Iterable[Resource], address: str) -> web.Response:
+def answer(call: Call, served: Iterable[Resource]) -> web.Response:
     """Answers /api, /apis, or a group or group version under them."""
-    groups = _by_group([*served, *reviews.RESOURCES])
+    groups = _by_group([*served, *unstored.RESOURCES])
     core = {"": groups.pop("")}
     aggregated = _AGGREGATED in call.header("Accept").replace(" ", "")
     match call.path.strip("/").split("/"):
@@ -31,7 +31,7 @@ def answer(call: Call, served: Iterable[Resource], address: str) -> web.Response
             document = orjson.dumps(_aggregate(core if root == "api" else groups))
             return call.reply(document, content_type=_AGGREGATED)
         case ["api"]:
-            addresses = [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]
+            addresses = [{"clientCIDR": "0.0.0.0/0", "serverAddress": call.header("Host")}]
             content = {"versions": ["v1"], "serverAddressByClientCIDRs": addresses}
             return call.reply_json({"kind": "APIVersions", **content})
         case ["api", "v1"]:
@@ -50,7 +50,7 @@ def answer(call: Call, served: Iterable[Resource], address: str) -> web.Response
 
 def not_found(call: Call, served: Iterable[Resource]) -> web.Response:
     """Only under a built-in group does the real server answer an unknown path with a Status."""
-    built_in = {each.group for each in (*served, *reviews.RESOURCES) if not each.custom}
+    built_in = {each.group for each in (*served, *unstored.RESOURCES) if not each.custom}
     match call.path.strip("/").split("/"):
         case ["api", *_]:
             raise errors.no_such_path()
@@ -61,7 +61,7 @@ def not_found(call: Call, served: Iterable[Resource]) -> web.Response:
 
 def paths(served: Iterable[Resource]) -> Iterator[str]:
     yield from ("/api", "/api/v1", "/apis")
-    for name, versions in _by_group([*served, *reviews.RESOURCES]).items():
+    for name, versions in _by_group([*served, *unstored.RESOURCES]).items():
         if name:
             yield from (f"/apis/{name}", *(f"/apis/{name}/{version}" for version in versions))
 
@@ -97,7 +97,7 @@ def _resource_list(group_version: str, served: Sequence[Resource]) -> Object:
         scope = {"namespaced": resource.namespaced}
         entry = {"name": resource.plural, "singularName": _singular(resource), **scope}
         entry |= {"kind": resource.kind, **_verbs_and_aliases(resource)}
-        if resource not in reviews.RESOURCES:
+        if resource not in unstored.RESOURCES:
             entry["storageVersionHash"] = _storage_hash(resource.stored_as or resource)
         entries.append(entry)
         for name, subresource in subresources.of(resource).items():
@@ -158,7 +158,7 @@ def _singular(resource: Resource) -> str:
 
 
 def _verbs_and_aliases(resource: Resource) -> Object:
-    verbs = ("create",) if resource in reviews.RESOURCES else subresources.verbs_of(resource)
+    verbs = ("create",) if resource in unstored.RESOURCES else subresources.verbs_of(resource)
     found = {"verbs": verbs, "shortNames": resource.short_names, "categories": resource.categories}
     return {key: value for key, value in found.items() if value}
 

@@ -1,18 +1,21 @@
 """The subresources that only pods have: binding, eviction and log."""
 
 import contextlib
+import re
 
 from aiohttp import web
 
 from fake_apiserver._machinery import errors, fields, logs, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import metadata, options, placement
+from fake_apiserver._registry import metadata, options, placement, writes
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
 from fake_apiserver._schema import codecs
 from fake_apiserver._server import verbs
 from fake_apiserver._server.calls import Call
 
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NOT_RUNNING = ("Pending", "Succeeded", "Failed")
 
 
@@ -29,7 +32,9 @@ def bind(registry: Registry, call: Call, target: Target) -> web.Response:
         problems.append(fields.required("target.name"))
     if problems:
         raise errors.unclassified(errors.summarize(problems))
-    current = registry.reader.get(Target(target.resource, target.namespace, wanted.get("name", "")))
+    target = Target(registry.resources.require("pods"), target.namespace, wanted.get("name", ""))
+    current = registry.reader.get(target)
+    writes.require_same_uid(target, binding, current)
     pod = placement.bound(current.obj, node["name"], registry.clock.now())
     annotations = pod["metadata"].get("annotations", {}) | wanted.get("annotations", {})
     if not write_options.dry_run:
@@ -39,6 +44,7 @@ def bind(registry: Registry, call: Call, target: Target) -> web.Response:
 
 def evict(registry: Registry, call: Call, target: Target) -> web.Response:
     write_options = verbs.options_of(call, "CreateOptions")
+    call.body = call.body.replace(b"policy/v1beta1", b"policy/v1")  # Alike, and still taken.
     eviction = verbs.decode(call, codecs.built_in("policy/v1", "Eviction"), write_options)
     if eviction["metadata"].get("name") != target.name:
         raise errors.bad_request("name in URL does not match name in Eviction object")
@@ -109,6 +115,8 @@ def _log_numbers(query: options.Query, pod_name: str) -> dict[str, int | None]:
     if "sinceSeconds" in query and options.text(query, "sinceTime"):
         detail = "at most one of `sinceTime` or `sinceSeconds` may be specified"
         problems.append(fields.forbidden("[]", detail))
+    if "stream" in query:
+        problems.append(fields.forbidden("stream", "may not be specified"))
     if problems:
         raise errors.invalid("PodLogOptions", pod_name, problems)
     return numbers
@@ -119,13 +127,15 @@ def _since(query: options.Query, seconds: int | None, now: float) -> float | Non
         return now - seconds
     if not (timestamp := options.text(query, "sinceTime")):
         return None
-    try:
-        return objects.parse_time(timestamp)
-    except ValueError:
-        shown = fields.quote(timestamp)
-        raise errors.bad_request(
-            f'parsing time {shown} as "2006-01-02T15:04:05Z07:00": cannot parse {shown} as "2006"'
-        ) from None
+    if _RFC_3339.fullmatch(timestamp):
+        with contextlib.suppress(ValueError):
+            return objects.parse_time(timestamp)
+    date = _DATE.match(timestamp)
+    rest, expected = (timestamp[date.end() :], "T") if date else (timestamp, "2006")
+    raise errors.bad_request(
+        f'parsing time {fields.quote(timestamp)} as "2006-01-02T15:04:05Z07:00": '
+        f'cannot parse {fields.quote(rest)} as "{expected}"'
+    )
 
 
 def _container_of(pod: Object, wanted: str) -> str:

@@ -1,38 +1,26 @@
 """Finds the handler of a request."""
 
-import platform
+import re
 
 from aiohttp import web
 
-from fake_apiserver._machinery import errors, logs
+from fake_apiserver._machinery import errors, fields, logs, names
+from fake_apiserver._registry import options
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
 from fake_apiserver._server import (
+    about,
     calls,
     controls,
     discovery,
+    negotiation,
     pods,
-    reviews,
     subresources,
+    unstored,
     verbs,
     watching,
 )
 
-_VERSION = {
-    "major": "1",
-    "minor": "34",
-    "emulationMajor": "1",
-    "emulationMinor": "34",
-    "minCompatibilityMajor": "1",
-    "minCompatibilityMinor": "33",
-    "gitVersion": "v1.34.3",
-    "gitCommit": "",
-    "gitTreeState": "",
-    "buildDate": "1970-01-01T00:00:00Z",
-    "goVersion": "",
-    "compiler": "dist-test",
-}
-_HEALTH_CHECKS = ("healthz", "livez", "readyz")
 _HANDLERS = {
     "get": verbs.get,
     "list": verbs.list_objects,
@@ -43,6 +31,7 @@ _HANDLERS = {
     "deletecollection": verbs.delete_collection,
 }
 _POD_HANDLERS = {"binding": pods.bind, "eviction": pods.evict}
+_GO_DURATION = re.compile(r"[-+]?(0|((\d+(\.\d*)?|\.\d+)(ns|[u\xb5]s|ms|s|m|h))+)")
 
 
 class Router:
@@ -60,16 +49,15 @@ class Router:
             if call.path.startswith(controls.PREFIX):
                 bookmarks = self.watching.send_bookmarks
                 return await controls.answer(call, registry, self._extras, bookmarks)
-            return self._describe_server(call)
+            return about.answer(call, registry.resources, local=self._extras.local)
         resource = registry.resources.served_at(route.group, route.version, route.plural)
         if resource is None:
             return self._answer_unstored(call, route)
         target = Target(resource, route.namespace, route.name, route.subresource)
-        if not _is_routed(route, target):
+        is_routed = _route_custom if resource.custom else _route_built_in
+        if not is_routed(call, route, target):
             return discovery.not_found(call, registry.resources)
-        _require_verb(call.verb, target)
-        if resource.deprecation:
-            call.warnings.append(resource.deprecation)
+        _read_common_parts(call, target)
         if call.verb == "watch":
             return await self.watching.serve(call, target)
         if target.subresource == "log":
@@ -78,72 +66,67 @@ class Router:
         return handler(registry, call, target)
 
     def _answer_unstored(self, call: calls.Call, route: calls.Route) -> web.Response:
-        spelling = (route.group, route.version, route.plural)
-        review = next(
-            (r for r in reviews.RESOURCES if (r.group, r.version, r.plural) == spelling), None
-        )
-        if route.name or (review is None and spelling != ("", "v1", "bindings")):
+        resource = unstored.at(route)
+        if resource is None or route.name or resource.namespaced != bool(route.namespace):
             return discovery.not_found(call, self._registry.resources)
         if call.verb != "create":
             raise errors.method_not_allowed()
-        if review is not None:
-            return reviews.create(call, review)
-        pod_resource = self._registry.resources.named("pods")
-        assert pod_resource is not None
-        return pods.bind(self._registry, call, Target(pod_resource, route.namespace))
-
-    def _describe_server(self, call: calls.Call) -> web.Response:
-        served = self._registry.resources
-        root, _, rest = call.path.strip("/").partition("/")
-        if root in _HEALTH_CHECKS:
-            verbose = f"[+]ping ok\n{root} check passed\n"
-            text = verbose if "verbose" in call.query else "ok"
-            return call.reply(text.encode(), content_type=calls.TEXT)
-        if root not in ("", "api", "apis", "openapi", "version") or (root == "version" and rest):
-            return call.refuse_unrouted()
-        if call.method != "GET":
-            raise errors.method_not_allowed()
-        if root == "version":
-            system = f"{platform.system().lower()}/{platform.machine()}"
-            response = call.reply_json(_VERSION | {"platform": system})
-            response.headers["X-Dist-Test-Cluster"] = "local" if self._extras.local else "simulated"
-            return response
-        if root == "openapi":
-            from fake_apiserver._schema import openapi  # Only kubectl asks.
-
-            body, content_type = openapi.answer(call.path, call.header("Accept"), served)
-            return call.reply(body, content_type=content_type)
-        if root:
-            return discovery.answer(call, served, call.header("Host"))
-        others = (*_HEALTH_CHECKS, "openapi/v2", "openapi/v3", "version")
-        paths = [*discovery.paths(served), *(f"/{path}" for path in others)]
-        return call.reply_json({"paths": sorted(paths)})
+        return unstored.create(self._registry, call, Target(resource, route.namespace))
 
 
-def _is_routed(route: calls.Route, target: Target) -> bool:
-    resource = target.resource
+def _route_built_in(call: calls.Call, route: calls.Route, target: Target) -> bool:
+    """Returns whether anything is served at the path, or raises if it takes no such verb."""
+    resource, verb = target.resource, call.verb
+    is_across_namespaces = resource.namespaced and not target.namespace
+    if (is_across_namespaces and target.name) or (target.namespace and not resource.namespaced):
+        return False
     if target.subresource:
         subresource = subresources.of(resource).get(target.subresource)
-        if subresource is None or route.is_watch:
+        if subresource is not None and not subresource.modelled:
+            raise errors.not_modelled(route.resource)
+        if subresource is None or route.is_watch or route.has_more:
             return False
-        if not subresource.modelled:
-            raise errors.not_modelled(f"{resource.plural}/{target.subresource}")
-    if route.has_more:
-        return False
-    return (
-        bool(target.namespace or not target.name) if resource.namespaced else not target.namespace
-    )
-
-
-def _require_verb(verb: str, target: Target) -> None:
-    resource = target.resource
-    if target.subresource:
-        allowed = verb in subresources.of(resource)[target.subresource].verbs
+        allowed = verb in subresource.verbs
     elif target.name:
         allowed = verb not in ("", "create")
-    elif resource.namespaced and not target.namespace:
+    elif is_across_namespaces:
         allowed = verb in ("list", "watch")
     else:
         allowed = verb in subresources.verbs_of(resource) and verb not in ("update", "patch")
     if not allowed:
         raise errors.method_not_allowed()
+    if target.subresource != "log":
+        negotiation.require_offered(call.header("Accept"), streams=verb in ("list", "watch"))
+    return True
+
+
+def _route_custom(call: calls.Call, route: calls.Route, target: Target) -> bool:
+    """The real server routes custom resources by other code, with other refusals."""
+    resource, verb = target.resource, call.verb
+    if resource.namespaced != bool(target.namespace) and (
+        target.namespace or verb not in ("list", "watch")
+    ):
+        return False
+    allowed = subresources.verbs_of(resource)
+    if target.subresource:
+        if (subresource := subresources.of(resource).get(target.subresource)) is None:
+            raise errors.not_found(resource.name, route.name)
+        allowed = subresource.verbs
+    if verb not in allowed:
+        raise errors.method_not_supported(resource.name, verb)
+    if verb in ("update", "patch") and not target.name:
+        raise errors.bad_request("name must be provided")
+    return True
+
+
+def _read_common_parts(call: calls.Call, target: Target) -> None:
+    timeout = options.text(call.query, "timeout")
+    if timeout and call.verb != "watch" and not _GO_DURATION.fullmatch(timeout):
+        problem = f"time: invalid duration {fields.quote(timeout)}"
+        raise errors.bad_request(f"invalid timeout specified in the request URL - {problem}")
+    if target.resource.deprecation:
+        call.warnings.append(target.resource.deprecation)
+    call.form = negotiation.choose(call.header("Accept"))
+    if problems := names.path_segment(target.name):
+        name = fields.quote(target.name)
+        raise errors.bad_request(f"Name parameter invalid: {name}: {';'.join(problems)}")

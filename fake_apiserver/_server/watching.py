@@ -11,7 +11,7 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import options
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
-from fake_apiserver._server import calls, views
+from fake_apiserver._server import calls, negotiation, views
 from fake_apiserver._storage.records import Event
 from fake_apiserver._storage.watch import Bookmark, Watch
 
@@ -40,7 +40,7 @@ class Watching:
         if list_options.bookmarks:
             self._bookmarked.add(watch)
         try:
-            response = await call.start_stream(calls.JSON)
+            response = await call.start_stream(negotiation.JSON)
             if call.fault is None:
                 await self._relay(watch, view, response)
             elif await self._relay(watch, view, response, most=call.fault.after_events):

@@ -7,7 +7,7 @@ _SETTINGS = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "sett
 
 
 def case_create_update_delete(s: Session) -> None:
-    with s.watch("configmaps?fieldSelector=metadata.name%3Dsettings") as watch:
+    with s.watch("configmaps?fieldSelector=metadata.name%3Dsettings&resourceVersion=0") as watch:
         created = s.post("configmaps", _SETTINGS)
         s.put("configmaps/settings", created)
         s.patch("configmaps/settings", {"data": {"rate": "0.1"}})

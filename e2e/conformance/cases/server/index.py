@@ -1,5 +1,31 @@
 """The case files of this area."""
 
-from e2e.conformance.cases.server import basics
+from e2e.conformance.cases.server import (
+    basics,
+    commands,
+    custom_resources,
+    deletion,
+    discovery,
+    events,
+    garbage,
+    lists,
+    protocol,
+    subresources,
+    watches,
+    writes,
+)
 
-MODULES = (basics,)
+MODULES = (
+    basics,
+    protocol,
+    discovery,
+    writes,
+    lists,
+    watches,
+    deletion,
+    garbage,
+    subresources,
+    events,
+    custom_resources,
+    commands,
+)
