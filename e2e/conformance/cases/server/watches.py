@@ -109,7 +109,7 @@ def case_old_spelling(s: Session) -> None:
     _create(s, "b")
     for path, count in (("secrets", 2), ("secrets/b", 1)):
         with s.watch(f"/api/v1/watch/namespaces/{s.namespace}/{path}?resourceVersion=0") as watch:
-            watch.take(count, pick=lambda event: event["type"] if count > 1 else event)
+            watch.take(count, pick=(lambda event: event["type"]) if count > 1 else None)
 
 
 def case_parameter_on_one_object_is_a_get(s: Session) -> None:
