@@ -1,8 +1,9 @@
 """What the strategies of most built-in kinds share."""
 
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
-from fake_apiserver._machinery import names
+from fake_apiserver._machinery import errors, names, objects
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Strategy, Write
@@ -49,16 +50,38 @@ class BuiltIn(Strategy):
 class WithStatus(BuiltIn):
     """A kind whose status starts afresh, whatever its creator sent."""
 
-    def first_status(self) -> Object:
-        return {}
+    first_status: ClassVar[Object] = {}
 
     def prepare(self, obj: Object, write: Write) -> None:
         if write.old is None:
-            obj["status"] = self.first_status()
+            obj["status"] = objects.clone(self.first_status)
 
 
 def not_modelled(what: str) -> str:
     return f"dist-test's fake cluster stores this object but does not model {what}"
+
+
+def refusal(resource: str, obj: Object, why: str) -> errors.ApiError:
+    """Refuses as an admission plugin does, which may run before the object has its name."""
+    metadata = obj["metadata"]
+    return errors.forbidden(resource, metadata.get("name") or metadata.get("generateName", ""), why)
+
+
+def name_of(obj: Object) -> str:
+    name: str = obj["metadata"].get("name", "")
+    return name
+
+
+def put(obj: Object, key: str, value: object) -> None:
+    """Sets a field, or removes it if the value is None."""
+    if value is None:
+        obj.pop(key, None)
+    else:
+        obj[key] = value
+
+
+def without(obj: Object, *keys: str) -> Object:
+    return {key: value for key, value in obj.items() if key not in keys}
 
 
 def fill(obj: Object, **defaults: object) -> None:
@@ -82,8 +105,3 @@ def annotations_of(obj: Object) -> dict[str, str]:
 def labels_of(obj: Object) -> dict[str, str]:
     labels: dict[str, str] = obj.get("metadata", {}).get("labels", {})
     return labels
-
-
-class Namespaces(WithStatus):
-    def first_status(self) -> Object:
-        return {"phase": "Active"}

@@ -1,11 +1,13 @@
 """Checks of values that many kinds hold. An absent optional value passes them."""
 
+import difflib
 import ipaddress
+import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from fake_apiserver._machinery import fields, names, quantities
+from fake_apiserver._machinery import fields, names, quantities, selectors
 from fake_apiserver._machinery.objects import Object
 
 Errors: TypeAlias = Iterator[fields.FieldError]
@@ -38,13 +40,25 @@ def between(low: int, high: int) -> str:
 def present(holder: Object, path: str, *keys: str) -> Errors:
     for key in keys:
         if not holder.get(key):
-            yield fields.required(f"{path}.{key}")
+            yield fields.required(f"{path}.{key}" if path else key)
 
 
 def not_negative(holder: Object, path: str, *keys: str) -> Errors:
     for key in keys:
         if holder.get(key, 0) < 0:
             yield fields.invalid(f"{path}.{key}", holder[key], NOT_NEGATIVE)
+
+
+def positive(holder: Object, path: str, key: str, detail: str = "must be greater than 0") -> Errors:
+    if holder.get(key, 1) <= 0:
+        yield fields.invalid(f"{path}.{key}", holder[key], detail)
+
+
+def is_repeat(value: Hashable, seen: set[Any]) -> bool:
+    """Tells whether the value was seen before, and notes it."""
+    is_known = value in seen
+    seen.add(value)
+    return is_known
 
 
 def in_range(path: str, value: int | None, low: int, high: int) -> Errors:
@@ -167,6 +181,67 @@ def selector_operator(path: str, expression: Object) -> Errors:
     elif operator in ("Exists", "DoesNotExist") and values:
         detail = "may not be specified when `operator` is 'Exists' or 'DoesNotExist'"
         yield fields.forbidden(f"{path}.values", detail)
+
+
+def selects_template(spec: Object) -> bool:
+    """Tells whether `selector` matches the template's labels; a malformed one is let pass."""
+    selector = spec.get("selector")
+    if selector is None:
+        return False
+    if any(label_selector("", selector)):
+        return True
+    template_labels = spec["template"].get("metadata", {}).get("labels")
+    return selectors.from_label_selector(selector).matches(template_labels)
+
+
+def template_mismatch(template: Object) -> fields.FieldError:
+    return fields.invalid(
+        "spec.template.metadata.labels",
+        sort_keys(template.get("metadata", {}).get("labels")),
+        "`selector` does not match template `labels`",
+    )
+
+
+def sort_keys(pairs: Mapping[str, str] | None) -> dict[str, str] | None:
+    return dict(sorted(pairs.items())) if pairs else None
+
+
+def go_struct(obj: Object, **zero_values: object) -> Object:
+    """Respells a value as errors show the server's own structs: capitalised, with every field."""
+    return {key[0].upper() + key[1:]: obj.get(key, zero) for key, zero in zero_values.items()}
+
+
+def without_value(path: str, detail: str) -> fields.FieldError:
+    return fields.FieldError("FieldValueInvalid", path, f"Invalid value: {detail}")
+
+
+def difference(old: Object, new: Object) -> str:
+    """Shows what an update tried to change."""
+    lines = (json.dumps(each, indent=1, sort_keys=True).splitlines() for each in (old, new))
+    return "\n".join(list(difflib.unified_diff(*lines, lineterm=""))[2:]) + "\n"
+
+
+def domain_prefixed_path(path: str, value: str) -> Errors:
+    host, _, rest = value.partition("/")
+    if not value:
+        yield fields.required(path)
+    elif not host or not rest:
+        yield fields.invalid(path, value, 'must be a domain-prefixed path (such as "acme.io/foo")')
+    else:
+        yield from named(path, host, names.dns_subdomain)
+
+
+def routable_ip(path: str, text: str) -> Errors:
+    address = parse_ip(text)
+    if address is None:
+        yield from ip_address(path, text)
+    elif address.is_unspecified:
+        yield fields.invalid(path, text, f"may not be unspecified ({text})")
+    elif address.is_loopback:
+        yield fields.invalid(path, text, "may not be in the loopback range (127.0.0.0/8, ::1/128)")
+    elif address.is_link_local:
+        detail = "may not be in the link-local range (169.254.0.0/16, fe80::/10)"
+        yield fields.invalid(path, text, detail)
 
 
 def no_backsteps(path: str, file_path: str) -> Errors:

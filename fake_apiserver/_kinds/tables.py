@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fake_apiserver._machinery import objects
+from fake_apiserver._machinery import objects, selectors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Column
 
 NONE = "<none>"
 UNSET = "<unset>"
 NAME = Column("Name", format="name")
+TEMPLATE_COLUMNS = ("Containers", "Images", "Selector")
 
 _MINUTE = 60
 _HOUR = 60 * _MINUTE
@@ -65,19 +66,7 @@ def labels(pairs: Mapping[str, str] | None) -> str:
 
 
 def selector(label_selector: Object | None) -> str:
-    label_selector = label_selector or {}
-    terms = [
-        (key, f"{key}={value}") for key, value in label_selector.get("matchLabels", {}).items()
-    ]
-    for expression in label_selector.get("matchExpressions", ()):
-        key, values = expression["key"], ",".join(sorted(expression.get("values", ())))
-        spellings = {
-            "In": f"{key} in ({values})",
-            "NotIn": f"{key} notin ({values})",
-            "Exists": key,
-        }
-        terms.append((key, spellings.get(expression["operator"], f"!{key}")))
-    return ",".join(term for _, term in sorted(terms)) or NONE
+    return selectors.to_text(label_selector or {}) or NONE
 
 
 def containers(template: Object) -> tuple[str, str]:
@@ -99,3 +88,8 @@ def has_condition(obj: Object, condition_type: str) -> bool:
         condition["type"] == condition_type and condition["status"] == "True"
         for condition in obj["status"].get("conditions") or ()
     )
+
+
+def addresses(load_balancer: Object) -> list[str]:
+    entries = load_balancer.get("ingress", ())
+    return sorted({entry.get("ip") or entry.get("hostname", "") for entry in entries} - {""})

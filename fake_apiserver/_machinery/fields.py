@@ -62,8 +62,8 @@ def not_supported(path: str, value: object, supported: Iterable[str]) -> FieldEr
     return _error("FieldValueNotSupported", path, f"Unsupported value: {show(value)}", detail)
 
 
-def not_found(path: str, value: object) -> FieldError:
-    return FieldError("FieldValueNotFound", path, f"Not found: {show(value)}")
+def not_found(path: str, value: object, detail: str = "") -> FieldError:
+    return _error("FieldValueNotFound", path, f"Not found: {show(value)}", detail)
 
 
 def duplicate(path: str, value: object, detail: str = "") -> FieldError:

@@ -4,7 +4,6 @@ import zlib
 
 from fake_apiserver._kinds import base
 from fake_apiserver._kinds.pods import defaults
-from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Reader
 
@@ -15,11 +14,6 @@ _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-def refusal(pod: Object, why: str) -> errors.ApiError:
-    metadata = pod["metadata"]
-    return errors.forbidden("pods", metadata.get("name") or metadata.get("generateName", ""), why)
-
-
 def add_service_account(pod: Object, cluster: Reader) -> None:
     if "kubernetes.io/config.mirror" in base.annotations_of(pod):
         return
@@ -27,8 +21,8 @@ def add_service_account(pod: Object, cluster: Reader) -> None:
     name = spec["serviceAccount"] = spec.setdefault("serviceAccountName", "default")
     account = cluster.get("serviceaccounts", namespace, name)
     if account is None:
-        why = f'error looking up service account {namespace}/{name}: serviceaccount "{name}" not found'
-        raise refusal(pod, why)
+        why = f'error looking up service account {namespace}/{name}: serviceaccount "{name}"'
+        why += " not found"raise base.refusal("pods", pod, why)
     automount = "automountServiceAccountToken"
     if spec.get(automount, account.get(automount, True)):
         _mount_token(pod)
@@ -43,15 +37,15 @@ def add_priority(pod: Object, cluster: Reader) -> None:
         spec["priorityClassName"] = priority_class["metadata"]["name"]
     priority = priority_class.get("value", 0)
     if spec.setdefault("priority", priority) != priority:
-        raise refusal(
-            pod,
+        raise base.refusal(
+"pods", pod,
             f"the integer value of priority ({spec['priority']}) must not be provided in pod spec; "
             f"priority admission controller computed {priority} from the given PriorityClass name",
         )
     policy = priority_class.get("preemptionPolicy", "PreemptLowerPriority")
     if spec.setdefault("preemptionPolicy", policy) != policy:
-        raise refusal(
-            pod,
+        raise base.refusal(
+"pods", pod,
             f"the string value of PreemptionPolicy ({spec['preemptionPolicy']}) must not be "
             f"provided in pod spec; priority admission controller computed {policy} from the "
             "given PriorityClass name",
@@ -85,16 +79,16 @@ def add_runtime_class(pod: Object, cluster: Reader) -> None:
     if (name := spec.get("runtimeClassName")) is not None:
         runtime_class = cluster.get("runtimeclasses.node.k8s.io", "", name)
     if runtime_class is None:
-        raise refusal(pod, f'pod rejected: RuntimeClass "{name}" not found')
+        raise base.refusal("pods", pod, f'pod rejected: RuntimeClass "{name}" not found')
     overhead = runtime_class.get("overhead", {}).get("podFixed")
     if overhead and spec.setdefault("overhead", dict(overhead)) != overhead:
         why = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead"
-        raise refusal(pod, why)
+        raise base.refusal("pods", pod, why)
     scheduling = runtime_class.get("scheduling", {})
     for key, value in scheduling.get("nodeSelector", {}).items():
         if (own := spec.setdefault("nodeSelector", {}).setdefault(key, value)) != value:
-            raise refusal(
-                pod,
+            raise base.refusal(
+"pods", pod,
                 f"conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; "
                 f"pod.spec.nodeSelector[{key}] = {own}",
             )
@@ -109,8 +103,8 @@ def approve_overhead(pod: Object, cluster: Reader) -> None:
         return
     runtime_class = cluster.get("runtimeclasses.node.k8s.io", "", spec.get("runtimeClassName", ""))
     if "overhead" not in (runtime_class or {}):
-        raise refusal(
-            pod,
+        raise base.refusal(
+"pods", pod,
             "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead",
         )
 
@@ -119,7 +113,7 @@ def _priority_class(pod: Object, cluster: Reader) -> Object:
     if name := pod["spec"].get("priorityClassName"):
         if named := cluster.get(_PRIORITY_CLASSES, "", name):
             return named
-        raise refusal(pod, f"no PriorityClass with name {name} was found")
+        raise base.refusal("pods", pod, f"no PriorityClass with name {name} was found")
     return next((each for each in cluster.list(_PRIORITY_CLASSES) if each.get("globalDefault")), {})
 
 

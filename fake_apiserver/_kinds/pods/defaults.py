@@ -1,30 +1,15 @@
 """The defaults of a pod, and of a pod template."""
 
+import functools
 import re
 
-from fake_apiserver._kinds import base
-from fake_apiserver._machinery import pod_resources, quantities
+from fake_apiserver._kinds import base, resource_names
+from fake_apiserver._kinds.storage import claim_spec, sources
+from fake_apiserver._machinery import pod_resources
 from fake_apiserver._machinery.objects import Object
 
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
-_FILE_MODE = 0o644
-_SOURCE_DEFAULTS: dict[str, Object] = {
-    "azureDisk": {
-        "cachingMode": "ReadWrite",
-        "fsType": "ext4",
-        "readOnly": False,
-        "kind": "Shared",
-    },
-    "configMap": {"defaultMode": _FILE_MODE},
-    "downwardAPI": {"defaultMode": _FILE_MODE},
-    "hostPath": {"type": ""},
-    "iscsi": {"iscsiInterface": "default"},
-    "projected": {"defaultMode": _FILE_MODE},
-    "rbd": {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"},
-    "scaleIO": {"storageMode": "ThinProvisioned", "fsType": "xfs"},
-    "secret": {"defaultMode": _FILE_MODE},
-}
 _IMAGE = re.compile(
     r"(?:[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?(?::[0-9]+)?/)?"
     r"[a-z0-9]+(?:(?:[._/]|__|-+)[a-z0-9]+)*"
@@ -37,6 +22,8 @@ def apply_to_pod(spec: Object) -> None:
     """Adds the defaults that only a pod gets to those of a template."""
     apply_to_spec(spec)
     spec.setdefault("enableServiceLinks", True)
+    if spec["terminationGracePeriodSeconds"] < 0:
+        spec["terminationGracePeriodSeconds"] = 1
     for container in running_containers(spec):
         resources = container["resources"]
         if "limits" in resources:
@@ -50,6 +37,8 @@ def apply_to_pod(spec: Object) -> None:
 
 
 def apply_to_spec(spec: Object) -> None:
+    """Also drops the fields whose feature gates are off by default, as the real server does."""
+    spec.pop("hostnameOverride", None)
     spec.setdefault("dnsPolicy", "ClusterFirst")
     spec.setdefault("restartPolicy", "Always")
     spec.setdefault("schedulerName", "default-scheduler")
@@ -61,25 +50,18 @@ def apply_to_spec(spec: Object) -> None:
         _default_container(container)
     for volume in spec.get("volumes", ()):
         _default_volume(volume)
-    round_resources(spec, "overhead")
-    round_resources(spec.get("resources", {}), "limits", "requests")
+    resource_names.round_up(spec, "overhead")
+    resource_names.round_up(spec.get("resources", {}), "limits", "requests")
 
 
-def apply_to_claim_spec(spec: Object) -> None:
-    spec.setdefault("volumeMode", "Filesystem")
-    round_resources(spec["resources"], "limits", "requests")
-
-
-def apply_to_volume_sources(holder: Object) -> None:
-    for source in holder.keys() & _SOURCE_DEFAULTS.keys():
-        holder[source] = _SOURCE_DEFAULTS[source] | holder[source]
-
-
-def round_resources(holder: Object, *keys: str) -> None:
-    for key in keys:
-        amounts = holder.get(key) or {}
-        for name, amount in amounts.items():
-            amounts[name] = quantities.round_up_to_milli(amount)
+def pair_addresses(status: Object) -> None:
+    """Makes podIP the first of podIPs. Where they disagree, podIP is right."""
+    listed = status.get("podIPs")
+    if address := status.get("podIP"):
+        if not listed or listed[0]["ip"] != address:
+            status["podIPs"] = [{"ip": address}]
+    elif listed:
+        status["podIP"] = listed[0]["ip"]
 
 
 def running_containers(spec: Object) -> list[Object]:
@@ -88,15 +70,17 @@ def running_containers(spec: Object) -> list[Object]:
 
 
 def _default_container(container: Object) -> None:
+    container.pop("restartPolicyRules", None)
     if "imagePullPolicy" not in container:
         container["imagePullPolicy"] = _pull_policy(container.get("image", ""))
     container.setdefault("terminationMessagePath", "/dev/termination-log")
     container.setdefault("terminationMessagePolicy", "File")
-    round_resources(container.setdefault("resources", {}), "limits", "requests")
+    resource_names.round_up(container.setdefault("resources", {}), "limits", "requests")
     for port in container.get("ports", ()):
         port.setdefault("protocol", "TCP")
     for variable in container.get("env", ()):
         if "valueFrom" in variable:
+            variable["valueFrom"].pop("fileKeyRef", None)
             _default_reference(variable["valueFrom"])
     for key in PROBES:
         if key in container:
@@ -105,10 +89,13 @@ def _default_container(container: Object) -> None:
                 probe, timeoutSeconds=1, periodSeconds=10, successThreshold=1, failureThreshold=3
             )
             _default_handler(probe)
-    for hook in ("postStart", "preStop"):
-        _default_handler(container.get("lifecycle", {}).get(hook, {}))
+    if lifecycle := container.get("lifecycle"):
+        lifecycle.pop("stopSignal", None)
+        for handler in lifecycle.values():
+            _default_handler(handler)
 
 
+@functools.lru_cache(maxsize=256)
 def _pull_policy(image: str) -> str:
     match = _IMAGE.fullmatch(image)
     is_latest = match and (match["tag"] == "latest" or not (match["tag"] or match["digest"]))
@@ -130,14 +117,17 @@ def _default_reference(holder: Object) -> None:
 def _default_volume(volume: Object) -> None:
     if volume.keys() <= {"name"}:
         volume["emptyDir"] = {}
-    apply_to_volume_sources(volume)
+    volume.pop("image", None)
+    sources.apply_defaults(volume)
     for holder in (volume, *(volume.get("projected", {}).get("sources") or ())):
+        holder.pop("clusterTrustBundle", None)
+        holder.pop("podCertificate", None)
         for item in holder.get("downwardAPI", {}).get("items", ()):
             _default_reference(item)
         if "serviceAccountToken" in holder:
             holder["serviceAccountToken"].setdefault("expirationSeconds", 3600)
     if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
-        apply_to_claim_spec(template["spec"])
+        claim_spec.apply_defaults(template["spec"])
 
 
 def _default_pod_requests(spec: Object) -> None:

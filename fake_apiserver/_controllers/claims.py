@@ -1,0 +1,115 @@
+"""Protects PersistentVolumeClaims that are in use, and stands in for a provisioner."""
+
+from collections.abc import Iterator
+
+from fake_apiserver._machinery import component, objects, workqueue
+from fake_apiserver._machinery.objects import Object
+
+_CLAIMS = "persistentvolumeclaims"
+_VOLUMES = "persistentvolumes"
+_PROVISIONER = "simulate.dist-test.dev"
+_PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+
+_Key = tuple[str, str]
+
+
+class StorageProtection:
+    """Lets a deleted claim go once no pod uses it, and a deleted volume once it has no claim."""
+
+    def __init__(self, context: component.Context) -> None:
+        self._api = context.api
+        self._claims: workqueue.WorkQueue[_Key] = context.work.queue(self._release_claim)
+        self._volumes: workqueue.WorkQueue[str] = context.work.queue(self._settle_volume)
+        self._api.subscribe(_CLAIMS, self._notice_claim)
+        self._api.subscribe("pods", self._notice_pod)
+        self._api.subscribe(_VOLUMES, lambda change: self._volumes.add(change.obj["metadata"]["name"]))
+
+    def _notice_claim(self, change: component.Change) -> None:
+        self._claims.add(objects.key_of(change.obj))
+        if volume := change.obj["spec"].get("volumeName"):
+            self._volumes.add(volume)
+
+    def _notice_pod(self, change: component.Change) -> None:
+        if change.type == "DELETED":
+            for name in _claims_of(change.obj):
+                self._claims.add((change.obj["metadata"]["namespace"], name))
+
+    def _release_claim(self, key: _Key) -> None:
+        claim = self._api.get(_CLAIMS, *key)
+        if claim is None or "deletionTimestamp" not in claim["metadata"]:
+            return
+        pods = self._api.list("pods", key[0])
+        if not any("nodeName" in pod["spec"] and key[1] in _claims_of(pod) for pod in pods):
+            self._remove_finalizer(_CLAIMS, claim, "kubernetes.io/pvc-protection")
+
+    def _settle_volume(self, name: str) -> None:
+        volume = self._api.get(_VOLUMES, "", name)
+        if volume is None:
+            return
+        phase = self._phase_of(volume)
+        volume = self._api.set_status(_VOLUMES, volume, volume["status"] | {"phase": phase})
+        if "deletionTimestamp" in volume["metadata"]:
+            if phase != "Bound":
+                self._remove_finalizer(_VOLUMES, volume, "kubernetes.io/pv-protection")
+        elif phase == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete":
+            self._api.delete(_VOLUMES, volume)
+
+    def _phase_of(self, volume: Object) -> str:
+        reference = volume["spec"].get("claimRef", {})
+        if "uid" not in reference:
+            return "Available"
+        claim = self._api.get(_CLAIMS, reference.get("namespace", ""), reference.get("name", ""))
+        return "Bound" if claim and claim["metadata"]["uid"] == reference["uid"] else "Released"
+
+    def _remove_finalizer(self, resource: str, obj: Object, finalizer: str) -> None:
+        finalizers = obj["metadata"].get("finalizers", ())
+        if finalizer in finalizers:
+            kept = [each for each in finalizers if each != finalizer]
+            self._api.update(resource, obj | {"metadata": obj["metadata"] | {"finalizers": kept}})
+
+
+class Provisioner:
+    """Binds every claim at once: to the volume that it names, or else to a new one."""
+
+    def __init__(self, context: component.Context) -> None:
+        self._api = context.api
+        self._queue: workqueue.WorkQueue[_Key] = context.work.queue(self._bind)
+        self._api.subscribe(_CLAIMS, lambda change: self._queue.add(objects.key_of(change.obj)))
+        self._api.subscribe(_VOLUMES, self._notice_volume)
+
+    def _notice_volume(self, change: component.Change) -> None:
+        for claim in self._api.list(_CLAIMS) if change.type == "ADDED" else ():
+            if claim["spec"].get("volumeName") == change.obj["metadata"]["name"]:
+                self._queue.add(objects.key_of(claim))
+
+    def _bind(self, key: _Key) -> None:
+        claim = self._api.get(_CLAIMS, *key)
+        if not claim or claim["status"]["phase"] != "Pending" or "deletionTimestamp" in claim["metadata"]:
+            return
+        name = claim["spec"].get("volumeName", f"pvc-{claim['metadata']['uid']}")
+        volume = self._api.get(_VOLUMES, "", name)
+        if volume is None and "volumeName" not in claim["spec"]:
+            volume = self._api.create(_VOLUMES, _new_volume(name, claim))
+        reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+        reference |= {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
+        if volume is None or not volume["spec"].get("claimRef", {}).items() <= reference.items():
+            return
+        self._api.update(_VOLUMES, volume | {"spec": volume["spec"] | {"claimRef": reference}})
+        claim = self._api.update(_CLAIMS, claim | {"spec": claim["spec"] | {"volumeName": name}})
+        granted = {field: volume["spec"][field] for field in ("accessModes", "capacity")}
+        self._api.set_status(_CLAIMS, claim, {"phase": "Bound", **granted})
+
+
+def _claims_of(pod: Object) -> Iterator[str]:
+    for volume in pod["spec"].get("volumes", ()):
+        if "persistentVolumeClaim" in volume:
+            yield volume["persistentVolumeClaim"]["claimName"]
+
+
+def _new_volume(name: str, claim: Object) -> Object:
+    wanted = claim["spec"]
+    spec = {key: wanted[key] for key in ("accessModes", "volumeMode", "storageClassName") if key in wanted}
+    spec["capacity"] = {"storage": wanted["resources"]["requests"]["storage"]}
+    spec["csi"] = {"driver": _PROVISIONER, "volumeHandle": name}
+    spec["persistentVolumeReclaimPolicy"] = "Delete"
+    return {"metadata": {"name": name, "annotations": {_PROVISIONED_BY: _PROVISIONER}}, "spec": spec}

@@ -1,0 +1,1 @@
+"""Services, and the kinds that route traffic to them."""

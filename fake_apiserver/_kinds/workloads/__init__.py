@@ -1,0 +1,1 @@
+"""The kinds that keep long-running pods alive, and those that scale and protect them."""
