@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from fake_apiserver import _control_plane, _kubeconfig, _time_travel
+from fake_apiserver._controllers import claims
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._node import pool
 from fake_apiserver._operator import embedded
@@ -50,6 +51,7 @@ async def running(
         operator.install(structural.of)
     if run_pods:
         nodes.start()
+        claims.Provisioner(plane.context)
 
     async with contextlib.AsyncExitStack() as stack:
         extras = Extras(local, time_travel.step, nodes.end_container)

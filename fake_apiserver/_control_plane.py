@@ -4,10 +4,17 @@ import asyncio
 import random
 from collections.abc import Sequence
 
-from fake_apiserver._controllers import definitions, event_expiry, garbage, namespaces
+from fake_apiserver._controllers import (
+    claims,
+    definitions,
+    event_expiry,
+    garbage,
+    namespaces,
+    quota,
+)
 from fake_apiserver._controllers.workloads import jobs, replication
 from fake_apiserver._crds import definitions as definition_kind
-from fake_apiserver._kinds import catalog
+from fake_apiserver._kinds import catalog, initial
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import component, workqueue
 from fake_apiserver._machinery.logs import LogSource
@@ -38,7 +45,11 @@ class ControlPlane:
         self._definitions = definitions.DefinitionController(self._registry, work)
         garbage.GarbageCollector(self._registry, work)
         namespaces.NamespaceController(self._registry, work, self.certificate_pem)
+        for resource, obj in initial.objects():
+            self._registry.create(resource, obj)
         event_expiry.EventExpiry(self.context)
+        quota.QuotaController(self.context)
+        claims.StorageProtection(self.context)
         jobs.JobController(self.context)
         replication.ReplicationManager(self.context)
 

@@ -22,7 +22,9 @@ class StorageProtection:
         self._volumes: workqueue.WorkQueue[str] = context.work.queue(self._settle_volume)
         self._api.subscribe(_CLAIMS, self._notice_claim)
         self._api.subscribe("pods", self._notice_pod)
-        self._api.subscribe(_VOLUMES, lambda change: self._volumes.add(change.obj["metadata"]["name"]))
+        self._api.subscribe(
+            _VOLUMES, lambda change: self._volumes.add(change.obj["metadata"]["name"])
+        )
 
     def _notice_claim(self, change: component.Change) -> None:
         self._claims.add(objects.key_of(change.obj))
@@ -84,7 +86,11 @@ class Provisioner:
 
     def _bind(self, key: _Key) -> None:
         claim = self._api.get(_CLAIMS, *key)
-        if not claim or claim["status"]["phase"] != "Pending" or "deletionTimestamp" in claim["metadata"]:
+        if (
+            not claim
+            or claim["status"]["phase"] != "Pending"
+            or "deletionTimestamp" in claim["metadata"]
+        ):
             return
         name = claim["spec"].get("volumeName", f"pvc-{claim['metadata']['uid']}")
         volume = self._api.get(_VOLUMES, "", name)
@@ -108,8 +114,15 @@ def _claims_of(pod: Object) -> Iterator[str]:
 
 def _new_volume(name: str, claim: Object) -> Object:
     wanted = claim["spec"]
-    spec = {key: wanted[key] for key in ("accessModes", "volumeMode", "storageClassName") if key in wanted}
+    spec = {
+        key: wanted[key]
+        for key in ("accessModes", "volumeMode", "storageClassName")
+        if key in wanted
+    }
     spec["capacity"] = {"storage": wanted["resources"]["requests"]["storage"]}
     spec["csi"] = {"driver": _PROVISIONER, "volumeHandle": name}
     spec["persistentVolumeReclaimPolicy"] = "Delete"
-    return {"metadata": {"name": name, "annotations": {_PROVISIONED_BY: _PROVISIONER}}, "spec": spec}
+    return {
+        "metadata": {"name": name, "annotations": {_PROVISIONED_BY: _PROVISIONER}},
+        "spec": spec,
+    }

@@ -17,7 +17,9 @@ class QuotaController:
         if not quotas or change.resource == "events":
             return
         if change.type == "MODIFIED" and change.old and change.resource != _QUOTAS:
-            before, after = (quota_usage.of(change.resource, each) for each in (change.old, change.obj))
+            before, after = (
+                quota_usage.of(change.resource, each) for each in (change.old, change.obj)
+            )
             if before == after:
                 return
         for quota in quotas:

@@ -30,7 +30,9 @@ class WebhookConfigurations(base.BuiltIn):
             policy = webhook["failurePolicy"]
             yield from checks.one_of(f"{path}.failurePolicy", policy, ("Fail", "Ignore"))
             if not webhook.get("sideEffects"):
-                yield fields.required(f"{path}.sideEffects", "must specify one of None, NoneOnDryRun")
+                yield fields.required(
+                    f"{path}.sideEffects", "must specify one of None, NoneOnDryRun"
+                )
             if ("url" in webhook["clientConfig"]) == ("service" in webhook["clientConfig"]):
                 detail = "exactly one of url or service is required"
                 yield fields.required(f"{path}.clientConfig", detail)
@@ -43,10 +45,6 @@ class WebhookConfigurations(base.BuiltIn):
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return base.name_of(obj), len(obj.get("webhooks", ())), tables.age(obj, now)
-
-
-class AdmissionPolicies(base.BuiltIn):
-    unmodelled = "admission policies: none will be applied"
 
 
 class DeviceSettings(base.BuiltIn):

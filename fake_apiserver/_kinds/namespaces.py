@@ -70,4 +70,6 @@ def _security_labels(labels: Mapping[str, str]) -> checks.Errors:
             yield fields.invalid(f"metadata.labels[{key}]", labels[key], detail)
         key += "-version"
         if not re.fullmatch(r"latest|v1\.(0|[1-9][0-9]*)", labels.get(key, "latest")):
-            yield fields.invalid(f"metadata.labels[{key}]", labels[key], 'must be "latest" or "v1.x"')
+            yield fields.invalid(
+                f"metadata.labels[{key}]", labels[key], 'must be "latest" or "v1.x"'
+            )

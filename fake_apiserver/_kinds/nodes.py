@@ -41,7 +41,9 @@ class Nodes(base.BuiltIn):
             yield from checks.named(f"{at}.key", taint["key"], names.qualified_name)
             if problems := names.label_value(taint.get("value", "")):
                 yield fields.invalid(f"{at}.value", taint["value"], ";".join(problems))
-            yield from checks.required_one_of(f"{at}.effect", taint["effect"], scheduling.TAINT_EFFECTS)
+            yield from checks.required_one_of(
+                f"{at}.effect", taint["effect"], scheduling.TAINT_EFFECTS
+            )
             if checks.is_repeat((taint["key"], taint["effect"]), seen):
                 shown = checks.go_struct(taint, key="", value="", effect="", timeAdded=None)
                 yield fields.duplicate(at, shown, "taints must be unique by key and effect pair")
@@ -64,12 +66,16 @@ class Nodes(base.BuiltIn):
                 yield from resource_names.check_amount(f"status.{key}.{name}", name, amount)
 
     def selectable_fields(self, obj: Object) -> Mapping[str, str]:
-        return {"spec.unschedulable": "true" if obj.get("spec", {}).get("unschedulable") else "false"}
+        return {
+            "spec.unschedulable": "true" if obj.get("spec", {}).get("unschedulable") else "false"
+        }
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         status = obj["status"]
         info = status.get("nodeInfo", {})
-        addresses = {each["type"]: each["address"] for each in reversed(status.get("addresses", ()))}
+        addresses = {
+            each["type"]: each["address"] for each in reversed(status.get("addresses", ()))
+        }
         return (
             base.name_of(obj),
             _readiness(obj) + (",SchedulingDisabled" if obj["spec"].get("unschedulable") else ""),

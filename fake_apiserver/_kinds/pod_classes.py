@@ -8,7 +8,10 @@ from fake_apiserver._machinery import fields, names
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Column, Write
 
-SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+SYSTEM_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
 
 _PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
 _HIGHEST_USER_PRIORITY = 1_000_000_000
@@ -16,7 +19,10 @@ _HIGHEST_USER_PRIORITY = 1_000_000_000
 
 class PriorityClasses(base.BuiltIn):
     columns = tables.columns(
-        *tables.integers("Value"), Column("Global-Default", type="boolean"), "Age", "PreemptionPolicy"
+        *tables.integers("Value"),
+        Column("Global-Default", type="boolean"),
+        "Age",
+        "PreemptionPolicy",
     )
 
     def default(self, obj: Object) -> None:
@@ -34,7 +40,9 @@ class PriorityClasses(base.BuiltIn):
             detail = f"maximum allowed value of a user defined priority is {_HIGHEST_USER_PRIORITY}"
             yield fields.forbidden("value", detail)
         policy = obj["preemptionPolicy"]
-        yield from checks.required_one_of("preemptionPolicy", policy, validation.PREEMPTION_POLICIES)
+        yield from checks.required_one_of(
+            "preemptionPolicy", policy, validation.PREEMPTION_POLICIES
+        )
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         if obj["value"] != old["value"]:

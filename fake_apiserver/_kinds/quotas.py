@@ -14,7 +14,13 @@ _SCOPES = {
     "BestEffort": frozenset({"pods"}),
     "VolumeAttributesClass": frozenset({"persistentvolumeclaims", "requests.storage"}),
     **dict.fromkeys(
-        ("NotBestEffort", "Terminating", "NotTerminating", "PriorityClass", "CrossNamespacePodAffinity"),
+        (
+            "NotBestEffort",
+            "Terminating",
+            "NotTerminating",
+            "PriorityClass",
+            "CrossNamespacePodAffinity",
+        ),
         _POD_COMPUTE | {"pods"},
     ),
 }
@@ -41,7 +47,9 @@ class Quotas(base.WithStatus):
                 yield fields.invalid("spec.scopes", scopes, "unsupported scope")
             for name in filter(resource_names.is_standard_for_quota, hard):
                 if name not in _SCOPES.get(scope, hard):
-                    yield fields.invalid("spec.scopes", scopes, "unsupported scope applied to resource")
+                    yield fields.invalid(
+                        "spec.scopes", scopes, "unsupported scope applied to resource"
+                    )
         for scope in ("BestEffort", "Terminating"):
             if scope in scopes and f"Not{scope}" in scopes:
                 yield fields.invalid("spec.scopes", scopes, "conflicting scopes")

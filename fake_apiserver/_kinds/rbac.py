@@ -59,7 +59,9 @@ class Bindings(_Rbac):
             yield from checks.present(subject, path, "name")
             yield from checks.one_of(f"{path}.kind", kind, _SUBJECT_GROUPS)
             if kind == "ServiceAccount":
-                yield from checks.named(f"{path}.name", subject["name"] or None, names.dns_subdomain)
+                yield from checks.named(
+                    f"{path}.name", subject["name"] or None, names.dns_subdomain
+                )
             if kind in _SUBJECT_GROUPS:
                 group = subject.get("apiGroup", "")
                 yield from checks.one_of(f"{path}.apiGroup", group, [_SUBJECT_GROUPS[kind]])

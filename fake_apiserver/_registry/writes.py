@@ -3,9 +3,9 @@
 import random
 
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import errors, fields, objects
+from fake_apiserver._machinery import component, errors, fields, objects, quota_admission
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import deletion, metadata, resources, strategy
+from fake_apiserver._registry import deletion, metadata, resources
 from fake_apiserver._registry import options as option_readers
 from fake_apiserver._registry.options import WriteOptions
 from fake_apiserver._registry.resources import Resources, Target
@@ -46,7 +46,7 @@ class Writer:
         served: Resources,
         clock: clocks.Clock,
         rng: random.Random,
-        cluster: strategy.Reader,
+        cluster: component.Api,
     ) -> None:
         self._store = store
         self._resources = served
@@ -82,6 +82,7 @@ class Writer:
             raise errors.unclassified("resourceVersion should not be set on objects to be created")
         if existing := self._resources.collection(resource).get(target.namespace, name):
             raise _name_taken(resource, existing.obj)
+        self._charge(resource, obj, write)
         if options.dry_run:
             obj["metadata"].pop("resourceVersion", None)
             return Record(resources.as_stored(resource, obj), 0)
@@ -115,6 +116,7 @@ class Writer:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
         problems = metadata.check_update(obj["metadata"], old["metadata"], resource, subresource)
         _approve(resource, obj, write, problems, options)
+        self._charge(resource, obj, write)
         finished = deletion.is_finished(resource, obj, old)
         if finished and not options.dry_run:
             self._store.remove(resources.storage_name(resource), current)
@@ -148,6 +150,12 @@ class Writer:
         options.warnings.extend(metadata.drop_duplicate_owners(obj["metadata"]))
         if not applied:
             resource.codec.track(obj, write.old, author_of(target, options, write.now))
+
+    def _charge(self, resource: Resource, obj: Object, write: Write) -> None:
+        if resource.namespaced and not write.subresource:
+            quota_admission.charge(
+                self._cluster, resource.name, obj, write.old, dry_run=write.dry_run
+            )
 
     def _require_room(self, target: Target, meta: Object) -> None:
         """Refuses a new object whose namespace or definition is absent, or on its way out."""

@@ -78,6 +78,8 @@ def _time_zone_problems(name: str) -> Sequence[str]:
     if not name:
         return ["timeZone must be nil or non-empty string"]
     if name.lower() == "local":
-        return ["timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones"]
+        return [
+            "timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones"
+        ]
     known = zoneinfo.available_timezones()  # Empty on a machine without a time zone database.
     return [f"unknown time zone {name}"] if known and name not in known else []

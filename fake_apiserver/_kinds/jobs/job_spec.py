@@ -55,7 +55,9 @@ def _completion_mode(path: str, spec: Object) -> checks.Errors:
 def _indexed(path: str, spec: Object) -> checks.Errors:
     def at_most(key: str, limit: int, shown: str) -> checks.Errors:
         if spec.get(key, limit) > limit:
-            yield fields.invalid(f"{path}.{key}", spec[key], f"must be less than or equal to {shown}")
+            yield fields.invalid(
+                f"{path}.{key}", spec[key], f"must be less than or equal to {shown}"
+            )
 
     when = "when completion mode is Indexed"
     if "completions" not in spec:

@@ -19,7 +19,9 @@ def check(job: Object, old: Object) -> checks.Errors:
         yield from _finished(status)
     yield from _indexes(job["spec"], status)
     if status.get("ready", 0) > status.get("active", 0):
-        yield fields.invalid("status.ready", status["ready"], "cannot set more ready pods than active")
+        yield fields.invalid(
+            "status.ready", status["ready"], "cannot set more ready pods than active"
+        )
     for other in ("Failed", "FailureTarget"):
         if tables.has_condition(job, "SuccessCriteriaMet") and tables.has_condition(job, other):
             detail = f"cannot set SuccessCriteriaMet=True and {other}=true conditions"
@@ -49,12 +51,16 @@ def _outcome(job: Object) -> checks.Errors:
 
 def _finished(status: Object) -> checks.Errors:
     if status.get("active", 0) > 0:
-        yield fields.invalid("status.active", status["active"], "active>0 is invalid for finished job")
+        yield fields.invalid(
+            "status.active", status["active"], "active>0 is invalid for finished job"
+        )
     if "startTime" not in status:
         yield fields.required("status.startTime", "startTime is required for finished job")
     if uncounted := status.get("uncountedTerminatedPods"):
         shown = checks.go_struct(uncounted, succeeded=None, failed=None)
-        yield fields.invalid("status.uncountedTerminatedPods", shown, "must be empty for finished job")
+        yield fields.invalid(
+            "status.uncountedTerminatedPods", shown, "must be empty for finished job"
+        )
     if status.get("terminating", 0) > 0:
         detail = "terminating>0 is invalid for finished job"
         yield fields.invalid("status.terminating", status["terminating"], detail)
@@ -91,5 +97,9 @@ def _progress(job: Object, old: Object) -> checks.Errors:
         before["completionTime"],
     ):
         yield fields.immutable("status.completionTime", status["completionTime"])
-    if "startTime" in before and status.get("startTime") != before["startTime"] and not spec["suspend"]:
+    if (
+        "startTime" in before
+        and status.get("startTime") != before["startTime"]
+        and not spec["suspend"]
+    ):
         yield fields.required("status.startTime", "startTime cannot be removed for unsuspended job")

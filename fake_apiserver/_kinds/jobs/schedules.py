@@ -33,7 +33,9 @@ def _check_range(expression: str, low: int, high: int, words: Sequence[str]) -> 
     ends = span.split("-")
     if ends[0] in ("*", "?"):
         ends = [str(low)]
-    numbers = [low + words.index(end.lower()) if end.lower() in words else _number(end) for end in ends]
+    numbers = [
+        low + words.index(end.lower()) if end.lower() in words else _number(end) for end in ends
+    ]
     faults = {
         "too many hyphens": len(numbers) > 2,
         "too many slashes": len(steps) > 1,
@@ -51,5 +53,7 @@ def _check_range(expression: str, low: int, high: int, words: Sequence[str]) -> 
 
 def _number(text: str) -> int:
     if not re.fullmatch(r"\+?[0-9]{1,18}", text):
-        raise ValueError(f'failed to parse int from {text}: strconv.Atoi: parsing "{text}": invalid syntax')
+        raise ValueError(
+            f'failed to parse int from {text}: strconv.Atoi: parsing "{text}": invalid syntax'
+        )
     return int(text)

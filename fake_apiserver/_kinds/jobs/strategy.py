@@ -15,7 +15,9 @@ _MANY_PODS = 10_000
 
 
 class Jobs(pods.Templated):
-    columns = tables.columns("Status", "Completions", "Duration", "Age", wide=tables.TEMPLATE_COLUMNS)
+    columns = tables.columns(
+        "Status", "Completions", "Duration", "Age", wide=tables.TEMPLATE_COLUMNS
+    )
 
     def default(self, obj: Object) -> None:
         super().default(obj)

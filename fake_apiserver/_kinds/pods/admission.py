@@ -22,7 +22,8 @@ def add_service_account(pod: Object, cluster: Reader) -> None:
     account = cluster.get("serviceaccounts", namespace, name)
     if account is None:
         why = f'error looking up service account {namespace}/{name}: serviceaccount "{name}"'
-        why += " not found"raise base.refusal("pods", pod, why)
+        why += " not found"
+        raise base.refusal("pods", pod, why)
     automount = "automountServiceAccountToken"
     if spec.get(automount, account.get(automount, True)):
         _mount_token(pod)
@@ -38,14 +39,16 @@ def add_priority(pod: Object, cluster: Reader) -> None:
     priority = priority_class.get("value", 0)
     if spec.setdefault("priority", priority) != priority:
         raise base.refusal(
-"pods", pod,
+            "pods",
+            pod,
             f"the integer value of priority ({spec['priority']}) must not be provided in pod spec; "
             f"priority admission controller computed {priority} from the given PriorityClass name",
         )
     policy = priority_class.get("preemptionPolicy", "PreemptLowerPriority")
     if spec.setdefault("preemptionPolicy", policy) != policy:
         raise base.refusal(
-"pods", pod,
+            "pods",
+            pod,
             f"the string value of PreemptionPolicy ({spec['preemptionPolicy']}) must not be "
             f"provided in pod spec; priority admission controller computed {policy} from the "
             "given PriorityClass name",
@@ -88,7 +91,8 @@ def add_runtime_class(pod: Object, cluster: Reader) -> None:
     for key, value in scheduling.get("nodeSelector", {}).items():
         if (own := spec.setdefault("nodeSelector", {}).setdefault(key, value)) != value:
             raise base.refusal(
-"pods", pod,
+                "pods",
+                pod,
                 f"conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; "
                 f"pod.spec.nodeSelector[{key}] = {own}",
             )
@@ -104,7 +108,8 @@ def approve_overhead(pod: Object, cluster: Reader) -> None:
     runtime_class = cluster.get("runtimeclasses.node.k8s.io", "", spec.get("runtimeClassName", ""))
     if "overhead" not in (runtime_class or {}):
         raise base.refusal(
-"pods", pod,
+            "pods",
+            pod,
             "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead",
         )
 

@@ -18,7 +18,9 @@ def add_defaults(pod: Object, limit_ranges: Sequence[Object]) -> None:
         ]
         if notes:
             annotations = pod["metadata"].setdefault("annotations", {})
-            annotations["kubernetes.io/limit-ranger"] = f"LimitRanger plugin set: {'; '.join(notes)}"
+            annotations["kubernetes.io/limit-ranger"] = (
+                f"LimitRanger plugin set: {'; '.join(notes)}"
+            )
 
 
 def approve_pod(pod: Object, limit_ranges: Sequence[Object]) -> None:
@@ -26,14 +28,18 @@ def approve_pod(pod: Object, limit_ranges: Sequence[Object]) -> None:
     for limit_range in limit_ranges:
         total = {side: pod_resources.of_containers(spec, side) for side in ("requests", "limits")}
         holders = {
-            "Container": [container["resources"] for container in defaults.running_containers(spec)],
+            "Container": [
+                container["resources"] for container in defaults.running_containers(spec)
+            ],
             "Pod": [total],
         }
         breaches = [
             breach
             for item in limit_range["spec"]["limits"] or ()
             for resources in holders.get(item["type"], ())
-            for breach in _breaches(item, resources.get("requests", {}), resources.get("limits", {}))
+            for breach in _breaches(
+                item, resources.get("requests", {}), resources.get("limits", {})
+            )
         ]
         _refuse_for("pods", pod, breaches)
 
@@ -66,7 +72,9 @@ def _refuse_for(resource: str, obj: Object, breaches: Sequence[str]) -> None:
         raise base.refusal(resource, obj, why)
 
 
-def _breaches(item: Object, requests: Mapping[str, str], limits: Mapping[str, str]) -> Iterator[str]:
+def _breaches(
+    item: Object, requests: Mapping[str, str], limits: Mapping[str, str]
+) -> Iterator[str]:
     sides = {"request": requests, "limit": limits}
     for key, order, sign in (("min", ("request", "limit"), -1), ("max", ("limit", "request"), 1)):
         for name, bound in item.get(key, {}).items():

@@ -44,7 +44,9 @@ def _options(path: str, at: str, mount: Object, container: Object) -> checks.Err
     propagation = mount.get("mountPropagation", "None")
     if propagation not in _PROPAGATIONS:
         yield fields.not_supported(f"{path}.mountPropagation", propagation, _PROPAGATIONS)
-    if propagation == "Bidirectional" and not container.get("securityContext", {}).get("privileged"):
+    if propagation == "Bidirectional" and not container.get("securityContext", {}).get(
+        "privileged"
+    ):
         detail = "Bidirectional mount propagation is available only to privileged containers"
         yield fields.forbidden(f"{path}.mountPropagation", detail)
     if "recursiveReadOnly" in mount:
@@ -79,7 +81,9 @@ def _devices(path: str, container: Object, volumes: Mapping[str, Object]) -> che
             yield fields.invalid(f"{at}.name", name, detail)
         yield from checks.present(device, at, "devicePath")
         if ".." in device_path.split("/"):
-            yield fields.invalid(f"{at}.devicePath", device_path, "can not contain backsteps ('..')")
+            yield fields.invalid(
+                f"{at}.devicePath", device_path, "can not contain backsteps ('..')"
+            )
         elif checks.is_repeat(device_path, seen_paths):
             yield fields.invalid(f"{at}.devicePath", device_path, "must be unique")
         if any(mount["name"] == name for mount in mounts):

@@ -88,7 +88,9 @@ def check_spread(path: str, spec: Object) -> checks.Errors:
         actions = ("DoNotSchedule", "ScheduleAnyway")
         yield from checks.one_of(f"{at}.whenUnsatisfiable", action, actions)
         if (key, action) in pairs:
-            yield fields.duplicate(f"{at}.{{topologyKey, whenUnsatisfiable}}", f"{{{key}, {action}}}")
+            yield fields.duplicate(
+                f"{at}.{{topologyKey, whenUnsatisfiable}}", f"{{{key}, {action}}}"
+            )
         yield from checks.positive(constraint, at, "minDomains", _POSITIVE)
         if "minDomains" in constraint and action != "DoNotSchedule":
             detail = f"can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {action}"

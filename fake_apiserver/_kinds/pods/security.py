@@ -47,7 +47,11 @@ def check_container(path: str, context: Object, spec: Object) -> checks.Errors:
 
 
 def check_user_namespace(path: str, spec: Object) -> checks.Errors:
-    for key, shown in (("hostNetwork", "hostNetwork"), ("hostPID", "HostPID"), ("hostIPC", "HostIPC")):
+    for key, shown in (
+        ("hostNetwork", "hostNetwork"),
+        ("hostPID", "HostPID"),
+        ("hostIPC", "HostIPC"),
+    ):
         if spec.get(key) and not spec["hostUsers"]:
             yield fields.forbidden(f"{path}.{shown}", "when `hostUsers` is false")
 
@@ -81,7 +85,9 @@ def _profiles(path: str, context: Object) -> checks.Errors:
             yield from checks.one_of(f"{path}.{key}.type", profile["type"], _PROFILE_TYPES)
         file, is_seccomp = profile.get("localhostProfile"), key == "seccompProfile"
         if profile["type"] != "Localhost" and file is not None:
-            shown = checks.go_struct(profile, type="", localhostProfile=None) if is_seccomp else file
+            shown = (
+                checks.go_struct(profile, type="", localhostProfile=None) if is_seccomp else file
+            )
             yield fields.invalid(at, shown, f"can only be set when {title} type is Localhost")
         elif profile["type"] == "Localhost" and file is None:
             yield fields.required(at, f"must be set when {title} type is Localhost")

@@ -79,7 +79,9 @@ def _why_deadline_is_refused(seconds: int | None, old: int | None) -> str:
 
 def _tolerations(spec: Object, old: Object) -> checks.Errors:
     current = [base.without(each, "tolerationSeconds") for each in spec.get("tolerations", ())]
-    if all(base.without(each, "tolerationSeconds") in current for each in old.get("tolerations", ())):
+    if all(
+        base.without(each, "tolerationSeconds") in current for each in old.get("tolerations", ())
+    ):
         yield from scheduling.check_tolerations("spec", spec)
     else:
         detail = "existing toleration can not be modified except its tolerationSeconds"

@@ -35,7 +35,9 @@ def carry_over(spec: Object, old: Object) -> None:
         for key in ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"):
             if key in old:
                 spec.setdefault(key, objects.clone(old[key]))
-        if spec.get("clusterIP") != old.get("clusterIP") and spec.get("clusterIPs") == old.get("clusterIPs"):
+        if spec.get("clusterIP") != old.get("clusterIP") and spec.get("clusterIPs") == old.get(
+            "clusterIPs"
+        ):
             spec["clusterIPs"] = [spec["clusterIP"]]
     else:
         _drop_unchanged(spec, old, "clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")
@@ -71,7 +73,9 @@ def _drop_unchanged(spec: Object, old: Object, *keys: str) -> None:
 
 def _carry_over_node_ports(spec: Object, old: Object) -> None:
     ports = spec.get("ports", ())
-    before = {port.get("name"): port["nodePort"] for port in old.get("ports", ()) if "nodePort" in port}
+    before = {
+        port.get("name"): port["nodePort"] for port in old.get("ports", ()) if "nodePort" in port
+    }
     chosen = {port["nodePort"] for port in ports if "nodePort" in port}
     for port in ports:
         if not has_node_ports(spec):
@@ -133,7 +137,9 @@ def _dual_stack_problems(spec: Object) -> checks.Errors:
     for key, noun in (("clusterIPs", "cluster IPs"), ("ipFamilies", "IP families")):
         if len(spec.get(key, ())) > 1 and policy == "SingleStack":
             choices = "'RequireDualStack' or 'PreferDualStack'"
-            yield fields.invalid(path, policy, f"must be {choices} when multiple {noun} are specified")
+            yield fields.invalid(
+                path, policy, f"must be {choices} when multiple {noun} are specified"
+            )
     if "ipFamilies" not in spec:
         for address, at in checks.each(spec, "clusterIPs", "spec"):
             if ":" in address:
@@ -173,7 +179,9 @@ def _allocate_node_ports(service: Object, others: Iterator[Object]) -> None:
     if needs_health_check(spec):
         wanted.append((spec, _HEALTH_PORT, "spec"))
     # One port under two protocols shares its node port.
-    by_port = {port["port"]: port["nodePort"] for port in spec.get("ports", ()) if "nodePort" in port}
+    by_port = {
+        port["port"]: port["nodePort"] for port in spec.get("ports", ()) if "nodePort" in port
+    }
     owners: dict[int, int | None] = {}
     for holder, key, at in wanted:
         port = holder.get("port")

@@ -51,7 +51,9 @@ class EndpointSlices(base.BuiltIn):
             base.fill(port, name="", protocol="TCP")
 
     def check(self, obj: Object) -> checks.Errors:
-        yield from checks.required_one_of("addressType", obj["addressType"], ("FQDN", "IPv4", "IPv6"))
+        yield from checks.required_one_of(
+            "addressType", obj["addressType"], ("FQDN", "IPv4", "IPv6")
+        )
         for endpoint, path in checks.each(obj, "endpoints", ""):
             if not endpoint["addresses"]:
                 yield fields.required(f"{path}.addresses", "must contain at least 1 address")
@@ -70,7 +72,9 @@ class EndpointSlices(base.BuiltIn):
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         ports = [str(port.get("port", port["name"])) for port in obj.get("ports") or ()]
-        addresses = [address for each in obj.get("endpoints") or () for address in each["addresses"]]
+        addresses = [
+            address for each in obj.get("endpoints") or () for address in each["addresses"]
+        ]
         return (
             base.name_of(obj),
             obj["addressType"],

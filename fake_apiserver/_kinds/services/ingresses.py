@@ -21,11 +21,15 @@ class Ingresses(base.WithStatus):
         if "defaultBackend" in spec:
             yield from _backend("spec.defaultBackend", spec["defaultBackend"])
         elif "rules" not in spec:
-            yield fields.invalid("spec", None, "either `defaultBackend` or `rules` must be specified")
+            yield fields.invalid(
+                "spec", None, "either `defaultBackend` or `rules` must be specified"
+            )
         for rule, path in checks.each(spec, "rules", "spec"):
             if host := rule.get("host"):
                 if checks.parse_ip(host):
-                    yield fields.invalid(f"{path}.host", host, "must be a DNS name, not an IP address")
+                    yield fields.invalid(
+                        f"{path}.host", host, "must be a DNS name, not an IP address"
+                    )
                 problems = names.dns_subdomain(host.removeprefix("*."))
                 yield from fields.invalid_each(f"{path}.host", host, problems)
             if "http" in rule:
@@ -93,9 +97,13 @@ def _route(path: str, route: Object) -> checks.Errors:
 def _backend(path: str, backend: Object) -> checks.Errors:
     if len(backend) != 1:
         both = "cannot set both resource and service backends"
-        yield fields.invalid(path, "", both if backend else "resource or service backend is required")
+        yield fields.invalid(
+            path, "", both if backend else "resource or service backend is required"
+        )
     elif service := backend.get("service"):
-        yield from checks.required_name(f"{path}.service.name", service["name"], names.dns_1035_label)
+        yield from checks.required_name(
+            f"{path}.service.name", service["name"], names.dns_1035_label
+        )
         port = service["port"]
         if not port:
             yield fields.required(path, "port name or number is required")

@@ -47,7 +47,9 @@ def _port(path: str, port: Object) -> checks.Errors:
         return
     if not isinstance(first, int):
         state = "not specified" if first is None else "non-numeric"
-        yield fields.invalid(f"{path}.endPort", last, f"may not be specified when `port` is {state}")
+        yield fields.invalid(
+            f"{path}.endPort", last, f"may not be specified when `port` is {state}"
+        )
     elif last < first:
         yield fields.invalid(f"{path}.endPort", first, "must be greater than or equal to `port`")
 

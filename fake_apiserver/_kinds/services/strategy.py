@@ -13,7 +13,9 @@ _AFFINITY_SECONDS = 3 * 60 * 60
 
 
 class Services(base.WithStatus):
-    columns = tables.columns("Type", "Cluster-IP", "External-IP", "Port(s)", "Age", wide=["Selector"])
+    columns = tables.columns(
+        "Type", "Cluster-IP", "External-IP", "Port(s)", "Age", wide=["Selector"]
+    )
     first_status: ClassVar[Object] = {"loadBalancer": {}}
 
     def default(self, obj: Object) -> None:

@@ -13,7 +13,9 @@ _ONLY_LOAD_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
 
 
 def is_external(spec: Object) -> bool:
-    return allocation.has_node_ports(spec) or (spec["type"] == "ClusterIP" and "externalIPs" in spec)
+    return allocation.has_node_ports(spec) or (
+        spec["type"] == "ClusterIP" and "externalIPs" in spec
+    )
 
 
 def check(spec: Object) -> checks.Errors:
@@ -25,7 +27,9 @@ def check(spec: Object) -> checks.Errors:
         seconds = spec["sessionAffinityConfig"]["clientIP"]["timeoutSeconds"]
         if not 0 < seconds <= _LONGEST_AFFINITY_SECONDS:
             detail = f"must be greater than 0 and less than {_LONGEST_AFFINITY_SECONDS}"
-            yield fields.invalid("spec.sessionAffinityConfig.clientIP.timeoutSeconds", seconds, detail)
+            yield fields.invalid(
+                "spec.sessionAffinityConfig.clientIP.timeoutSeconds", seconds, detail
+            )
     for address, at in checks.each(spec, "externalIPs", "spec"):
         yield from checks.routable_ip(at, address)
     yield from checks.one_of("spec.type", spec["type"], _TYPES)
@@ -80,7 +84,9 @@ def _port_conflicts(spec: Object) -> checks.Errors:
     for port, at in ports:
         if "nodePort" in port and spec["type"] == "ClusterIP":
             yield fields.forbidden(f"{at}.nodePort", "may not be used when `type` is 'ClusterIP'")
-        if "nodePort" in port and checks.is_repeat(("node", port["protocol"], port["nodePort"]), seen):
+        if "nodePort" in port and checks.is_repeat(
+            ("node", port["protocol"], port["nodePort"]), seen
+        ):
             yield fields.duplicate(f"{at}.nodePort", port["nodePort"])
     for port, at in ports:
         if checks.is_repeat(("own", port["protocol"], port["port"]), seen):
@@ -114,7 +120,9 @@ def _traffic(spec: Object) -> checks.Errors:
     elif policy:
         yield fields.invalid(path, policy, "may only be set for externally-accessible services")
     if "healthCheckNodePort" in spec and not allocation.needs_health_check(spec):
-        detail = "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"
+        detail = (
+            "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"
+        )
         yield fields.invalid("spec.healthCheckNodePort", spec["healthCheckNodePort"], detail)
     policy = spec.get("internalTrafficPolicy")
     yield from checks.one_of("spec.internalTrafficPolicy", policy, _TRAFFIC_POLICIES)

@@ -6,7 +6,12 @@ from fake_apiserver._machinery.objects import Object
 
 _FILE_MODE = 0o644
 _DEFAULTS: dict[str, Object] = {
-    "azureDisk": {"cachingMode": "ReadWrite", "fsType": "ext4", "readOnly": False, "kind": "Shared"},
+    "azureDisk": {
+        "cachingMode": "ReadWrite",
+        "fsType": "ext4",
+        "readOnly": False,
+        "kind": "Shared",
+    },
     "configMap": {"defaultMode": _FILE_MODE},
     "downwardAPI": {"defaultMode": _FILE_MODE},
     "hostPath": {"type": ""},
@@ -55,4 +60,6 @@ def check(path: str, kind: str, source: Object) -> checks.Errors:
     elif kind == "nfs" and not source["path"].startswith("/"):
         yield fields.invalid(f"{path}.path", source["path"], "must be an absolute path")
     elif kind == "csi" and (driver := source["driver"]):
-        yield from fields.invalid_each(f"{path}.driver", driver, names.dns_subdomain(driver.lower()))
+        yield from fields.invalid_each(
+            f"{path}.driver", driver, names.dns_subdomain(driver.lower())
+        )

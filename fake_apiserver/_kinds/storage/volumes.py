@@ -49,7 +49,9 @@ class Volumes(base.BuiltIn):
         for name, amount in capacity.items():
             if quantities.parse(amount) <= 0:
                 yield fields.invalid(f"spec.capacity[{name}]", amount, "must be greater than zero")
-        yield from checks.one_of(f"spec.{_RECLAIM}", spec[_RECLAIM], ("Delete", "Recycle", "Retain"))
+        yield from checks.one_of(
+            f"spec.{_RECLAIM}", spec[_RECLAIM], ("Delete", "Recycle", "Retain")
+        )
         if required := spec.get("nodeAffinity", {}).get("required"):
             yield from scheduling.check_node_selector("spec.nodeAffinity.required", required)
         yield from _source(spec)
@@ -96,7 +98,9 @@ class StorageClasses(base.BuiltIn):
     def check(self, obj: Object) -> checks.Errors:
         provisioner = obj["provisioner"].lower()
         yield from checks.required_name("provisioner", provisioner, names.qualified_name)
-        yield from checks.one_of("reclaimPolicy", obj["reclaimPolicy"] or None, ("Delete", "Retain"))
+        yield from checks.one_of(
+            "reclaimPolicy", obj["reclaimPolicy"] or None, ("Delete", "Retain")
+        )
         modes = ("Immediate", "WaitForFirstConsumer")
         yield from checks.one_of("volumeBindingMode", obj["volumeBindingMode"], modes)
 
@@ -104,7 +108,9 @@ class StorageClasses(base.BuiltIn):
         yield from self.check(obj)
         if obj.get("parameters") != old.get("parameters"):
             yield fields.immutable("parameters", checks.sort_keys(obj.get("parameters")))
-        yield from checks.unchanged(obj, old, "", "provisioner", "reclaimPolicy", "volumeBindingMode")
+        yield from checks.unchanged(
+            obj, old, "", "provisioner", "reclaimPolicy", "volumeBindingMode"
+        )
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return (

@@ -39,7 +39,9 @@ class Autoscalers(base.WithStatus):
 
     def check(self, obj: Object) -> checks.Errors:
         spec = obj["spec"]
-        yield from checks.positive(spec, "spec", "minReplicas", "must be greater than or equal to 1")
+        yield from checks.positive(
+            spec, "spec", "minReplicas", "must be greater than or equal to 1"
+        )
         yield from checks.positive(spec, "spec", "maxReplicas")
         if spec["maxReplicas"] < spec["minReplicas"]:
             detail = "must be greater than or equal to `minReplicas`"
@@ -110,7 +112,9 @@ def _metric(path: str, metric: Object) -> checks.Errors:
     if (key := _SOURCES.get(metric["type"])) is None:
         return
     if key not in metric:
-        yield fields.required(f"{path}.{key}", "must populate information for the given metric source")
+        yield fields.required(
+            f"{path}.{key}", "must populate information for the given metric source"
+        )
         return
     target, path = metric[key]["target"], f"{path}.{key}.target"
     if not target["type"]:
@@ -127,7 +131,9 @@ def _metric(path: str, metric: Object) -> checks.Errors:
 def _spell_target(metric: Object) -> str:
     source = metric[_SOURCES[metric["type"]]]
     target = source["target"]
-    amount = target.get("averageValue") or target.get("value") or f"{target.get('averageUtilization')}%"
+    amount = (
+        target.get("averageValue") or target.get("value") or f"{target.get('averageUtilization')}%"
+    )
     if "name" in source:
         return f"{source['name']}: <unknown>/{amount}"
     is_averaged = "averageValue" in target and metric["type"] != "Pods"

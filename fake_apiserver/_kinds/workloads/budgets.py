@@ -28,7 +28,9 @@ class DisruptionBudgets(base.WithStatus):
         if all(key in spec for key in _BOUNDS):
             keys = ("minAvailable", "selector", "maxUnavailable", _POLICY)
             shown = checks.go_struct(spec, **dict.fromkeys(keys))
-            yield fields.invalid("spec", shown, "minAvailable and maxUnavailable cannot be both set")
+            yield fields.invalid(
+                "spec", shown, "minAvailable and maxUnavailable cannot be both set"
+            )
         for key in _BOUNDS:
             yield from checks.count_or_percent(f"spec.{key}", spec.get(key))
         yield from checks.label_selector("spec.selector", spec.get("selector"))

@@ -13,7 +13,9 @@ _ROLLING = "spec.strategy.rollingUpdate"
 
 class Deployments(pods.Templated):
     unmodelled = pod_sets.no_controller("Deployment")
-    columns = tables.columns("Ready", "Up-to-date", "Available", "Age", wide=tables.TEMPLATE_COLUMNS)
+    columns = tables.columns(
+        "Ready", "Up-to-date", "Available", "Age", wide=tables.TEMPLATE_COLUMNS
+    )
 
     def default(self, obj: Object) -> None:
         super().default(obj)
@@ -62,7 +64,10 @@ class Deployments(pods.Templated):
 def _strategy(strategy: Object) -> checks.Errors:
     rolling = strategy.get("rollingUpdate")
     if strategy["type"] == "RollingUpdate":
-        unavailable, surge = strategy["rollingUpdate"]["maxUnavailable"], strategy["rollingUpdate"]["maxSurge"]
+        unavailable, surge = (
+            strategy["rollingUpdate"]["maxUnavailable"],
+            strategy["rollingUpdate"]["maxSurge"],
+        )
         yield from checks.count_or_percent(f"{_ROLLING}.maxUnavailable", unavailable)
         yield from checks.count_or_percent(f"{_ROLLING}.maxSurge", surge, at_most_all=False)
         if pod_sets.is_zero(unavailable) and pod_sets.is_zero(surge):

@@ -53,7 +53,9 @@ class StatefulSets(pods.Templated):
             yield from claim_spec.check(f"{at}.spec", claim["spec"])
         yield from checks.not_negative(spec, "spec", "replicas", "minReadySeconds")
         yield from checks.not_negative(spec.get("ordinals", {}), "spec.ordinals", "start")
-        yield from checks.named("spec.serviceName", spec.get("serviceName") or None, names.dns_label)
+        yield from checks.named(
+            "spec.serviceName", spec.get("serviceName") or None, names.dns_label
+        )
         yield from pod_sets.check_selector(spec, "statefulset")
         yield from pod_sets.check_selected_template(_with_claimed_volumes(spec), "StatefulSet")
 
