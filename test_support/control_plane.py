@@ -69,6 +69,10 @@ class RealControlPlane:
         """The kubeconfig of a user who may do anything."""
         return self.kubeconfig_of(_ADMIN)
 
+    @property
+    def process_ids(self) -> list[int]:
+        return [daemon.pid for daemon in self._daemons.values()]
+
     def kubeconfig_of(self, user: str) -> Path:
         return self._folder / f"{user}.kubeconfig"
 

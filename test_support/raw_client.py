@@ -34,7 +34,8 @@ class RawClient:
         config = yaml.safe_load(Path(kubeconfig).read_text())
         cluster = config["clusters"][0]["cluster"]
         self._address = urllib.parse.urlsplit(cluster["server"]).netloc
-        self._token = config["users"][0]["user"]["token"]
+        token = config["users"][0]["user"]["token"]
+        self.headers = {"Authorization": f"Bearer {token}", "User-Agent": "raw-client"}
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self._tls = ssl.create_default_context(cadata=authority)
 
@@ -51,18 +52,21 @@ class RawClient:
     ) -> Iterator[http.client.HTTPResponse]:
         """Like `request`, but leaves the response to be read as a stream."""
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        all_headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "raw-client"}
+        all_headers = dict(self.headers)
         if payload is not None:
             all_headers["Content-Type"] = (
                 "application/merge-patch+json" if method == "PATCH" else "application/json"
             )
-        connection = http.client.HTTPSConnection(
-            self._address, context=self._tls, timeout=_TIMEOUT_SECONDS
-        )
-        with contextlib.closing(connection):
+        with contextlib.closing(self.connect()) as connection:
             connection.request(method, path, payload, {**all_headers, **(headers or {})})
             with connection.getresponse() as response:
                 yield response
+
+    def connect(self) -> http.client.HTTPSConnection:
+        """Returns a connection for the caller to keep alive. Its requests need `headers`."""
+        return http.client.HTTPSConnection(
+            self._address, context=self._tls, timeout=_TIMEOUT_SECONDS
+        )
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """Returns the JSON answer of a request that must succeed."""

@@ -1,0 +1,215 @@
+"""Measures `dist-test cluster` against etcd and kube-apiserver, over TLS, in one run.
+
+Each round starts both afresh, one after the other. A figure is the median of the rounds.
+Peak memory is read from /proc, so this needs Linux.
+"""
+
+import argparse
+import concurrent.futures
+import contextlib
+import dataclasses
+import http.client
+import json
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import fake_apiserver
+from test_support import command_line, control_plane, raw_client
+
+_CONNECTIONS = 4
+_LISTS = 7
+_WATCHED_CREATES = 100
+_FURTHER_CLUSTERS = 20
+# The fake's scheduler leaves a gated pod alone, as the baseline, which has none, leaves every pod.
+_GATE = {"schedulingGates": [{"name": "example.com/benchmark"}]}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Server:
+    client: raw_client.RawClient
+    process_ids: Sequence[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Round:
+    ready: float
+    creates: float
+    listing: float
+    create_to_event: float
+    peak_megabytes: float
+    creates_that_run: float
+
+
+@contextlib.contextmanager
+def _real() -> Iterator[_Server]:
+    with control_plane.RealControlPlane(controllers=False) as real:
+        yield _Server(raw_client.RawClient(real.kubeconfig), real.process_ids)
+
+
+@contextlib.contextmanager
+def _fake() -> Iterator[_Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        kubeconfig = Path(folder, "kubeconfig")
+        with command_line.started("cluster", f"--write_kubeconfig={kubeconfig}") as process:
+            assert process.stdout is not None
+            command_line.read_until(process.stdout, "KUBECONFIG")
+            client = raw_client.RawClient(kubeconfig)
+            client.call("GET", "/api/v1/namespaces/default")
+            yield _Server(client, [process.pid])
+            process.terminate()
+            process.wait()
+
+
+class _Connection:
+    """One connection that is kept alive, as every Kubernetes client's is."""
+
+    def __init__(self, client: raw_client.RawClient) -> None:
+        self._headers = client.headers | {"Content-Type": "application/json"}
+        self._http = client.connect()
+
+    def send(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        self._http.request(method, path, body, self._headers)
+        response = self._http.getresponse()
+        content = response.read()
+        if response.status >= http.HTTPStatus.BAD_REQUEST:
+            raise RuntimeError(f"{method} {path}: {response.status} {content!r}")
+        return content
+
+    def close(self) -> None:
+        self._http.close()
+
+
+def _pod(number: int, *, gated: bool) -> bytes:
+    container = {
+        "name": "trainer",
+        "image": "example.com/trainer:1",
+        "command": ["python", "train.py"],
+        "env": [{"name": "RANK", "value": str(number)}],
+        "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}},
+    }
+    spec = {"restartPolicy": "Never", "containers": [container], **(_GATE if gated else {})}
+    metadata = {"name": f"worker-{number}", "labels": {"job": "benchmark", "index": str(number)}}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    return json.dumps(pod).encode()
+
+
+def _new_namespace(client: raw_client.RawClient, name: str) -> str:
+    """Returns the path of its pods."""
+    client.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    account = {"metadata": {"name": "default"}}  # The baseline has no controller to make it.
+    client.request("POST", f"/api/v1/namespaces/{name}/serviceaccounts", account)
+    return f"/api/v1/namespaces/{name}/pods"
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def _time_creates(client: raw_client.RawClient, path: str, count: int, *, gated: bool) -> float:
+    bodies = [_pod(number, gated=gated) for number in range(count)]
+
+    def create_share(first: int) -> None:
+        with contextlib.closing(_Connection(client)) as connection:
+            for body in bodies[first::_CONNECTIONS]:
+                connection.send("POST", path, body)
+
+    with concurrent.futures.ThreadPoolExecutor(_CONNECTIONS) as pool:
+        return _seconds(lambda: list(pool.map(create_share, range(_CONNECTIONS))))
+
+
+def _time_list(client: raw_client.RawClient, path: str, count: int) -> float:
+    with contextlib.closing(_Connection(client)) as connection:
+        if (listed := len(json.loads(connection.send("GET", path))["items"])) != count:
+            raise RuntimeError(f"Listed {listed} pods, not {count}")
+        return statistics.median(
+            _seconds(lambda: connection.send("GET", path)) for _ in range(_LISTS)
+        )
+
+
+def _time_watch_events(client: raw_client.RawClient, path: str) -> float:
+    delays = []
+    with (
+        client.open("GET", f"{path}?watch=true&resourceVersion=0") as events,
+        contextlib.closing(_Connection(client)) as connection,
+    ):
+        for number in range(_WATCHED_CREATES):
+            body = _pod(number, gated=True)
+            started = time.perf_counter()
+            connection.send("POST", path, body)
+            event = events.readline()
+            delays.append(time.perf_counter() - started)
+            if json.loads(event)["object"]["metadata"]["name"] != f"worker-{number}":
+                raise RuntimeError(f"Unexpected event: {event!r}")
+    return statistics.median(delays)
+
+
+def _peak_megabytes(process_ids: Sequence[int]) -> float:
+    statuses = (Path(f"/proc/{process_id}/status").read_text() for process_id in process_ids)
+    return sum(int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) for status in statuses) / 1024
+
+
+def _run_round(
+    start: Callable[[], contextlib.AbstractContextManager[_Server]], pods: int
+) -> _Round:
+    launched = time.perf_counter()
+    with start() as server:
+        ready, client = time.perf_counter() - launched, server.client
+        path = _new_namespace(client, "stored")
+        return _Round(
+            ready=ready,
+            creates=_time_creates(client, path, pods, gated=True),
+            listing=_time_list(client, path, pods),
+            create_to_event=_time_watch_events(client, _new_namespace(client, "watched")),
+            peak_megabytes=_peak_megabytes(server.process_ids),
+            creates_that_run=_time_creates(
+                client, _new_namespace(client, "run"), pods, gated=False
+            ),
+        )
+
+
+def _time_further_cluster() -> float:
+    def until_it_answers() -> float:
+        started = time.perf_counter()
+        with fake_apiserver.FakeCluster() as fake:
+            raw_client.RawClient(fake.kubeconfig).call("GET", "/api/v1/namespaces/default")
+            return time.perf_counter() - started
+
+    until_it_answers()
+    return statistics.median(until_it_answers() for _ in range(_FURTHER_CLUSTERS))
+
+
+def _median(rounds: Sequence[_Round]) -> _Round:
+    return _Round(*map(statistics.median, zip(*map(dataclasses.astuple, rounds), strict=True)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pods", type=int, default=2000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    pods = options.pods
+    pairs = [(_run_round(_real, pods), _run_round(_fake, pods)) for _ in range(options.rounds)]
+    real, fake = map(_median, zip(*pairs, strict=True))
+    times = (
+        ("From launch to ready", real.ready, fake.ready),
+        ("A further cluster in a running process", real.ready, _time_further_cluster()),
+        (f"{pods:,} pod creates", real.creates, fake.creates),
+        ("The same, while the fake also runs them", real.creates_that_run, fake.creates_that_run),
+        (f"Listing {pods:,} pods", real.listing, fake.listing),
+        ("From a create to its watch event", real.create_to_event, fake.create_to_event),
+    )
+    rows = [(label, 1000 * baseline, 1000 * ours, "ms") for label, baseline, ours in times]
+    rows.append(("Peak memory", real.peak_megabytes, fake.peak_megabytes, "MB"))
+    print("| Over TLS | etcd and kube-apiserver | dist-test | Ratio |\n|---|---|---|---|")
+    for label, baseline, ours, unit in rows:
+        print(f"| {label} | {baseline:,.1f} {unit} | {ours:,.1f} {unit} | {baseline / ours:.1f}x |")
+
+
+if __name__ == "__main__":
+    main()
