@@ -34,7 +34,7 @@ from dist_test._values import (
 )
 
 if TYPE_CHECKING:
-    from dist_test._cluster import Cluster, Job, connect
+    from dist_test._cluster import Cluster, Job, Overrides, connect
 
 __all__ = [
     "ApiError",
@@ -54,6 +54,7 @@ __all__ = [
     "LogFile",
     "LogLine",
     "ManifestError",
+    "Overrides",
     "Progress",
     "Replica",
     "Span",
@@ -64,8 +65,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    # These bring in aiohttp, which `--help` and a pytest run without our fixtures can do without.
-    if name in ("Cluster", "Job", "connect"):
+    # These bring in aiohttp, which `--help` and tests without our fixtures can do without.
+    if name in ("Cluster", "Job", "Overrides", "connect"):
         from dist_test import _cluster
 
         return getattr(_cluster, name)

@@ -1,14 +1,30 @@
 """The way in: `connect`, and the cluster that it returns."""
 
+import dataclasses
+import logging
 import os
+import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from dist_test import _values
+from _dist_test_formats import errors
+from dist_test import _errors, _values
+from dist_test._api import client_library, objects
+from dist_test._api import kubeconfig as kubeconfigs
+from dist_test._diagnosis import story
+from dist_test._jobs import arguments, cleanup, finding, observer, plan, session, submission
 from dist_test._jobs.job import Job
-from dist_test._kinds import described
+from dist_test._kinds import built_in, described, kind
+from dist_test._manifest import loading
+from dist_test._manifest.overrides import Overrides
 
-__all__ = ["Cluster", "Job", "connect"]
+__all__ = ["Cluster", "Job", "Overrides", "connect"]
+
+_logger = logging.getLogger("dist_test")
+
+_DELETED_JOBS_KEPT = 20
+_ROLLBACK_TIMEOUT = 60
 
 
 def connect(
@@ -32,28 +48,51 @@ def connect(
     Raises:
         ClusterError: No cluster is configured, or the configuration is unusable.
     """
-    raise NotImplementedError
+    if api_client is not None:
+        credentials, usual_namespace = client_library.from_api_client(api_client), "default"
+    else:
+        credentials, usual_namespace = kubeconfigs.locate(kubeconfig, context)
+    return Cluster(session.Session(credentials, kinds), namespace, usual_namespace)
 
 
 class Cluster:
-    """A connection to a cluster, safe to share between threads. Closing it deletes nothing."""
+    """A connection to a cluster, safe to share between threads. Closing it deletes nothing.
 
-    namespace: str
-    server: str
+    Attributes:
+        namespace: Where jobs are looked for, and where those go whose manifests name none.
+    """
+
+    def __init__(
+        self, shared: session.Session, namespace: str | None, usual_namespace: str
+    ) -> None:
+        self.namespace = namespace or usual_namespace
+        self.server = shared.api.server
+        self._imposed_namespace = namespace
+        self._session = shared
+        self._connection = session.Connection(shared)
+        self._run = self._connection.background.run
+        self._lock = threading.Lock()
+        self._submitted: list[Job] = []
+
+    @property
+    def submitted(self) -> tuple[Job, ...]:
+        """The jobs submitted from here, oldest first. Of those deleted, the last few are kept."""
+        return tuple(self._submitted)
 
     @property
     def mode(self) -> Literal["real", "simulated", "local"]:
         """Whether this is a real cluster, or the embedded one with either kind of container."""
-        raise NotImplementedError
+        return self._run(self._session.clock.mode())
 
     def submit(
         self,
-        spec: Any,
+        spec: loading.Spec,
         params: Mapping[str, Any] | None = None,
         *,
         namespace: str | None = None,
         name: str | None = None,
         keep_name: bool | None = None,
+        overrides: Overrides | None = None,
         log_dir: str | os.PathLike[str] | None = None,
     ) -> Job:
         """Creates a manifest's job with its companion objects, and starts to observe it.
@@ -66,9 +105,42 @@ class Cluster:
             namespace: Where the job goes, whatever the manifest says. It is made if missing.
             name: Replaces the job's name in the manifest.
             keep_name: False adds a unique suffix. By default only a real cluster gets one.
+            overrides: Images, replica counts and ConfigMap values to change.
             log_dir: Where logs are written as they come; by default a temporary folder.
+
+        Raises:
+            ManifestError: It cannot be read, holds no job, or is refused as invalid.
+            ClusterError: The cluster cannot be reached, or denies access.
         """
-        raise NotImplementedError
+        changes = overrides or Overrides()
+        namespace = namespace or changes.namespace or self._imposed_namespace
+        try:
+            manifest = loading.load(spec, params, dataclasses.replace(changes, namespace=namespace))
+        except errors.FormatError as error:
+            raise _errors.ManifestError(str(error)) from None
+        is_embedded = self.mode != "real"
+        intended = plan.make(
+            manifest,
+            self._session.catalog,
+            default_namespace=self.namespace,
+            name=name,
+            keep_name=is_embedded if keep_name is None else keep_name,
+            is_embedded=is_embedded,
+        )
+        watcher = self._observer(intended.kind, intended.name, intended.namespace, log_dir)
+        if not isinstance(spec, loading.Manifest):
+            watcher.story.notes.update(dict.fromkeys(manifest.warnings))
+        attempt = submission.Submission(self._session, intended)
+        try:
+            self._run(attempt.run(watcher))
+            job = Job(self._connection, watcher, attempt.creations, attempt.sent)
+            self._remember(job)
+        except BaseException:
+            removal = cleanup.Removal(watcher, _ROLLBACK_TIMEOUT)
+            for leak in self._run(attempt.roll_back(watcher, removal)).leaked:
+                _logger.warning("An unfinished submission leaves behind %s", leak)
+            raise
+        return job
 
     def job(
         self,
@@ -78,11 +150,17 @@ class Cluster:
         log_dir: str | os.PathLike[str] | None = None,
     ) -> Job:
         """Returns an existing job, named as kubectl would: "tfjob/mnist". Raises JobNotFound."""
-        raise NotImplementedError
+        namespace = namespace or self.namespace
+        found = self._run(finding.by_name(self._session, reference, namespace))
+        watcher = self._observer_of(found, log_dir)
+        return self._started(watcher)
 
     def jobs(self, selector: str | None = None, *, namespace: str | None = None) -> list[Job]:
         """Returns the jobs of every known kind with these labels, but for Pods and owned jobs."""
-        raise NotImplementedError
+        found = self._run(
+            finding.by_labels(self._session, selector or "", namespace or self.namespace)
+        )
+        return [Job(self._connection, self._observer_of(each, None)) for each in found]
 
     def pods(
         self,
@@ -103,7 +181,21 @@ class Cluster:
             first_exit: Judge each container by its first exit, even if it is then restarted.
                 One that always restarts is judged so in any case.
         """
-        raise NotImplementedError
+        if not selector.strip():
+            raise _errors.UsageError("An empty selector would pick every pod in the namespace.")
+        selection = story.Selection(
+            selector=selector,
+            count=arguments.count("count", count, least=1),
+            role=role and role.lower(),
+            first_exit=first_exit,
+        )
+        watcher = self._observer(
+            built_in.POD, selector, namespace or self.namespace, log_dir, selection
+        )
+        try:
+            return self._started(watcher)
+        except _errors.ApiError as error:
+            raise finding.blaming_the_selector(error, selector) from None
 
     def request(
         self,
@@ -114,22 +206,61 @@ class Cluster:
         query: Mapping[str, str] | None = None,
     ) -> _values.Object:
         """Sends any API request, with retries. PATCH is a merge patch. Raises ApiError."""
-        raise NotImplementedError
+        if not path.startswith("/"):
+            raise _errors.UsageError(
+                f"A path starts with a slash, as /api/v1 does; {path!r} does not."
+            )
+        return self._run(self._session.api.call(method.upper(), path, body, query))
 
     def now(self) -> float:
         """Returns the cluster's time, which may be simulated."""
-        raise NotImplementedError
+        self._run(self._session.clock.synchronise())
+        return self._session.clock.now()
 
     def sleep(self, duration: _values.Duration) -> None:
         """Lets the cluster's time pass."""
-        raise NotImplementedError
+        self._run(self._session.clock.sleep(arguments.seconds("duration", duration)))
 
     def close(self) -> None:
         """Ends all watches, and removes temporary logs."""
-        raise NotImplementedError
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _observer(
+        self,
+        job_kind: kind.Kind,
+        name: str,
+        namespace: str,
+        log_dir: str | os.PathLike[str] | None,
+        selection: story.Selection | None = None,
+    ) -> observer.Observer:
+        told = story.Story(
+            job_kind, name, namespace, now=self._session.clock.now, selection=selection
+        )
+        return observer.Observer(
+            self._session, told, None if log_dir is None else Path(log_dir).absolute()
+        )
+
+    def _observer_of(
+        self, found: finding.Found, log_dir: str | os.PathLike[str] | None
+    ) -> observer.Observer:
+        job_kind, job = found
+        watcher = self._observer(job_kind, objects.name(job), objects.namespace(job), log_dir)
+        watcher.story.note_root(job, gone=False)
+        return watcher
+
+    def _started(self, watcher: observer.Observer) -> Job:
+        job = Job(self._connection, watcher)
+        self._run(watcher.start())
+        return job
+
+    def _remember(self, job: Job) -> None:
+        with self._lock:
+            deleted = [each for each in self._submitted if each.is_deleted]
+            forgotten = set(deleted[:-_DELETED_JOBS_KEPT])
+            self._submitted = [*(each for each in self._submitted if each not in forgotten), job]

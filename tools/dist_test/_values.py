@@ -8,6 +8,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from _dist_test_formats import terminal
+
 Object: TypeAlias = dict[str, Any]
 Duration: TypeAlias = str | float | timedelta
 Phase: TypeAlias = Literal["queued", "starting", "running", "finished"]
@@ -104,7 +106,7 @@ class Event:
 class Diagnosis:
     """What became of a job, and why. `str()` gives the whole report as plain text.
 
-    Text from the cluster is as it came: make it safe before it goes to a terminal or into XML.
+    That is safe for a terminal. The fields hold text from the cluster as it came.
 
     Attributes:
         cause: A stable word for programs, such as "oom_killed"; docs/verdicts.md lists them.
@@ -156,7 +158,7 @@ class Diagnosis:
         }
 
     def __str__(self) -> str:
-        return "\n\n".join([self.summary, *self._sections()])
+        return terminal.printable("\n\n".join([self.summary, *self._sections()]))
 
     def _sections(self) -> Iterator[str]:
         followers = [f"{failure.replica} {failure.description}" for failure in self.followers]

@@ -1,10 +1,29 @@
 """A job on a cluster, as callers hold it."""
 
+import contextlib
+import copy
+import logging
+import math
 import os
-from collections.abc import Callable, Iterator
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Self
 
-from dist_test import _values
+from dist_test import _errors, _values
+from dist_test._api import objects
+from dist_test._diagnosis import events, judge
+from dist_test._jobs import arguments, cleanup, creation, goals, log_queries, session, waiting
+from dist_test._jobs.observer import Observer
+from dist_test._logs import capture, reading
+from dist_test._values import Diagnosis, Duration, Object, Progress
+
+_logger = logging.getLogger("dist_test")
+
+# Real seconds between looks at the logs on disk, and between fetches of those not streamed.
+_FOLLOW_INTERVAL = 0.1
+_FETCH_INTERVAL = 2
 
 
 class Job:
@@ -15,42 +34,108 @@ class Job:
         submitted: The objects as they were sent, the job last; empty if it was not submitted.
     """
 
-    kind: str
-    name: str
-    namespace: str
-    uid: str
-    submitted: tuple[_values.Object, ...]
+    def __init__(
+        self,
+        connection: session.Connection,
+        observer: Observer,
+        creations: Sequence[creation.Creation] = (),
+        submitted: Sequence[Object] = (),
+    ) -> None:
+        story = observer.story
+        self.kind = story.kind_name
+        self.name = story.name
+        self.namespace = story.namespace
+        self.uid = objects.uid(story.job or {})
+        self.submitted = tuple(submitted)
+        self._connection = connection
+        self._run = connection.background.run
+        self._read = connection.background.read
+        self._observer = observer
+        self._companions = [each for each in creations if each.uid not in story.roots]
+        self._cleanup: _values.Cleanup | None = None
+        weakref.finalize(self, connection.background.post, observer.close).atexit = False
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.namespace}/{self.name}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for leak in self.delete().leaked:
+            _logger.warning("%r leaves behind %s", self, leak)
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether `delete` has removed all of it."""
+        return self._cleanup is not None
 
     def wait(
         self,
-        timeout: _values.Duration | None = "30m",
+        timeout: Duration | None = "30m",
         *,
-        queue_timeout: _values.Duration | None = None,
-        start_timeout: _values.Duration | None = None,
-        run_timeout: _values.Duration | None = None,
+        queue_timeout: Duration | None = None,
+        start_timeout: Duration | None = None,
+        run_timeout: Duration | None = None,
         max_restarts: int | None = None,
-        on_progress: Callable[[_values.Progress], object] | None = None,
-    ) -> _values.Diagnosis:
-        """Returns once the job has succeeded. Raises JobFailed, JobTimeout or ClusterError."""
-        raise NotImplementedError
+        on_progress: Callable[[Progress], object] | None = None,
+    ) -> Diagnosis:
+        """Returns once the job has succeeded. Durations are in the cluster's time.
+
+        Args:
+            timeout: For the whole wait; None for no limit.
+            queue_timeout: For every pod to be created and get a node.
+            start_timeout: From then until every pod runs. It replaces the few minutes that an
+                error in starting, such as a missing ConfigMap, is given by default.
+            run_timeout: From then until the job's end.
+            max_restarts: How often in a row a replica may crash and restart; by default 100.
+            on_progress: Is called, in this thread, when the job has changed.
+
+        Raises:
+            JobFailed: It failed, cannot recover, or was deleted.
+            JobTimeout: A deadline passed.
+            ClusterError: The cluster stayed out of reach, or denies access.
+        """
+        deadlines = judge.Deadlines(
+            total=arguments.limit("timeout", timeout),
+            queue=arguments.limit("queue_timeout", queue_timeout),
+            start=arguments.limit("start_timeout", start_timeout),
+            run=arguments.limit("run_timeout", run_timeout),
+            max_restarts=arguments.count("max_restarts", max_restarts, least=0),
+        )
+        return self._wait(goals.Success(), deadlines, on_progress)
 
     def wait_for(
         self,
-        condition: str | Callable[[_values.Progress], bool],
+        condition: str | Callable[[Progress], bool],
         *others: str,
-        timeout: _values.Duration | None = "30m",
-        on_progress: Callable[[_values.Progress], object] | None = None,
-    ) -> _values.Diagnosis:
-        """Returns once a named condition is or has been true, or a predicate holds."""
-        raise NotImplementedError
+        timeout: Duration | None = "30m",
+        on_progress: Callable[[Progress], object] | None = None,
+    ) -> Diagnosis:
+        """Returns once one of the named conditions is true, or a predicate holds.
 
-    def assert_unscheduled(self, duration: _values.Duration = "30s") -> _values.Diagnosis:
+        A condition that came and went before the call counts too, once. "Running", "Succeeded"
+        and "Failed" work for every kind. Raises as `wait` does if the job ends otherwise.
+
+        Example:
+            job.wait_for("Running")
+            job.wait_for(lambda progress: progress.counts.get("running") == 3)
+        """
+        deadlines = judge.Deadlines(total=arguments.limit("timeout", timeout))
+        if isinstance(condition, str):
+            return self._wait(goals.Conditions((condition, *others)), deadlines, on_progress)
+        goal = goals.Conditions(others or ("as expected",))
+        return self._wait(goal, deadlines, on_progress, until=condition)
+
+    def assert_unscheduled(self, duration: Duration = "30s") -> Diagnosis:
         """Raises JobFailed if a pod gets a node in that time, or nothing holds the job back."""
-        raise NotImplementedError
+        seconds = arguments.seconds("duration", duration)
+        deadlines = judge.Deadlines(total=seconds, queue=math.inf, start=math.inf)
+        return self._wait(goals.Unscheduled(), deadlines, None)
 
-    def diagnose(self) -> _values.Diagnosis:
+    def diagnose(self) -> Diagnosis:
         """Says how the job stands now, without waiting. The verdict may be UNFINISHED."""
-        raise NotImplementedError
+        return self._run(waiting.diagnose(self._observer))
 
     def logs(
         self,
@@ -58,11 +143,30 @@ class Job:
         index: int | None = None,
         *,
         container: str | None = None,
-        attempt: int = -1,
+        attempt: int | None = None,
         tail: int | None = None,
     ) -> str:
-        """Returns one replica's log, or those of several with a prefix on each line."""
-        raise NotImplementedError
+        """Returns one replica's log, or those of several with a prefix on each line.
+
+        It works after the pods are gone, for what was captured while they lived.
+
+        Args:
+            role: Such as "worker"; or a replica's or a pod's name.
+            container: By default the main one.
+            attempt: Counts from 0, or from -1 backwards. By default the one that is judged.
+            tail: Only that many lines from the end of each log.
+        """
+        query = log_queries.Query(role, index, container)
+        tail = arguments.count("tail", tail, least=0)
+
+        async def find() -> list[capture.Entry]:
+            await waiting.look(self._observer)
+            query.check(self._observer)
+            entries = query.one_for_each_replica(self._observer, attempt)
+            await self._observer.logs.refresh(entries)
+            return entries
+
+        return reading.joined(self._run(find()), tail)
 
     def follow_logs(
         self,
@@ -70,37 +174,123 @@ class Job:
         index: int | None = None,
         *,
         container: str | None = None,
-        timeout: _values.Duration | None = None,
+        timeout: Duration | None = None,
     ) -> Iterator[_values.LogLine]:
         """Yields the replicas' lines from the start, merged, until the job has a verdict."""
-        raise NotImplementedError
+        observer, query = self._observer, log_queries.Query(role, index, container)
+        deadlines = judge.Deadlines(total=arguments.limit("timeout", timeout))
+        wait = waiting.Wait(
+            observer, goals.Success(), deadlines, reports=True, heartbeat=_FOLLOW_INTERVAL
+        )
+        merger, fetched_at, is_last = reading.Merger(), time.monotonic(), False
+        self._run(waiting.look(observer))
+        self._read(lambda: query.check(observer))
+        while not is_last:
+            is_last = isinstance(self._run(wait.next()), waiting.End)
+            entries = self._read(lambda: query.matching(observer))
+            is_exact = is_last or observer.session.clock.is_simulated
+            if is_exact or time.monotonic() > fetched_at + _FETCH_INTERVAL:
+                self._run(observer.logs.refresh(entries, but_followed=not is_exact))
+                fetched_at = time.monotonic()
+            yield from merger.new_lines(entries, is_last=is_last)
 
     def save_logs(self, folder: str | os.PathLike[str] | None = None) -> list[_values.LogFile]:
-        """Brings every log up to date on disk, in `folder` if given. Never fails for a log."""
-        raise NotImplementedError
+        """Brings every log up to date on disk, in `folder` if given. Never fails for a log.
 
-    def get(self) -> _values.Object:
+        Without a folder here or a `log_dir`, the files last as long as this object and its cluster.
+        """
+
+        async def refresh() -> list[capture.Entry]:
+            with contextlib.suppress(_errors.ClusterError):
+                await waiting.look(self._observer)
+            entries = log_queries.Query().matching(self._observer)
+            await self._observer.logs.refresh(entries)
+            return entries
+
+        target = None if folder is None else Path(folder)
+        entries = self._run(refresh())
+        return [
+            reading.save(each, target)
+            for each in entries
+            if each.copy.size or not each.copy.trouble
+        ]
+
+    def get(self) -> Object:
         """Returns the job's object as it is now, or as it last was."""
-        raise NotImplementedError
+        self._path()
+        self._run(waiting.look(self._observer))
+        return self._read(lambda: copy.deepcopy(self._observer.story.roots[self.uid]))
 
-    def objects(self) -> list[_values.Object]:
-        """Returns the job, what it owns on the way to its pods, and the pods, as last seen."""
-        raise NotImplementedError
+    def objects(self) -> list[Object]:
+        """Returns the job, what it owns on the way to its pods, and the pods, as last seen.
+
+        They are shared with the watch: do not change them.
+        """
+        story = self._observer.story
+        with contextlib.suppress(_errors.ClusterError):
+            self._run(waiting.look(self._observer))
+
+        def gather() -> list[Object]:
+            pods = {pod.uid: pod.pod for member in story.roster.in_order() for pod in member.pods}
+            return list({**story.roots, **story.owned, **pods}.values())
+
+        return self._read(gather)
 
     def events(self) -> list[_values.Event]:
         """Returns all events about those objects, oldest first; none if they are forbidden."""
-        raise NotImplementedError
 
-    def patch(self, patch: _values.Object) -> _values.Object:
+        async def gather() -> list[_values.Event]:
+            with contextlib.suppress(_errors.ClusterError):
+                await waiting.look(self._observer)
+            listed = {objects.uid(each): each for each in await self._observer.events_about()}
+            return [events.read(each) for each in (self._observer.story.events | listed).values()]
+
+        return sorted(self._run(gather()), key=lambda event: event.at or 0)
+
+    def patch(self, patch: Object) -> Object:
         """Changes the job with a merge patch."""
-        raise NotImplementedError
+        tied = {**patch, "metadata": {**patch.get("metadata", {}), "uid": self.uid}}
+        return self._run(self._observer.session.api.call("PATCH", self._path(), tied))
 
-    def delete(self, timeout: _values.Duration = "2m") -> _values.Cleanup:
-        """Deletes the job and what was created with it, and waits until the pods are gone."""
-        raise NotImplementedError
+    def delete(self, timeout: Duration = "2m") -> _values.Cleanup:
+        """Deletes the job and what was created with it, and waits until the pods are gone.
 
-    def __enter__(self) -> Self:
-        return self
+        What does not go is reported as leaked, and a second call tries again.
 
-    def __exit__(self, *exception: object) -> None:
-        self.delete()
+        Raises:
+            ClusterError: A job that was not submitted from here cannot be deleted.
+        """
+        if self._cleanup is not None:
+            return self._cleanup
+        removal = cleanup.Removal(self._observer, arguments.seconds("timeout", timeout))
+        if not self.submitted:
+            self._run(waiting.look(self._observer))
+        result = self._run(removal.run(self._read(removal.jobs), self._companions))
+        if removal.refusal is not None and not self.submitted:
+            raise removal.refusal
+        self._cleanup = None if result.leaked else result
+        return result
+
+    def _path(self) -> str:
+        if not self.uid:
+            raise _errors.UsageError("Pods picked by a selector have no job; see `objects()`.")
+        return self._observer.story.kind.resource.path(self.namespace, self.name)
+
+    def _wait(
+        self,
+        goal: goals.Success,
+        deadlines: judge.Deadlines,
+        on_progress: Callable[[Progress], object] | None,
+        until: Callable[[Progress], bool] | None = None,
+    ) -> Diagnosis:
+        wait = waiting.Wait(self._observer, goal, deadlines, reports=bool(on_progress or until))
+        while isinstance(news := self._run(wait.next()), Progress):
+            if on_progress is not None:
+                on_progress(news)
+            if until is not None and until(news):
+                return self.diagnose()
+        if news.is_met:
+            return news.diagnosis
+        if news.diagnosis.verdict is _values.Verdict.TIMED_OUT:
+            raise _errors.JobTimeout(news.diagnosis)
+        raise _errors.JobFailed(news.diagnosis)

@@ -1,0 +1,182 @@
+"""The cluster's time. Where that is simulated, those who wait move it."""
+
+import asyncio
+import contextlib
+import dataclasses
+import email.utils
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+from dist_test._api import feeds, objects, transport
+from dist_test._values import Object
+
+Mode = Literal["real", "simulated", "local"]
+
+_CLOCK = "/dist-test/v1/clock"
+_NO_REVISION = "0"
+# The embedded cluster does not restart, so there is less point in waiting for it.
+_EMBEDDED_PATIENCE = 15
+# The Date header is too coarse to show less.
+_SMALLEST_SKEW = 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Sleeper:
+    changed: asyncio.Event
+    until: float
+    woken: asyncio.Future[None]
+
+
+class Clock:
+    """Simulated time moves only while someone is parked and no one holds it.
+
+    Attributes:
+        at_rest: Clear while a step's changes are still arriving.
+    """
+
+    def __init__(self, api: transport.Transport, open_feeds: feeds.Feeds) -> None:
+        self.at_rest = asyncio.Event()
+        self.at_rest.set()
+        self._api = api
+        self._feeds = open_feeds
+        self.known_mode: Mode | None = None
+        self._offset = time.time() - time.monotonic()
+        self._stopped_at: float | None = None
+        self._seen = _NO_REVISION
+        self._steps = 0
+        self._turn = asyncio.Lock()
+        self._holds = 0
+        self._released = asyncio.Event()
+        self._sleepers: dict[_Sleeper, None] = {}
+        self._driver: asyncio.Task[None] | None = None
+
+    @property
+    def is_simulated(self) -> bool:
+        return self._stopped_at is not None
+
+    def now(self) -> float:
+        return time.monotonic() + self._offset if self._stopped_at is None else self._stopped_at
+
+    def order_of(self, changed: Object) -> int:
+        """Orders changes more finely than their timestamps do.
+
+        Within one simulated instant the order is chance, so all its changes rank alike.
+        """
+        return self._steps if self.is_simulated else objects.revision(changed)
+
+    async def mode(self) -> Mode:
+        if self.known_mode is None:
+            async with self._turn:
+                self.known_mode = self.known_mode or await self._meet_cluster()
+        return self.known_mode
+
+    async def synchronise(self) -> None:
+        """In simulated time, lets the cluster settle and the feeds show all that it has done."""
+        await self.mode()
+        if self.is_simulated:
+            await self._step(until=None)
+
+    def hold(self) -> None:
+        self._holds += 1
+
+    def release(self) -> None:
+        self._holds -= 1
+        self._released.set()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        self.hold()
+        try:
+            yield
+        finally:
+            self.release()
+
+    async def park(self, changed: asyncio.Event, until: float) -> None:
+        """Gives up the caller's hold until `changed` is set or the time is `until`."""
+        if not self.is_simulated:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(until - self.now()):
+                    await changed.wait()
+            return
+        sleeper = _Sleeper(changed, until, asyncio.get_running_loop().create_future())
+        self._sleepers[sleeper] = None
+        self.release()
+        if self._driver is None or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+        try:
+            await sleeper.woken
+        finally:
+            self._wake(sleeper)
+
+    async def sleep(self, seconds: float) -> None:
+        with self.held():
+            await self.synchronise()
+            until = self.now() + seconds
+            while self.now() < until:
+                await self.park(asyncio.Event(), until)
+
+    def _wake(self, sleeper: _Sleeper, error: Exception | None = None) -> None:
+        if sleeper not in self._sleepers:
+            return
+        del self._sleepers[sleeper]
+        self.hold()  # At once, or time could move before the sleeper has had its turn.
+        if sleeper.woken.done():
+            return
+        if error is None:
+            sleeper.woken.set_result(None)
+        else:
+            sleeper.woken.set_exception(error)
+
+    async def _drive(self) -> None:
+        try:
+            while self._sleepers:
+                self._released.clear()
+                for sleeper in [each for each in self._sleepers if self._is_due(each)]:
+                    self._wake(sleeper)
+                if self._holds:
+                    await self._released.wait()
+                else:
+                    await self._step(until=min(sleeper.until for sleeper in self._sleepers))
+        except Exception as error:
+            for sleeper in list(self._sleepers):
+                self._wake(sleeper, error)
+
+    def _is_due(self, sleeper: _Sleeper) -> bool:
+        return sleeper.changed.is_set() or sleeper.until <= self.now() or not self.is_simulated
+
+    async def _step(self, *, until: float | None) -> None:
+        """Jumps to the next timer, but only if all that has happened so far has been seen."""
+
+        async def send(is_repeat: bool) -> int:
+            may_jump = until is not None and not is_repeat
+            body = {"until": until or 0, "seen": self._seen if may_jump else _NO_REVISION}
+            reading = await self._api.call("POST", f"{_CLOCK}/step", body)
+            if not is_repeat:
+                self._read(reading)
+                self._seen = reading["revision"]
+            return int(reading["revision"])
+
+        async with self._turn:
+            self._steps += 1
+            self.at_rest.clear()
+            try:
+                await self._feeds.catch_up(send)
+            finally:
+                self.at_rest.set()
+
+    async def _meet_cluster(self) -> Mode:
+        headers = (await self._api.exchange("GET", "/version")).headers
+        embedded = headers.get("X-Dist-Test-Cluster")
+        if embedded is None:
+            if date := email.utils.parsedate_tz(headers.get("Date", "")):
+                skew = email.utils.mktime_tz(date) - self.now()
+                self._offset += skew if abs(skew) >= _SMALLEST_SKEW else 0
+            return "real"
+        self._api.patience = _EMBEDDED_PATIENCE
+        self._read(await self._api.call("GET", _CLOCK))
+        return "local" if embedded == "local" else "simulated"
+
+    def _read(self, reading: Object) -> None:
+        self._stopped_at = reading["now"] if reading["simulated"] else None
+        self._offset = reading["now"] - time.monotonic()

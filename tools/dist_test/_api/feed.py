@@ -1,0 +1,241 @@
+"""A local copy of a list of objects, kept current by a watch."""
+
+import asyncio
+import collections
+import contextlib
+import dataclasses
+import http
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TypeVar
+
+import orjson
+
+from dist_test import _errors
+from dist_test._api import objects, resources, transport
+from dist_test._values import Object
+
+# Gets an object, and whether it is gone.
+Listener = Callable[[Object, bool], None]
+
+EVERYTHING = "*"
+
+_Entry = TypeVar("_Entry")
+
+# Servers send a bookmark each minute, but for Events. Longer silence is a dead connection.
+_SILENCE = 70
+_SILENCE_OF_EVENTS = 600
+_BARREN_WATCHES_BEFORE_A_LIST = 2
+# One watch can show a pod's whole life before another shows its owner.
+_DELETIONS_REMEMBERED = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Scope:
+    resource: resources.Resource
+    namespace: str
+    labels: str = ""
+    fields: str = ""
+
+    @property
+    def query(self) -> dict[str, str]:
+        selectors = {"labelSelector": self.labels, "fieldSelector": self.fields}
+        return {key: selector for key, selector in selectors.items() if selector}
+
+
+def owned_by(uid: str) -> str:
+    """Returns the key of the objects that an object owns, and of the events about it."""
+    return f"of/{uid}"
+
+
+class Feed:
+    """Tells listeners about the objects under a key: a UID, `owned_by(uid)` or EVERYTHING.
+
+    Where watches keep failing, or are forbidden, it comes down to listing every few seconds.
+
+    Attributes:
+        revision: All changes up to this one have been told.
+        error: Why it has given up, if it has.
+        is_in_touch: False while the server cannot be listed or watched.
+        lacks_bookmark: Its watch began after this was last cleared.
+        on_error: Called when it gives up.
+    """
+
+    def __init__(
+        self, api: transport.Transport, scope: Scope, on_progress: Callable[[], None]
+    ) -> None:
+        self.scope = scope
+        self.revision = 0
+        self.error: Exception | None = None
+        self.is_in_touch = False
+        self.lacks_bookmark = False
+        self.on_error: dict[object, Callable[[], None]] = {}
+        self._api = api
+        self._on_progress = on_progress
+        self._version = ""
+        self._objects: dict[str, Object] = {}
+        self._deleted: collections.OrderedDict[str, Object] = collections.OrderedDict()
+        self._keys: dict[str, dict[str, None]] = {}
+        self._index: dict[str, dict[str, None]] = {}
+        self._listeners: dict[str, dict[Listener, None]] = {}
+        self._listed = asyncio.Event()
+        self._interruption: asyncio.Timeout | None = None
+        self._task = asyncio.create_task(self._run())
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._listed.set()
+
+    def revive(self) -> None:
+        """Tries again, if it has given up."""
+        if self.error is not None:
+            self.error = None
+            self._listed.clear()
+            self._task = asyncio.create_task(self._run())
+
+    @property
+    def is_ready(self) -> bool:
+        return self._listed.is_set()
+
+    async def ready(self) -> None:
+        """Returns once it has listed, or given up."""
+        await self._listed.wait()
+
+    def reconnect(self) -> None:
+        """Ends a watch that should have said something by now."""
+        if self._interruption is not None and not self._interruption.expired():
+            self._interruption.reschedule(0)
+
+    def under(self, key: str) -> list[Object]:
+        return [self._objects[uid] for uid in self._index.get(key, ()) if uid in self._objects]
+
+    def subscribe(self, key: str, listener: Listener) -> None:
+        """Tells `listener` at once of what is known, and then of each change."""
+        self._listeners.setdefault(key, {})[listener] = None
+        for uid in list(self._index.get(key, ())):
+            if uid in self._objects:
+                listener(self._objects[uid], False)
+            elif key != EVERYTHING:
+                listener(self._deleted[uid], True)
+
+    def unsubscribe(self, key: str, listener: Listener) -> None:
+        _discard(self._listeners, key, listener)
+
+    async def _run(self) -> None:
+        try:
+            await self._list()
+            self._listed.set()
+            barren = 0
+            while True:
+                before = self._version
+                has_expired = await self._watch()
+                barren = 0 if self._version != before else barren + 1
+                if barren:
+                    async with self._interruptible():
+                        await asyncio.sleep(transport.backoff(barren - 1))
+                if has_expired or barren >= _BARREN_WATCHES_BEFORE_A_LIST:
+                    await self._list()
+        except Exception as error:  # A listener's bug too must reach whoever waits.
+            self.error = error
+            self._listed.set()
+            self._on_progress()
+            for callback in list(self.on_error.values()):
+                callback()
+
+    async def _list(self) -> None:
+        self.is_in_touch = False
+        listed = await self._api.list(self.scope.resource, self.scope.namespace, self.scope.query)
+        self.is_in_touch = True
+        present = {objects.uid(obj): obj for obj in listed["items"]}
+        for uid in [uid for uid in self._objects if uid not in present]:
+            self._apply(self._objects[uid], gone=True)
+        for uid, obj in present.items():
+            if uid not in self._objects or _version(self._objects[uid]) != _version(obj):
+                self._apply(obj, gone=False)
+        self._reach(listed)
+
+    async def _watch(self) -> bool:
+        """Returns, when the watch ends, whether it cannot be resumed."""
+        scope = self.scope
+        query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version}
+        silence = _SILENCE_OF_EVENTS if scope.resource == resources.EVENTS else _SILENCE
+        path = scope.resource.path(scope.namespace)
+        try:
+            async with (
+                self._api.stream(path, scope.query | query, silence=silence) as stream,
+                self._interruptible(),
+            ):
+                self.lacks_bookmark = True
+                self._on_progress()
+                unfinished = b""
+                async for chunk in stream.iter_any():
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    if not all(self._take(orjson.loads(line)) for line in lines if line.strip()):
+                        return True
+        except _errors.ApiError as error:
+            return error.code == http.HTTPStatus.GONE
+        except (_errors.ClusterError, orjson.JSONDecodeError, *transport.BROKEN):
+            pass
+        return False
+
+    @contextlib.asynccontextmanager
+    async def _interruptible(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(None) as self._interruption:
+                yield
+        except TimeoutError:
+            pass
+        finally:
+            self._interruption = None
+
+    def _take(self, event: Object) -> bool:
+        """Returns False for an error, whose object is a Status and not one of ours."""
+        change, obj = objects.text(event, "type"), objects.mapping(event, "object")
+        if change not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
+            return False
+        if change != "BOOKMARK":
+            self._apply(obj, gone=change == "DELETED")
+        self._reach(obj)
+        return True
+
+    def _reach(self, versioned: Object) -> None:
+        self._version = _version(versioned)
+        self.revision = objects.revision(versioned)
+        self._on_progress()
+
+    def _apply(self, obj: Object, *, gone: bool) -> None:
+        obj["metadata"].pop("managedFields", None)
+        uid = objects.uid(obj)
+        # Keys only accrue: the listeners of an orphan's former owner must still see it go.
+        keys = self._keys.setdefault(uid, {})
+        for key in _keys_of(obj):
+            keys[key] = None
+            self._index.setdefault(key, {})[uid] = None
+        (self._objects if gone else self._deleted).pop(uid, None)
+        (self._deleted if gone else self._objects)[uid] = obj
+        if len(self._deleted) > _DELETIONS_REMEMBERED:
+            forgotten, _ = self._deleted.popitem(last=False)
+            for key in self._keys.pop(forgotten):
+                _discard(self._index, key, forgotten)
+        for key in keys:
+            for listener in list(self._listeners.get(key, ())):
+                listener(obj, gone)
+
+
+def _keys_of(obj: Object) -> Iterator[str]:
+    yield EVERYTHING
+    yield objects.uid(obj)
+    for owner in objects.items(obj, "metadata", "ownerReferences"):
+        yield owned_by(objects.text(owner, "uid"))
+    if about := objects.text(obj, "involvedObject", "uid"):
+        yield owned_by(about)
+
+
+def _version(obj: Object) -> str:
+    return objects.text(obj, "metadata", "resourceVersion")
+
+
+def _discard(table: dict[str, dict[_Entry, None]], key: str, entry: _Entry) -> None:
+    entries = table.get(key, {})
+    entries.pop(entry, None)
+    if not entries:
+        table.pop(key, None)

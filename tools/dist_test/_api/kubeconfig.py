@@ -1,0 +1,130 @@
+"""Finds the cluster that kubectl would use."""
+
+import base64
+import dataclasses
+import os
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from _dist_test_formats import errors
+from dist_test import _errors
+from dist_test._api import access, client_library, objects
+from dist_test._values import Object
+
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_NO_CLUSTER = (
+    "Name a cluster with --kubeconfig or KUBECONFIG, or run on the embedded one with --fake."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Context:
+    name: str
+    namespace: str
+    cluster: Object
+    user: Object = dataclasses.field(repr=False)
+
+    @property
+    def is_plain(self) -> bool:
+        """It has an inline token and authority, and nothing else that could be misread."""
+        return set(self.user) == {"token"} and set(self.cluster) == {
+            "server",
+            "certificate-authority-data",
+        }
+
+
+def locate(
+    kubeconfig: str | os.PathLike[str] | None, context: str | None
+) -> tuple[access.Credentials, str]:
+    """Returns the credentials and the default namespace. A named file is the only one read."""
+    if kubeconfig is not None:
+        files = [Path(kubeconfig).expanduser()]
+    elif listed := os.environ.get("KUBECONFIG"):
+        files = [file for name in listed.split(os.pathsep) if (file := Path(name)).is_file()]
+        if not files:
+            raise _errors.ClusterError(f"KUBECONFIG names no file: {listed}. {_NO_CLUSTER}")
+    elif (usual := Path("~/.kube/config").expanduser()).is_file():
+        files = [usual]
+    elif context is None and os.environ.get("KUBERNETES_SERVICE_HOST") and _POD_NAMESPACE.exists():
+        return client_library.in_cluster(), _POD_NAMESPACE.read_text().strip()
+    else:
+        raise _errors.ClusterError(f"No cluster is configured. {_NO_CLUSTER}")
+    chosen = _choose(files, context)
+    if chosen.is_plain:
+        return _StaticToken(files, chosen), chosen.namespace
+    proxy = objects.text(chosen.cluster, "proxy-url") or None
+    return client_library.from_kubeconfig(files, chosen.name, proxy), chosen.namespace
+
+
+class _StaticToken:
+    """Spares the simplest kubeconfig, as the embedded cluster writes it, a slow import."""
+
+    proxy: str | None = None
+    may_block = False
+
+    def __init__(self, files: Sequence[Path], context: _Context) -> None:
+        self._files = files
+        self._context_name = context.name
+        self.server = objects.text(context.cluster, "server")
+        try:
+            authority = base64.b64decode(context.cluster["certificate-authority-data"]).decode()
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            tls.load_verify_locations(cadata=authority)
+        except (ValueError, TypeError, ssl.SSLError) as error:
+            problem = f"certificate-authority-data is no certificate: {error}"
+            raise _errors.ClusterError(f"{files[0]}: {problem}") from None
+        self._access = access.Access(tls=tls, authorization=_bearer(context))
+
+    def current(self) -> access.Access:
+        return self._access
+
+    def renew(self) -> None:
+        context = _choose(self._files, self._context_name)
+        # The token of a file that now names another server is not for this one.
+        if context.is_plain and context.cluster["server"] == self.server:
+            self._access = dataclasses.replace(self._access, authorization=_bearer(context))
+
+
+def _bearer(context: _Context) -> str:
+    return f"Bearer {str(context.user['token']).strip()}"
+
+
+def _choose(files: Sequence[Path], wanted: str | None) -> _Context:
+    configs = [_read(file) for file in files]
+    source = os.pathsep.join(map(str, files))
+
+    def merged(section: str) -> dict[str, Object]:
+        entries = [entry for config in configs for entry in objects.items(config, f"{section}s")]
+        return {str(entry.get("name")): objects.mapping(entry, section) for entry in entries[::-1]}
+
+    currents = (objects.text(config, "current-context") for config in configs)
+    name = wanted or next(filter(None, currents), None)
+    contexts = merged("context")
+    if name is None:
+        raise _errors.ClusterError(f"{source} has no current context. {_NO_CLUSTER}")
+    if name not in contexts:
+        hint = errors.suggestion(name, sorted(contexts))
+        raise _errors.ClusterError(f"{source} has no context {name!r}; {hint}")
+    context = contexts[name]
+    cluster = merged("cluster").get(str(context.get("cluster")), {})
+    if not objects.text(cluster, "server"):
+        raise _errors.ClusterError(f"{source}: the context {name!r} leads to no server")
+    user = merged("user").get(str(context.get("user")), {})
+    if "as" in user:
+        raise _errors.ClusterError(f"{source}: impersonation (`as`) is not supported")
+    return _Context(name, str(context.get("namespace") or "default"), cluster, user)
+
+
+def _read(file: Path) -> object:
+    try:
+        return yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except OSError as error:
+        raise _errors.ClusterError(f"Cannot read the kubeconfig {file}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        # Its own text quotes the line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        place = f"{file}:{mark.line + 1}" if mark else file
+        raise _errors.ClusterError(f"{place}: the kubeconfig is not valid YAML") from None

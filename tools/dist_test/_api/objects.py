@@ -1,0 +1,90 @@
+"""Reads Kubernetes objects, in which any field may be absent or null."""
+
+import datetime
+from typing import Any
+
+from dist_test._values import Object
+
+
+def field(obj: Any, *path: str) -> Any:
+    """Returns a nested field, or None."""
+    for key in path:
+        if not isinstance(obj, dict):
+            return None
+        obj = obj.get(key)
+    return obj
+
+
+def mapping(obj: Any, *path: str) -> Object:
+    found = field(obj, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def items(obj: Any, *path: str) -> list[Object]:
+    found = field(obj, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def text(obj: Any, *path: str) -> str:
+    found = field(obj, *path)
+    return found if isinstance(found, str) else ""
+
+
+def number(obj: Any, *path: str, default: int) -> int:
+    found = field(obj, *path)
+    return found if isinstance(found, int) else default
+
+
+def moment(obj: Any, *path: str) -> float | None:
+    """Returns a timestamp as seconds since the epoch. Runtimes write 1970 for "never"."""
+    try:
+        seconds = datetime.datetime.fromisoformat(text(obj, *path)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return seconds if seconds > 0 else None
+
+
+def name(obj: Object) -> str:
+    return text(obj, "metadata", "name")
+
+
+def namespace(obj: Object) -> str:
+    return text(obj, "metadata", "namespace")
+
+
+def uid(obj: Object) -> str:
+    return text(obj, "metadata", "uid")
+
+
+def labels(obj: Object) -> Object:
+    return mapping(obj, "metadata", "labels")
+
+
+def title(obj: Object) -> str:
+    return f"{obj.get('kind')}/{name(obj)}"
+
+
+def created_at(obj: Object) -> float | None:
+    return moment(obj, "metadata", "creationTimestamp")
+
+
+def is_terminating(obj: Object) -> bool:
+    return bool(field(obj, "metadata", "deletionTimestamp"))
+
+
+def revision(obj: Object) -> int:
+    """Returns the resource version, which orders the versions of one resource; else 0."""
+    version = text(obj, "metadata", "resourceVersion")
+    return int(version) if version.isdecimal() else 0
+
+
+def controller(obj: Object) -> Object:
+    """Returns the reference to the owner that manages `obj`, or an empty dict."""
+    owners = items(obj, "metadata", "ownerReferences")
+    return next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
+
+
+def conditions(obj: Object, status: str = "True") -> dict[str, Object]:
+    """Returns the conditions that have this status, by type."""
+    listed = items(obj, "status", "conditions")
+    return {text(entry, "type"): entry for entry in listed if entry.get("status") == status}

@@ -1,0 +1,41 @@
+"""Where the API serves each kind of object."""
+
+import dataclasses
+import urllib.parse
+
+
+@dataclasses.dataclass(frozen=True)
+class Resource:
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def group(self) -> str:
+        return group_of(self.api_version)
+
+    def path(self, namespace: str, name: str = "") -> str:
+        scope = f"/namespaces/{_quote(namespace)}" if self.namespaced else ""
+        collection = f"{root(self.api_version)}{scope}/{self.plural}"
+        return f"{collection}/{_quote(name)}" if name else collection
+
+
+def root(api_version: str) -> str:
+    return f"/{'apis' if '/' in api_version else 'api'}/{urllib.parse.quote(api_version)}"
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def _quote(segment: str) -> str:
+    return urllib.parse.quote(segment, safe="")
+
+
+EVENTS = Resource("v1", "Event", "events")
+NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
+PODS = Resource("v1", "Pod", "pods")
+SERVICES = Resource("v1", "Service", "services")
+JOBS = Resource("batch/v1", "Job", "jobs")
+JOB_SETS = Resource("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")

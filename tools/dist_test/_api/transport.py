@@ -1,0 +1,252 @@
+"""Sends requests to the API server, and retries those that may succeed later."""
+
+import asyncio
+import contextlib
+import dataclasses
+import http
+import ipaddress
+import itertools
+import re
+import time
+import urllib.parse
+import urllib.request
+from collections.abc import AsyncIterator, Mapping
+
+import aiohttp
+import orjson
+
+from dist_test import _errors
+from dist_test._api import access, objects, resources
+from dist_test._values import Object
+
+# What a connection that breaks, or goes silent, raises.
+BROKEN = (aiohttp.ClientError, OSError)
+
+_MOST_CALLS_AT_ONCE = 16
+_MOST_RENEWALS = 4
+_PAGE_SIZE = 500
+# All in real seconds.
+_ANSWER_TIMEOUT = 70  # The server gives up by itself at 60.
+_CONNECT_TIMEOUT = 10
+_PATIENCE_AT_FIRST_CONTACT = 1.5
+_PATIENCE = 120
+_LONGEST_PAUSE = 3
+
+_RETRIED_CODES = frozenset({408, 429, 500, 502, 503, 504})
+_LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|::1")
+_WARNING = re.compile(r'\d+ \S+ "(.*)"')
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    body: Object
+    headers: Mapping[str, str]
+    warnings: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    method: str
+    path: str
+    query: Mapping[str, str] | None
+    body: object = None
+    silence: float = _ANSWER_TIMEOUT
+
+
+class Transport:
+    """Belongs to one event loop.
+
+    Attributes:
+        patience: For how many seconds a failing request is retried.
+    """
+
+    def __init__(self, credentials: access.Credentials) -> None:
+        self.server = credentials.server.rstrip("/")
+        self.patience: float = _PATIENCE
+        self._credentials = credentials
+        self._proxy = credentials.proxy or _proxy_from_environment(self.server)
+        self._session: aiohttp.ClientSession | None = None
+        self._calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
+        self._has_answered = False
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+
+    async def call(
+        self, method: str, path: str, body: object = None, query: Mapping[str, str] | None = None
+    ) -> Object:
+        return (await self.exchange(method, path, body, query)).body
+
+    async def find(self, path: str) -> Object | None:
+        """Gets an object that may not exist."""
+        try:
+            return await self.call("GET", path)
+        except _errors.ApiError as error:
+            if error.code == http.HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def list(
+        self, resource: resources.Resource, namespace: str, query: Mapping[str, str]
+    ) -> Object:
+        """Returns a whole list, read in pages, whose items name their kind."""
+        path, paged = resource.path(namespace), {**query, "limit": str(_PAGE_SIZE)}
+        page = await self.call("GET", path, query=paged)
+        found = objects.items(page, "items")
+        while token := objects.text(page, "metadata", "continue"):
+            try:
+                page = await self.call("GET", path, query={**paged, "continue": token})
+            except _errors.ApiError as error:
+                if error.code != http.HTTPStatus.GONE:
+                    raise
+                page, found = await self.call("GET", path, query=query), []
+            found += objects.items(page, "items")
+        kind = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return {**page, "items": [kind | item for item in found]}
+
+    async def exchange(
+        self, method: str, path: str, body: object = None, query: Mapping[str, str] | None = None
+    ) -> Answer:
+        """Sends a request. A write whose reply is lost is sent again, so it may land twice."""
+        async with self._calls:
+            response = await self._send(_Request(method, path, query, body), whole=True)
+            content = await response.read()
+        try:
+            parsed = orjson.loads(content or b"{}")
+        except orjson.JSONDecodeError:
+            parsed = None
+        if not isinstance(parsed, dict):
+            problem = f"answered {method} {path} with something other than a JSON object"
+            raise _errors.ClusterError(f"{self.server} {problem}. Is it a Kubernetes API server?")
+        headers = response.headers.getall("Warning", ())
+        warnings = (match[1].replace('\\"', '"') for match in map(_WARNING.match, headers) if match)
+        return Answer(parsed, response.headers, tuple(warnings))
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, path: str, query: Mapping[str, str], *, silence: float
+    ) -> AsyncIterator[aiohttp.StreamReader]:
+        """Opens a watch or a log. Reading raises one of BROKEN after `silence` seconds of it.
+
+        Only throttling and an expired token are retried: the caller knows how to resume.
+        """
+        async with await self._send(
+            _Request("GET", path, query, None, silence), whole=False
+        ) as got:
+            yield got.content
+
+    async def _send(self, request: _Request, *, whole: bool) -> aiohttp.ClientResponse:
+        began, renewals = time.monotonic(), 0
+        for attempt in itertools.count():
+            pause = backoff(attempt)
+            try:
+                response = await self._send_once(request)
+                if whole or not response.ok:
+                    content = await response.read()
+            except BROKEN as error:
+                failure: _errors.ClusterError = self._unreachable(error)
+                is_hopeful = whole and not isinstance(error, _HOPELESS)
+            else:
+                if response.status < http.HTTPStatus.MULTIPLE_CHOICES:
+                    return response
+                failure = self._refusal(
+                    request, response.status, content if not response.ok else b""
+                )
+                response.release()
+                is_throttled = response.status == http.HTTPStatus.TOO_MANY_REQUESTS
+                is_hopeful = is_throttled or (whole and response.status in _RETRIED_CODES)
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = max(pause, min(int(asked), self.patience))
+                if response.status == http.HTTPStatus.UNAUTHORIZED and renewals < _MOST_RENEWALS:
+                    renewals, is_hopeful = renewals + 1, True
+                    await asyncio.to_thread(self._credentials.renew)
+            patience = self.patience if self._has_answered else _PATIENCE_AT_FIRST_CONTACT
+            if not is_hopeful or (attempt > 0 and time.monotonic() - began > patience):
+                break
+            await asyncio.sleep(pause)
+        raise failure
+
+    async def _send_once(self, request: _Request) -> aiohttp.ClientResponse:
+        credentials = self._credentials
+        if credentials.may_block:
+            current = await asyncio.to_thread(credentials.current)
+        else:
+            current = credentials.current()
+        headers = {"Accept": "application/json, */*", "User-Agent": "dist-test"}
+        if current.authorization:
+            headers["Authorization"] = current.authorization
+        if request.body is not None:
+            patch = "json-patch+" if isinstance(request.body, list) else "merge-patch+"
+            headers["Content-Type"] = f"application/{patch * (request.method == 'PATCH')}json"
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            )
+        response = await self._session.request(
+            request.method,
+            self.server + request.path,
+            params=request.query,
+            data=None if request.body is None else orjson.dumps(request.body),
+            headers=headers,
+            ssl=current.tls,
+            server_hostname=current.tls_server_name,
+            proxy=self._proxy,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT, sock_read=request.silence),
+        )
+        self._has_answered = True
+        return response
+
+    def _unreachable(self, error: BaseException) -> _errors.ClusterError:
+        reason = str(getattr(error, "certificate_error", None) or "")
+        if isinstance(error, aiohttp.ClientConnectorError) and not reason:
+            is_refused = isinstance(error.os_error, ConnectionRefusedError)
+            reason = "connection refused" if is_refused else str(error.os_error)
+        reason = reason or str(error) or "no answer"
+        return _errors.ClusterError(f"Cannot reach the cluster at {self.server}: {reason}")
+
+    def _refusal(self, request: _Request, code: int, content: bytes) -> _errors.ApiError:
+        try:
+            status = objects.mapping(orjson.loads(content))
+        except orjson.JSONDecodeError:
+            status = {}
+        message = objects.text(status, "message") or content[:300].decode(errors="replace").strip()
+        if code == http.HTTPStatus.UNAUTHORIZED:
+            message = f"{self.server} refuses the credentials (401 Unauthorized). Log in again."
+        elif code in _RETRIED_CODES or not status:
+            message = (
+                f"{self.server} answers {request.method} {request.path} with {code}: {message}"
+            )
+        return _errors.ApiError(message, code, status)
+
+
+_HOPELESS = (aiohttp.ClientConnectorCertificateError, aiohttp.InvalidURL)
+
+
+def backoff(failures: int) -> float:
+    """Returns how long to pause after that many failures in a row, counted from 0."""
+    return min(0.05 * 2.0 ** min(failures, 10), _LONGEST_PAUSE)
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    """Picks a proxy as kubectl does, which never uses one for loopback."""
+    try:
+        url = urllib.parse.urlsplit(server)
+    except ValueError:
+        return None
+    if not url.hostname or _LOOPBACK.fullmatch(url.hostname):
+        return None
+    proxies = urllib.request.getproxies()
+    if urllib.request.proxy_bypass(url.hostname) or _is_in_any(url.hostname, proxies.get("no", "")):
+        return None
+    return proxies.get(url.scheme)
+
+
+def _is_in_any(host: str, no_proxy: str) -> bool:
+    """Go reads address ranges in NO_PROXY, and clusters' addresses are often given so."""
+    for entry in no_proxy.split(","):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return False

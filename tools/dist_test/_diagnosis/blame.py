@@ -1,0 +1,111 @@
+"""Tells the failure that began it from those that followed.
+
+Timestamps have steps of a second, and peers can fail within milliseconds of the victim, or be
+reaped before it. So among failures that are close in time, the evidence decides.
+"""
+
+import dataclasses
+import enum
+import re
+from collections.abc import Mapping
+
+from dist_test._diagnosis import roster
+from dist_test._diagnosis.pod_history import Mishap
+
+# Seconds within which timestamps prove nothing.
+_TOO_CLOSE_TO_TELL = 1
+# A replica that was restarted longer than this before the last failure has got over its own.
+_ONE_EPISODE = 60
+_MOST_LOGS_READ = 32
+_SIGABRT = 134
+
+_LOST_PEER = re.compile(
+    r"Connection (closed|reset) by (remote )?peer|stopped sending heartbeats|Broken pipe"
+    r"|remote process exited|ncclRemoteError|Watchdog caught collective operation timeout"
+    r"|another task died|UnavailableError|Socket closed|DistNetworkError",
+    re.I,
+)
+KILLED_CHILD = re.compile(r"exitcode\s*: -(9|11|7)\b")
+
+
+class _Evidence(enum.IntEnum):
+    KILLED = enum.auto()
+    CHILD_KILLED = enum.auto()
+    OWN_ERROR = enum.auto()
+    LOST_PEER = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Blame:
+    """Attributes:
+    lost_a_peer: Even the first failure only says that another replica went away.
+    """
+
+    first: Mishap
+    followers: tuple[Mishap, ...]
+    lost_a_peer: bool
+
+
+def suspects(replicas: roster.Roster) -> list[Mishap]:
+    """Returns the failures whose logs are worth reading, if there are too many to read all."""
+    likeliest = sorted(_episode(replicas), key=lambda mishap: _evidence(mishap, ""))
+    return likeliest[:_MOST_LOGS_READ]
+
+
+def assign(
+    replicas: roster.Roster, tails: Mapping[Mishap, str], *, deletions_count: bool
+) -> Blame | None:
+    """`deletions_count` says that a pod's deletion may be the cause, and not the clean-up."""
+    episode = _episode(replicas)
+    evidence = {mishap: _evidence(mishap, tails.get(mishap, "")) for mishap in episode}
+    # Where many fail alike, one whose log was not read is no likelier than those that were.
+    known = [m for m in episode if m in tails or evidence[m] is _Evidence.KILLED] or episode
+    own = [mishap for mishap in known if evidence[mishap] is not _Evidence.LOST_PEER] or known
+    close = [mishap for mishap in own if mishap.at <= own[0].at + _TOO_CLOSE_TO_TELL]
+    first = min(close, key=lambda mishap: evidence[mishap], default=None)
+    if deletions_count and (deletion := _deletion_before(replicas, episode)):
+        first = deletion if first is None or evidence[first] > _Evidence.CHILD_KILLED else first
+    if first is None:
+        return None
+    followers = [m for m in episode if m.history.identity.replica != first.history.identity.replica]
+    return Blame(first, tuple(followers), evidence.get(first) is _Evidence.LOST_PEER)
+
+
+def _episode(replicas: roster.Roster) -> list[Mishap]:
+    """Returns, in order, how each replica's part in the latest trouble began."""
+    troubled = [member for member in replicas.members.values() if member.streak]
+    troubled = [each for each in troubled if each.current.state != "succeeded"] or troubled
+    latest = max((member.streak[-1].at for member in troubled), default=0)
+    involved = [
+        member
+        for member in troubled
+        if member.current.state in ("failed", "restarting")
+        or member.streak[-1].at >= latest - _ONE_EPISODE
+    ]
+    return sorted((min(member.streak, key=in_time) for member in involved), key=in_time)
+
+
+def in_time(mishap: Mishap) -> tuple[object, ...]:
+    return mishap.at, mishap.order, mishap.history.sort_key
+
+
+def _deletion_before(replicas: roster.Roster, episode: list[Mishap]) -> Mishap | None:
+    deletions = replicas.deletions
+    if episode:
+        revision = min(mishap.revision for mishap in episode)
+        deletions = [each for each in deletions if each.revision < revision]
+    latest = episode[0].at if episode else max((each.at for each in deletions), default=0)
+    recent = (each for each in deletions if each.at >= latest - _ONE_EPISODE)
+    return min(recent, key=lambda deletion: deletion.revision, default=None)
+
+
+def _evidence(mishap: Mishap, tail: str) -> _Evidence:
+    attempt = mishap.attempt
+    if mishap.disruption or attempt is None or attempt.reason == "OOMKilled":
+        return _Evidence.KILLED
+    # A library that loses its peers may abort, so that signal is no sign of a killer.
+    if attempt.exit_code > 128 and attempt.exit_code not in (_SIGABRT, 255):
+        return _Evidence.KILLED
+    if KILLED_CHILD.search(tail):
+        return _Evidence.CHILD_KILLED
+    return _Evidence.LOST_PEER if _LOST_PEER.search(tail) else _Evidence.OWN_ERROR

@@ -1,0 +1,263 @@
+"""What keeps a job or a pod from starting or ending, and how long that is worth waiting out."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from dist_test._api import objects
+from dist_test._kinds import containers, kind
+from dist_test._values import Object, Verdict
+
+# Time for the kubelet to try once more: a registry can lag behind a push.
+_PULL_GRACE = 15
+_SIDECAR_GRACE = 60
+_OPERATOR_PATIENCE = 2 * 60
+_MISSING_OBJECT_PATIENCE = 5 * 60
+_ERROR_PATIENCE = 10 * 60
+
+_THROTTLED = re.compile(r"toomanyrequests|too many requests|rate limit|QPS exceeded", re.I)
+_NO_SUCH_IMAGE = re.compile(r"not ?found|manifest unknown|name unknown|no match for platform", re.I)
+_DENIED = re.compile(r"unauthorized|denied|403 Forbidden|no basic auth|authorization failed", re.I)
+_MISSING = re.compile(
+    r'(configmap|secret|persistentvolumeclaim|serviceaccount)s? "([^"]+)" not found', re.I
+)
+_MISSING_KEY = re.compile(r"couldn't find key|non-existent (config|secret) key")
+_NEVER_ADMITTED = re.compile(r"violates PodSecurity|must specify |(max|min)imum \S+ usage per")
+_QUOTA = re.compile(r"requested: (\S+), used: \S+, limited: (\S+)")
+_HOW_TO_SUPPLY = {
+    "configmap": ("ConfigMap", "kubectl create configmap {name} -n {namespace} --from-file=..."),
+    "secret": ("Secret", "kubectl create secret generic {name} -n {namespace} --from-file=..."),
+    "serviceaccount": ("ServiceAccount", "kubectl create serviceaccount {name} -n {namespace}"),
+    "persistentvolumeclaim": ("PersistentVolumeClaim", "kubectl apply -n {namespace} -f CLAIM"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Obstacle:
+    """Something in the way.
+
+    Attributes:
+        text: Follows the subject's name in a sentence: "cannot be scheduled: ...".
+        patience: How long it may last by default; None if only the caller's deadlines end it.
+        verdict: What it comes to after that. TIMED_OUT means that it could still pass.
+        deadline: The caller's deadline that replaces `patience`, if it could still pass.
+        since: When it is known to have begun; otherwise it counts from when it is seen.
+    """
+
+    cause: str
+    text: str
+    advice: str
+    _: dataclasses.KW_ONLY
+    patience: float | None = None
+    verdict: Verdict = Verdict.TIMED_OUT
+    deadline: Literal["queue", "start"] = "start"
+    since: float | None = None
+
+
+class Ledger:
+    """The present obstacles by their subjects' UIDs, with the oldest of each sort at hand."""
+
+    def __init__(self) -> None:
+        self.by_subject: dict[str, Obstacle] = {}
+        self._by_sort: dict[object, collections.OrderedDict[str, float | None]] = {}
+        self._undated: dict[str, None] = {}
+
+    def put(self, subject: str, obstacle: Obstacle | None) -> None:
+        before = self.by_subject.pop(subject, None)
+        if obstacle is not None:
+            self.by_subject[subject] = obstacle
+        if _sort(before) == _sort(obstacle):
+            return
+        if before is not None:
+            del self._by_sort[_sort(before)][subject]
+            self._undated.pop(subject, None)
+        if obstacle is not None:
+            self._by_sort.setdefault(_sort(obstacle), collections.OrderedDict())[subject] = None
+            self._undated[subject] = None
+
+    def oldest(self, now: float) -> Iterator[tuple[Obstacle, float]]:
+        """Yields one obstacle of each sort, and when it began. New ones begin `now`."""
+        for subject in self._undated:
+            obstacle = self.by_subject[subject]
+            self._by_sort[_sort(obstacle)][subject] = min(obstacle.since or now, now)
+        self._undated.clear()
+        for subjects in self._by_sort.values():
+            if subjects:
+                subject, since = next(iter(subjects.items()))
+                yield self.by_subject[subject], since or now
+
+    def subjects_like(self, obstacle: Obstacle) -> list[str]:
+        return list(self._by_sort[_sort(obstacle)])
+
+
+def _sort(obstacle: Obstacle | None) -> object:
+    return obstacle and (obstacle.cause, obstacle.patience, obstacle.verdict)
+
+
+def of_queued_pod(pod: Object) -> Obstacle | None:
+    condition = objects.conditions(pod, "False").get("PodScheduled")
+    if condition is None:
+        return None
+    message = objects.text(condition, "message") or objects.text(condition, "reason")
+    message = message.partition(" preemption: ")[0].removesuffix(" no new claims to deallocate,")
+    text = f"cannot be scheduled: {message}"
+    if _MISSING.search(message):
+        return _missing(text, objects.namespace(pod))
+    if "Insufficient" in message:
+        advice = "Ask for less, or add nodes: `kubectl describe nodes` shows what is free."
+    elif re.search("taint|selector|affinity", message):
+        advice = "Compare the pod's nodeSelector, affinity and tolerations with the nodes."
+    elif re.search("(?i)gang|pod ?group", message):
+        advice = "The whole gang must fit at once: check minAvailable and what the nodes have free."
+    else:
+        advice = f"See `kubectl describe pod {objects.name(pod)} -n {objects.namespace(pod)}`."
+    return Obstacle("unschedulable", text, advice, deadline="queue")
+
+
+def of_waiting_container(pod: Object, status: Object, pull_error: str) -> Obstacle | None:
+    """`pull_error` is the registry's last answer, which a back-off's message may leave out."""
+    name = objects.text(status, "name")
+    reason = objects.text(status, "state", "waiting", "reason")
+    message = objects.text(status, "state", "waiting", "message")
+    image = objects.text(containers.spec_of(pod, name), "image") or objects.text(status, "image")
+    if reason in ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable"):
+        return _failed_pull(image, pull_error or message)
+    text = f"cannot start container {name} ({reason}): {message}"
+    if reason == "InvalidImageName":
+        advice = f"Correct the image name {image!r}. Is a parameter left unfilled?"
+        return Obstacle("invalid_image", text, advice, patience=0, verdict=Verdict.STUCK)
+    if reason == "ErrImageNeverPull":
+        advice = f"Load {image} onto the nodes, or drop `imagePullPolicy: Never`."
+        return Obstacle("image_pull", text, advice, patience=0, verdict=Verdict.STUCK)
+    if _MISSING.search(message) or _MISSING_KEY.search(message):
+        return _missing(text, objects.namespace(pod))
+    if reason in ("CreateContainerConfigError", "CreateContainerError", "ImageInspectError"):
+        advice = "Check the container's command, env, mounts and securityContext."
+        return Obstacle("container_config", text, advice, patience=_MISSING_OBJECT_PATIENCE)
+    return None
+
+
+def of_set_up_event(event: Object) -> Obstacle | None:
+    """Reads the troubles that a pod's status shows only as ContainerCreating."""
+    reason, message = objects.text(event, "reason"), objects.text(event, "message")
+    text = f"cannot start ({reason}): {message}"
+    if reason in ("FailedMount", "FailedAttachVolume"):
+        if _MISSING.search(message) or _MISSING_KEY.search(message):
+            return _missing(text, objects.namespace(event))
+        return Obstacle("volume", text, "Check the volume's claim, driver and node.")
+    if reason == "FailedCreatePodSandBox":
+        advice = "This is the node's runtime or network plugin, not the job: tell its admin."
+        return Obstacle("sandbox", text, advice, patience=_ERROR_PATIENCE)
+    return None
+
+
+def of_refusal(event: Object) -> Obstacle:
+    """Reads a controller's report that it may not create a pod."""
+    message = objects.text(event, "message").removeprefix("(combined from similar events): ")
+    # Each try of a Job's controller names a new pod.
+    message = re.sub(r'^pods "[^"]*" is ', "", message.removeprefix("Error creating: "))
+    text, namespace = f"cannot create its pods: {message}", objects.namespace(event)
+    if "exceeded quota" in message:
+        advice = (
+            f"Ask for less, or free or raise the quota: `kubectl describe quota -n {namespace}`."
+        )
+        patience = _MISSING_OBJECT_PATIENCE if _has_a_limit_of_zero(message) else None
+        return Obstacle("quota", text, advice, patience=patience, deadline="queue")
+    if _MISSING.search(message):
+        return _missing(text, namespace)
+    if " is invalid: " in message:
+        advice = "Correct that field in the pod template."
+        return Obstacle("invalid", text, advice, patience=0, verdict=Verdict.INVALID)
+    if _NEVER_ADMITTED.search(message):
+        advice = f"Change the pod template to meet the policy of namespace {namespace}."
+        return Obstacle("pods_refused", text, advice, patience=0, verdict=Verdict.STUCK)
+    advice = "If a webhook or policy refuses the pods, change the template or ask its owner."
+    return Obstacle("pods_refused", text, advice, patience=_ERROR_PATIENCE)
+
+
+def of_failed_validation(event: Object) -> Obstacle:
+    text = f"is refused by its operator: {objects.text(event, 'message')}"
+    return Obstacle("invalid", text, "Correct the manifest.", patience=0, verdict=Verdict.INVALID)
+
+
+def of_neglect(job: Object, job_kind: kind.Kind) -> Obstacle:
+    controller = job_kind.controller or "kube-controller-manager"
+    return Obstacle(
+        "no_operator",
+        "has no status, pods or events: no operator seems to be running it",
+        f"Check that {controller} is installed, is running, and watches this namespace.",
+        patience=_OPERATOR_PATIENCE,
+        since=objects.created_at(job),
+    )
+
+
+def of_sidecars(main: containers.Attempt, sidecars: list[str], *, are_endless: bool) -> Obstacle:
+    """A container of the job's own may yet finish its work, as an uploader would."""
+    return Obstacle(
+        "sidecar",
+        f"cannot finish: container {main.container} ended with exit code {main.exit_code}, "
+        f"but the sidecar {', '.join(sidecars)} keeps the pod running",
+        "Make it a native sidecar (an init container with `restartPolicy: Always`), or turn off "
+        'its injection; for Istio, label the pod `sidecar.istio.io/inject: "false"`.',
+        patience=_SIDECAR_GRACE if are_endless else None,
+        verdict=Verdict.STUCK,
+    )
+
+
+def of_queue(group: Object) -> Obstacle | None:
+    """Reads a PodGroup, or a Workload of Kueue."""
+    waiting = objects.conditions(group).get("Unschedulable")
+    waiting = waiting or objects.conditions(group, "False").get("QuotaReserved")
+    phase = objects.text(group, "status", "phase")
+    if phase not in ("", "Pending", "Inqueue", "Scheduling", "Unknown"):
+        return None
+    if group.get("kind") == "Workload":
+        if waiting is None:
+            return None
+        advice = "See `kubectl describe localqueue` for the quota and what is ahead."
+    else:
+        advice = "The whole gang must fit at once: check minAvailable, the queue and the nodes."
+    why = ": ".join(filter(None, (objects.text(waiting, key) for key in ("reason", "message"))))
+    if members := objects.field(group, "spec", "minMember"):
+        why = f"{why or phase or 'Pending'} (minMember {members})"
+    return Obstacle(
+        "queued", f"is queued in {objects.title(group)}: {why}", advice, deadline="queue"
+    )
+
+
+def of_suspension() -> Obstacle:
+    advice = "Set `suspend` to false, or check the queue (such as Kueue) that should admit it."
+    return Obstacle("suspended", "is suspended", advice, deadline="queue")
+
+
+def _failed_pull(image: str, error: str) -> Obstacle:
+    text = f"cannot pull image {image} (ImagePullBackOff): {error}"
+    answer = error.replace(image, "")
+    if _THROTTLED.search(answer):
+        advice = "The registry limits pulls: log in with an imagePullSecret, or use a mirror."
+        return Obstacle("image_pull", text, advice)
+    if _DENIED.search(answer):
+        advice = "Check the image's name, and that imagePullSecrets give access to its registry."
+    elif _NO_SUCH_IMAGE.search(answer):
+        advice = "Check the image's name and tag, and that it has been pushed."
+    else:
+        advice = "Check the registry's name, and that the nodes can reach it."
+        return Obstacle("image_pull", text, advice, patience=_ERROR_PATIENCE)
+    return Obstacle("image_pull", text, advice, patience=_PULL_GRACE, verdict=Verdict.STUCK)
+
+
+def _missing(text: str, namespace: str) -> Obstacle:
+    advice = "Add that key, or mark the reference `optional`."
+    if match := _MISSING.search(text):
+        wanted, command = _HOW_TO_SUPPLY[match[1].lower()]
+        command = command.format(name=match[2], namespace=namespace)
+        advice = f"Add the {wanted} {match[2]} to the manifest, or create it first: `{command}`."
+    return Obstacle("missing_object", text, advice, patience=_MISSING_OBJECT_PATIENCE)
+
+
+def _has_a_limit_of_zero(message: str) -> bool:
+    """No other job's end can make room then."""
+    match = _QUOTA.search(message)
+    return bool(match and any(limit.endswith("=0") for limit in match[2].split(",")))

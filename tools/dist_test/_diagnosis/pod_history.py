@@ -1,0 +1,284 @@
+"""All that has been seen of one pod, which is more than its last status shows."""
+
+import dataclasses
+import re
+from collections.abc import Collection
+
+from dist_test._api import objects
+from dist_test._diagnosis import obstacles
+from dist_test._kinds import containers, kind
+from dist_test._values import Object, State
+
+ENDED: frozenset[State] = frozenset({"succeeded", "failed", "stopped"})
+
+_WELL_KNOWN_SIDECAR = re.compile(r"(^|-)(proxy|sidecar|envoy)($|-)|^(vault-agent|daprd)$")
+_STOP_CODES = (137, 143)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Mishap:
+    """A container's bad end, or something that befell the whole pod.
+
+    Attributes:
+        attempt: The attempt that ended or was cut short, if there was one.
+        disruption: Kubernetes' reason if it befell the pod; "Deleted" for a plain deletion.
+        order: Orders mishaps with the same timestamp.
+    """
+
+    history: "PodHistory"
+    attempt: containers.Attempt | None
+    at: float
+    order: int
+    revision: int
+    disruption: str = ""
+    message: str = ""
+
+    @property
+    def ran_for(self) -> float:
+        began = self.attempt and objects.moment(self.attempt.state, "startedAt")
+        return max(self.at - began, 0) if began else 0
+
+
+class PodHistory:
+    """Attributes:
+    own_containers: Those of the job's template, so that others were injected; if known.
+    by_first_exit: Its containers' first exits are its outcome, although they restart.
+    last_obstacle: The latest one, even if it has passed.
+    """
+
+    def __init__(
+        self,
+        pod: Object,
+        identity: kind.Identity,
+        *,
+        main: str | None,
+        own_containers: Collection[str] | None,
+        by_first_exit: bool,
+    ) -> None:
+        self.pod = pod
+        self.uid, self.name = objects.uid(pod), objects.name(pod)
+        self.identity = identity
+        names = [objects.text(spec, "name") for spec in objects.items(pod, "spec", "containers")]
+        self._sidecars = {
+            name
+            for name in names
+            if name != main
+            and (_WELL_KNOWN_SIDECAR.search(name) or name not in (own_containers or names))
+        }
+        self._workers = [name for name in names if name not in self._sidecars] or names
+        self.main = main if main is not None and main in names else next(iter(self._workers), "")
+        self.by_first_exit = by_first_exit
+        self.is_gone = False
+        self.state: State = "queued"
+        self.detail = ""
+        self.attempts: dict[tuple[str, int], containers.Attempt] = {}
+        self.latest: dict[str, containers.Attempt] = {}
+        self.obstacle: obstacles.Obstacle | None = None
+        self.last_obstacle: obstacles.Obstacle | None = None
+        self.stopped_at: float | None = None
+        self._first_exits: dict[str, containers.Attempt] = {}
+        self._disruption: Mishap | None = None
+        self._has_failed_container = False
+        self._pull_error = ""
+        self._set_up_trouble: obstacles.Obstacle | None = None
+        self._is_pulling = False
+
+    @property
+    def node(self) -> str | None:
+        return objects.text(self.pod, "spec", "nodeName") or None
+
+    @property
+    def scheduled_at(self) -> float | None:
+        condition = objects.conditions(self.pod).get("PodScheduled")
+        at = objects.moment(condition, "lastTransitionTime")
+        at = at or objects.moment(self.pod, "status", "startTime")
+        return at or (objects.created_at(self.pod) if self.node else None)
+
+    @property
+    def sort_key(self) -> tuple[str, int, str]:
+        return self.identity.role, self.identity.index or 0, self.identity.replica
+
+    def update(
+        self, pod: Object, *, gone: bool, now: float, order: int
+    ) -> tuple[list[containers.Attempt], list[Mishap]]:
+        """Returns the attempts that have begun or ended, and the new mishaps."""
+        self.pod, self.is_gone = pod, gone
+        changed = [attempt for attempt in containers.attempts(pod) if self._record(attempt)]
+        mishaps: list[Mishap] = []
+        if self.by_first_exit and self.state in ENDED:
+            return changed, mishaps
+
+        def add(
+            attempt: containers.Attempt | None, at: float, why: str = "", text: str = ""
+        ) -> None:
+            mishaps.append(Mishap(self, attempt, at, order, objects.revision(pod), why, text))
+
+        cut_at = self._deleted_at(now)
+        if self._disruption is None and self.state not in ENDED and (found := _disruption(pod)):
+            reason, message, at = found
+            cut_at = min(at or now, cut_at or now)
+            add(self.latest.get(self.main), cut_at, reason, message)
+            self._disruption = mishaps[-1]
+        cut_at = self._disruption.at if self._disruption else cut_at
+        for attempt in changed:
+            at = objects.moment(attempt.state, "finishedAt") or now
+            if attempt.has_failed and not self._was_stopped(attempt, at, cut_at):
+                self._has_failed_container = True
+                add(attempt, at, text=objects.text(attempt.state, "message"))
+        was_going = self.state not in ENDED
+        self._review()
+        if was_going and self.state == "stopped":
+            self.stopped_at = cut_at
+            add(self.latest.get(self.main), cut_at or now, "Deleted")
+        elif was_going and self.state == "failed" and not self._is_explained:
+            add(self.latest.get(self.main), now, "Failed", objects.text(pod, "status", "message"))
+        return changed, mishaps
+
+    def note_event(self, event: Object) -> None:
+        reason, message = objects.text(event, "reason"), objects.text(event, "message")
+        if reason == "Failed" and message.startswith("Failed to pull image"):
+            self._pull_error = message.partition(": ")[2]
+        self._is_pulling |= reason == "Pulling"
+        trouble = obstacles.of_set_up_event(event)
+        # The kubelet follows a precise mount error with a vague one.
+        if trouble and (trouble.patience or not self._set_up_trouble):
+            self._set_up_trouble = trouble
+        self._review()
+
+    @property
+    def _is_explained(self) -> bool:
+        return self._has_failed_container or self._disruption is not None
+
+    def _record(self, attempt: containers.Attempt) -> bool:
+        key = (attempt.container, attempt.number)
+        known, latest = self.attempts.get(key), self.latest.get(attempt.container)
+        if known is not None and (known.has_ended or not attempt.has_ended):
+            return False
+        is_identified = "containerID" in attempt.state and attempt.is_previous
+        if is_identified and latest is not None and latest.state == attempt.state:
+            return False  # The count went up before the next attempt began.
+        self.attempts[key] = attempt
+        if latest is None or attempt.number >= latest.number:
+            self.latest[attempt.container] = attempt
+        if attempt.has_ended:
+            self._first_exits.setdefault(attempt.container, attempt)
+        return True
+
+    def _deleted_at(self, now: float) -> float | None:
+        if (due := objects.moment(self.pod, "metadata", "deletionTimestamp")) is not None:
+            return due - objects.number(
+                self.pod, "metadata", "deletionGracePeriodSeconds", default=0
+            )
+        return now if self.is_gone else None
+
+    def _was_stopped(self, attempt: containers.Attempt, at: float, cut_at: float | None) -> bool:
+        if attempt.reason == "OOMKilled":
+            return False
+        if cut_at is not None and at >= cut_at:
+            return True
+        spec = containers.spec_of(self.pod, attempt.container)
+        is_native_sidecar = attempt.is_init and spec.get("restartPolicy") == "Always"
+        main = self.latest.get(self.main)
+        return is_native_sidecar and (
+            attempt.exit_code in _STOP_CODES or bool(main and main.has_ended)
+        )
+
+    def _review(self) -> None:
+        if self.state in ENDED:
+            return
+        self.obstacle = None
+        self.state, self.detail = self._ending() or self._standing()
+        self.last_obstacle = self.obstacle or self.last_obstacle
+
+    def _ending(self) -> tuple[State, str] | None:
+        phase = objects.text(self.pod, "status", "phase")
+        is_leaving = self.is_gone or objects.is_terminating(self.pod)
+        if self._disruption is not None and (is_leaving or phase == "Failed"):
+            return "failed", self._disruption.disruption
+        exits = self._final_exits()
+        failed = next((each for each in exits if each.has_failed), None)
+        is_over = {each.container for each in exits} >= set(self._awaited()) and bool(exits)
+        if is_leaving and not (failed and self._has_failed_container):
+            return ("succeeded", "") if phase == "Succeeded" else ("stopped", "deleted")
+        if failed and (is_over or is_leaving or self.by_first_exit or phase != "Running"):
+            return (
+                "failed",
+                "OOMKilled" if failed.reason == "OOMKilled" else f"exit code {failed.exit_code}",
+            )
+        if phase == "Failed":
+            return "failed", objects.text(self.pod, "status", "reason")
+        return ("succeeded", "") if phase == "Succeeded" or is_over else None
+
+    def _awaited(self) -> list[str]:
+        return self._workers if self.by_first_exit else [*self._workers, *self._sidecars]
+
+    def _final_exits(self) -> list[containers.Attempt]:
+        """Returns the exits that no restart will undo. A pod's phase follows a second later."""
+        if self.by_first_exit:
+            return [self._first_exits[name] for name in self._workers if name in self._first_exits]
+        policy = objects.text(self.pod, "spec", "restartPolicy")
+        is_over = objects.text(self.pod, "status", "phase") in ("Succeeded", "Failed")
+        return [
+            attempt
+            for name, attempt in self.latest.items()
+            if attempt.has_ended
+            and not attempt.is_previous
+            and (is_over or policy == "Never" or (policy == "OnFailure" and not attempt.exit_code))
+            and (is_over or "restartPolicy" not in containers.spec_of(self.pod, name))
+            and not (attempt.is_init and containers.spec_of(self.pod, name).get("restartPolicy"))
+        ]
+
+    def _standing(self) -> tuple[State, str]:
+        statuses = [status for status, _ in containers.statuses(self.pod)]
+        is_running = objects.text(self.pod, "status", "phase") == "Running"
+        if not (self.node or statuses or is_running):
+            self.obstacle = obstacles.of_queued_pod(self.pod)
+            condition = objects.conditions(self.pod, "False").get("PodScheduled")
+            return "queued", objects.text(condition, "reason")
+        waiting = self._find_waiting(statuses)
+        main = self.latest.get(self.main)
+        if main is None:
+            if not (self.attempts or self.obstacle or self._is_pulling or is_running):
+                self.obstacle = self._set_up_trouble
+            return ("running", "") if is_running and not statuses else ("starting", waiting)
+        if not main.has_ended:
+            return "running", ""
+        if main not in self._final_exits():
+            return "restarting", waiting or f"exit code {main.exit_code}"
+        holders = sorted(
+            name
+            for name in self._awaited()
+            if name not in {e.container for e in self._final_exits()}
+        )
+        if not self.by_first_exit:
+            endless = self._sidecars.issuperset(holders)
+            self.obstacle = obstacles.of_sidecars(main, holders, are_endless=endless)
+        return "running", f"waits for {', '.join(holders)}"
+
+    def _find_waiting(self, statuses: list[Object]) -> str:
+        """Sets the obstacle, if a container meets one, and returns the most telling reason."""
+        reasons = []
+        for status in statuses:
+            waiting = objects.mapping(status, "state", "waiting")
+            if waiting.get("reason") == "ErrImagePull":
+                self._pull_error = objects.text(waiting, "message")
+            if waiting:
+                reasons.append(objects.text(waiting, "reason"))
+                self.obstacle = obstacles.of_waiting_container(self.pod, status, self._pull_error)
+                if self.obstacle is not None:
+                    return reasons[-1]
+        return next(iter(reasons), "")
+
+
+def _disruption(pod: Object) -> tuple[str, str, float | None] | None:
+    """Returns why the cluster, and not its containers, ends a pod: reason, message and time."""
+    status = objects.mapping(pod, "status")
+    condition = objects.conditions(pod).get("DisruptionTarget")
+    at = objects.moment(condition, "lastTransitionTime")
+    has_failed = status.get("phase") == "Failed"
+    if has_failed and status.get("reason"):
+        return objects.text(status, "reason"), objects.text(status, "message"), at
+    # The condition alone is an intention, which can be taken back.
+    if condition and (has_failed or objects.is_terminating(pod)):
+        return objects.text(condition, "reason"), objects.text(condition, "message"), at
+    return None

@@ -1,0 +1,150 @@
+"""Assembles the values that callers get."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from dist_test import _values
+from dist_test._api import objects
+from dist_test._diagnosis import blame, events, explanation, judge, wording
+from dist_test._diagnosis.pod_history import Mishap
+from dist_test._diagnosis.story import Story
+from dist_test._values import Verdict
+
+_SHOWN_LINES = 25
+_LONGEST_SHOWN_LINE = 500
+_MOST_WARNINGS_OF_A_SORT = 5
+
+
+def progress(story: Story, *, began: float) -> _values.Progress:
+    phase = "finished" if judge.ending(story) else story.phase
+    return _values.Progress(
+        phase=phase,
+        summary=f"{phase}: {explanation.status_of(story)}",
+        elapsed=story.now() - began,
+        expected=story.expected,
+        counts=story.roster.counts(),
+        replicas=story.roster.replicas(),
+        conditions=story.conditions,
+        job=story.job,
+    )
+
+
+def diagnosis(
+    story: Story,
+    found: explanation.Explanation,
+    tails: Mapping[Mishap, str],
+    witness_tail: str,
+    *,
+    simulated: bool,
+    ruled_at: float,
+) -> _values.Diagnosis:
+    culprits, witness, verdict = found.culprits, found.witness, found.ruling.verdict
+    headline = f"{story.kind_name} {story.name} {found.ruling.headline}"
+    summary = f"{headline}: {found.why}" if found.why else headline
+    replicas = story.roster.replicas()
+    log_of = ""
+    if witness is not None:
+        where = f" on node {witness.node}" if witness.node and not simulated else ""
+        pod = f"pod {witness.name}{where}"
+        log_of = (
+            pod
+            if witness.identity.replica == witness.name
+            else f"{witness.identity.replica} ({pod})"
+        )
+    is_bad = verdict not in (Verdict.SUCCEEDED, Verdict.DELETED)
+    shown = events.telling(story.events.values(), witness.name if witness else "") if is_bad else ()
+    return _values.Diagnosis(
+        kind=story.kind_name,
+        name=story.name,
+        namespace=story.namespace,
+        uid=objects.uid(story.job or {}),
+        verdict=verdict,
+        cause=found.cause,
+        summary=summary if "\n" in summary else wording.sentence(summary),
+        first_failure=culprits and _failure(culprits.first, tails),
+        followers=tuple(_failure(each, tails) for each in culprits.followers) if culprits else (),
+        log_of=log_of,
+        log_tail=_shortened(witness_tail),
+        events=shown,
+        advice=tuple(filter(None, found.advice)),
+        warnings=(*_warnings(story, found), *story.notes),
+        replicas=replicas,
+        conditions=story.conditions,
+        simulated=simulated,
+        created_at=objects.created_at(story.job or {}) or _earliest(replicas),
+        scheduled_at=_when_all_were(replicas, "starting"),
+        started_at=_when_all_were(replicas, "running"),
+        ended_at=(story.outcome and story.outcome.at) or ruled_at,
+    )
+
+
+def _failure(mishap: Mishap, tails: Mapping[Mishap, str]) -> _values.Failure:
+    attempt, history, tail = mishap.attempt, mishap.history, tails.get(mishap, "")
+    return _values.Failure(
+        replica=history.identity.replica,
+        pod=history.name,
+        container=attempt.container if attempt else history.main,
+        attempt=attempt.number if attempt else 0,
+        exit_code=attempt.exit_code if attempt and attempt.has_ended else None,
+        reason=mishap.disruption or (attempt.reason if attempt else ""),
+        description=wording.account_of(mishap, tail).description,
+        node=history.node,
+        at=mishap.at,
+        log_tail=_shortened(tail),
+    )
+
+
+def _shortened(tail: str) -> str:
+    """Keeps of a progress bar what a terminal would have left on the screen."""
+    lines = tail.rstrip().split("\n")[-_SHOWN_LINES:]
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2][-_LONGEST_SHOWN_LINE:] for line in lines)
+
+
+def _warnings(story: Story, found: explanation.Explanation) -> Iterator[str]:
+    culprits = (found.culprits.first, *found.culprits.followers) if found.culprits else ()
+    blamed = {mishap.history.identity.replica for mishap in culprits}
+    members = story.roster.in_order()
+    mishaps, passed = [], {}
+    for member in members:
+        told = set(member.streak if member.name in blamed else ())
+        if untold := [mishap for mishap in member.mishaps if mishap not in told]:
+            first = min(untold, key=blame.in_time)
+            more = f", the first of {len(untold)} failures" if len(untold) > 1 else ""
+            mishaps.append(f"{member.name} {wording.account_of(first).description}{more}")
+        for pod in member.pods:
+            obstacle = pod.last_obstacle
+            if obstacle and pod.attempts and obstacle.deadline == "start" and not pod.obstacle:
+                passed.setdefault(obstacle.cause, f"For a while, {member.name} {obstacle.text}")
+    passed.pop("sidecar", None)
+    if (hidden := len(mishaps) - _MOST_WARNINGS_OF_A_SORT) > 0:
+        mishaps[-hidden:] = [f"{hidden} more replicas had failures"]
+    yield from map(wording.sentence, (*mishaps, *passed.values()))
+    if story.outcome is not None and not story.is_deleted:
+        left = [m.name for m in members if m.current.state in ("running", "restarting", "starting")]
+        if left and story.outcome.succeeded:
+            verb = "is" if len(left) == 1 else "are"
+            yield f"{wording.listing(left)} {verb} left running until the job is deleted."
+
+
+def _earliest(replicas: tuple[_values.Replica, ...]) -> float | None:
+    return min(
+        (replica.timeline[0].start for replica in replicas if replica.timeline), default=None
+    )
+
+
+def _when_all_were(replicas: tuple[_values.Replica, ...], state: _values.State) -> float | None:
+    """Leaves out replicas that were made later, to follow or replace others."""
+    ends = (
+        span.start
+        for each in replicas
+        for span in each.timeline
+        if span.state in ("succeeded", "failed")
+    )
+    first_end = min(ends, default=math.inf)
+    firsts = [
+        next((span.start for span in replica.timeline if span.state == state), None)
+        for replica in replicas
+        if replica.timeline and replica.timeline[0].start < first_end
+    ]
+    is_pending = None in firsts and first_end == math.inf
+    return None if is_pending else max(filter(None, firsts), default=None)

@@ -1,0 +1,22 @@
+"""Checks the numbers that callers pass."""
+
+from _dist_test_formats import durations
+from dist_test import _errors
+from dist_test._values import Duration
+
+
+def seconds(name: str, duration: Duration) -> float:
+    try:
+        return durations.parse(duration)
+    except ValueError as error:
+        raise _errors.UsageError(f"{name}: {error}") from None
+
+
+def limit(name: str, duration: Duration | None) -> float | None:
+    return None if duration is None else seconds(name, duration)
+
+
+def count(name: str, value: int | None, *, least: int) -> int | None:
+    if value is not None and (type(value) is not int or value < least):
+        raise _errors.UsageError(f"{name} must be a whole number from {least} up, not {value!r}")
+    return value

@@ -1,0 +1,60 @@
+"""What all the jobs of one connection share."""
+
+import dataclasses
+import weakref
+from collections.abc import Callable, Sequence
+
+from dist_test._api import access, background, clock, discovery, feeds, transport
+from dist_test._jobs import creation
+from dist_test._kinds import catalog, described, kind
+from dist_test._logs import pool
+
+
+class Session:
+    """Lives on the background loop.
+
+    Attributes:
+        companions: Objects that runs of this session created, by path. The last user removes one.
+        closers: What to call when the session ends.
+    """
+
+    def __init__(self, credentials: access.Credentials, kinds: Sequence[described.JobKind]) -> None:
+        self.api = transport.Transport(credentials)
+        self.discovery = discovery.Discovery(self.api)
+        self.feeds = feeds.Feeds(self.api)
+        self.clock = clock.Clock(self.api, self.feeds)
+        self.log_pool = pool.Pool(self.clock)
+        self.catalog = catalog.Catalog(kinds)
+        self.companions: dict[str, creation.Creation] = {}
+        self.closers: dict[Callable[[], None], None] = {}
+
+    async def close(self) -> None:
+        for closer in list(self.closers):
+            closer()
+        await self.api.close()
+
+    async def as_served(self, job_kind: kind.Kind, api_version: str) -> kind.Kind | None:
+        """Returns the kind in that version, or None if the server is found not to have it."""
+        if api_version == job_kind.resource.api_version and job_kind.is_plural_known:
+            return job_kind
+        resource = await self.discovery.find(api_version, job_kind.resource.kind)
+        return resource and dataclasses.replace(job_kind, resource=resource)
+
+
+class Connection:
+    """The callers' hold on a session, which ends once none of them is left."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.background = background.Background(session.close)
+        # At exit it must wait, for temporary logs to be removed. In a collection it must not.
+        weakref.finalize(self, self.background.close, wait=False).atexit = False
+        weakref.finalize(self.background, _close, weakref.ref(self.background))
+
+    def close(self) -> None:
+        self.background.close(wait=True)
+
+
+def _close(reference: "weakref.ref[background.Background]") -> None:
+    if (running := reference()) is not None:
+        running.close(wait=True)

@@ -1,0 +1,200 @@
+"""The one waiter, behind the library, the command line and every script."""
+
+import asyncio
+import dataclasses
+import math
+import time
+
+from _dist_test_formats import durations
+from dist_test import _errors, _values
+from dist_test._diagnosis import judge, report
+from dist_test._jobs import examination, goals
+from dist_test._jobs.observer import Observer
+from dist_test._values import Verdict
+
+# Real seconds.
+_BACKSTOP = 240
+_OVERTIME = 5
+_REPORT_INTERVAL = 0.2
+# A controller that has not answered its pods' end after these is asked, past the watch.
+_SECOND_LOOKS = (2, 10)
+# The cluster's seconds.
+_BRIEF_QUEUE = 3
+_HORIZON = 365 * 24 * 3600
+# Up to this size a report on each change is cheap.
+_SMALL_JOB = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class End:
+    is_met: bool
+    diagnosis: _values.Diagnosis
+
+
+class Wait:
+    """Goes on from one call of `next` to the next, so that the caller can act in between.
+
+    Args:
+        reports: `next` also returns when the job has changed.
+        heartbeat: It then also returns after this many real seconds without a change.
+    """
+
+    def __init__(
+        self,
+        observer: Observer,
+        goal: goals.Success,
+        deadlines: judge.Deadlines,
+        *,
+        reports: bool = False,
+        heartbeat: float = math.inf,
+    ) -> None:
+        self._observer = observer
+        self._story = observer.story
+        self._clock = observer.session.clock
+        self._goal = goal
+        self._deadlines = deadlines
+        self._reports = reports
+        self._heartbeat = heartbeat
+        self._judge: judge.Judge | None = None
+        self._real_deadline = time.monotonic() + (deadlines.total or 0) + _OVERTIME
+        self._reported: tuple[int, str] | None = None
+        self._reported_at = -math.inf
+        self._queued_since: float | None = None
+
+    async def next(self) -> _values.Progress | End:
+        with self._clock.held(), self._observer.signal() as changed:
+            try:
+                async with asyncio.timeout(None) as limit:
+                    self._set(limit)
+                    referee = self._judge or await self._begin(limit)
+                    news = await self._until_news(referee, changed)
+            except TimeoutError:
+                ruling = self._out_of_real_time()
+                news = self._goal.result(self._story, ruling) or goals.Result(False, ruling)
+            if isinstance(news, _values.Progress):
+                return news
+            self._goal.close(self._story)
+            if news.ruling.cause == "timeout" and not self._observer.is_in_touch:
+                server = self._observer.session.api.server
+                raise _errors.ClusterError(f"The time is up, and {server} does not answer.")
+            found = await examination.diagnose(
+                self._observer, news.ruling, may_linger=not news.is_met
+            )
+            is_overruled = news.ruling.verdict is not found.verdict
+            return End(news.is_met and not is_overruled, found)
+
+    def _set(self, limit: asyncio.Timeout) -> None:
+        if self._deadlines.total is not None or self._clock.is_simulated:
+            limit.reschedule(
+                asyncio.get_running_loop().time() + self._real_deadline - time.monotonic()
+            )
+
+    async def _begin(self, limit: asyncio.Timeout) -> judge.Judge:
+        await self._clock.mode()
+        if self._clock.is_simulated:
+            self._real_deadline = time.monotonic() + _BACKSTOP
+            self._set(limit)
+        began = self._clock.now()
+        self._observer.revive()
+        await self._observer.start()
+        await self._clock.synchronise()
+        self._observer.logs.start()
+        if self._clock.is_simulated:
+            began = self._clock.now()
+            if self._deadlines.total is None:
+                self._deadlines = dataclasses.replace(self._deadlines, total=_HORIZON)
+        self._judge = judge.Judge(self._story, self._deadlines, began)
+        return self._judge
+
+    async def _until_news(
+        self, referee: judge.Judge, changed: asyncio.Event
+    ) -> _values.Progress | goals.Result:
+        second_looks = list(_SECOND_LOOKS)
+        while True:
+            await self._observer.ready()
+            changed.clear()
+            now = self._clock.now()
+            ruling, due = referee.rule(now)
+            result = self._goal.result(self._story, ruling)
+            report_in = self._report_in(is_last=result is not None)
+            if report_in <= 0:
+                return self._report(referee)
+            if result is not None:
+                await examination.confirm(self._observer, result.ruling)
+                if result := self._goal.result(self._story, referee.rule(now)[0]):
+                    return result
+                continue
+            due = min(due, await self._mind_the_queue(now))
+            if self._clock.is_simulated:
+                await self._clock.park(changed, due)
+                continue
+            look_at = now + second_looks[0] if second_looks and self._seems_over() else math.inf
+            await self._clock.park(changed, min(due, now + report_in, look_at, now + _HORIZON))
+            if not changed.is_set() and self._clock.now() >= look_at:
+                second_looks.pop(0)
+                await examination.confirm(self._observer, judge.UNFINISHED)
+
+    def _report_in(self, *, is_last: bool) -> float:
+        """Returns the real seconds until the caller should hear how the job stands."""
+        if not self._reports:
+            return math.inf
+        waited = time.monotonic() - self._reported_at
+        if self._reported is not None and self._reported[0] == self._observer.changes:
+            return math.inf if is_last else self._heartbeat - waited
+        is_new_phase = self._reported is None or self._reported[1] != self._story.phase
+        is_urgent = is_last or is_new_phase or len(self._story.roster.members) <= _SMALL_JOB
+        return 0 if is_urgent else _REPORT_INTERVAL - waited
+
+    def _report(self, referee: judge.Judge) -> _values.Progress:
+        progress = report.progress(self._story, began=referee.began)
+        self._reported = (self._observer.changes, self._story.phase)
+        self._reported_at = time.monotonic()
+        return progress
+
+    async def _mind_the_queue(self, now: float) -> float:
+        """Returns when to look again, if the job's wait in the queue may need explaining."""
+        if self._story.phase != "queued":
+            self._queued_since = None
+            return math.inf
+        self._queued_since = self._queued_since or now
+        if now < (due := self._queued_since + _BRIEF_QUEUE):
+            return due
+        await self._observer.watch_queues()
+        return math.inf
+
+    def _seems_over(self) -> bool:
+        count, role = self._story.roster.count, self._story.deciding_role
+        is_going = count("queued", "starting", "running", "restarting", role=role)
+        return bool(count("failed") or (count("succeeded") and not is_going))
+
+    def _out_of_real_time(self) -> judge.Ruling:
+        if ending := judge.ending(self._story):
+            return ending
+        if self._clock.is_simulated:
+            headline = f"is given up after {durations.text(_BACKSTOP)} of real time"
+            advice = "The simulation is that busy: is something restarted or written in a loop?"
+            return judge.Ruling(Verdict.TIMED_OUT, headline, "backstop", advice=advice)
+        headline = f"timed out after {durations.text(self._deadlines.total or 0)}"
+        return judge.Ruling(Verdict.TIMED_OUT, headline, "timeout")
+
+
+async def look(observer: Observer) -> None:
+    """Brings the story up to date, for a question about the present."""
+    observer.revive()
+    await observer.start()
+    await observer.session.clock.synchronise()
+    await observer.ready()
+    await examination.confirm(observer, judge.ending(observer.story) or judge.UNFINISHED)
+
+
+async def diagnose(observer: Observer) -> _values.Diagnosis:
+    if observer.is_stopped and observer.verdict is not None:
+        return observer.verdict
+    clock = observer.session.clock
+    with clock.held():
+        await look(observer)
+        ruling, _ = judge.Judge(observer.story, judge.Deadlines(), clock.now()).rule(clock.now())
+        is_settled = ruling is not None and ruling.verdict is not Verdict.TIMED_OUT
+        return await examination.diagnose(
+            observer, ruling if ruling and is_settled else judge.UNFINISHED
+        )

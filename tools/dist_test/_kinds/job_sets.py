@@ -1,0 +1,86 @@
+"""JobSet, and the TrainJob that is run as one."""
+
+from dist_test._api import objects, resources
+from dist_test._kinds import built_in, kind
+from dist_test._values import Object
+
+_PREFIX = "jobset.sigs.k8s.io/"
+_RANDOM_SUFFIX = "-xxxxx"
+
+
+class JobSet(kind.Kind):
+    def roles(self, job: Object) -> list[kind.Role]:
+        return [
+            kind.Role(
+                objects.text(entry, "name"),
+                _copies(entry) * built_in.pods_at_once(objects.mapping(entry, "template")),
+                objects.mapping(entry, "template", "spec", "template"),
+            )
+            for entry in _replicated_jobs(job)
+        ]
+
+    def expected_pods(self, job: Object) -> int | None:
+        order = objects.text(job, "spec", "startupPolicy", "startupPolicyOrder")
+        if order == "InOrder" or any(entry.get("dependsOn") for entry in _replicated_jobs(job)):
+            return None
+        return super().expected_pods(job)
+
+    def total_pods(self, job: Object) -> int:
+        return sum(
+            _copies(entry) * built_in.pods_in_all(objects.mapping(entry, "template"))
+            for entry in _replicated_jobs(job)
+        )
+
+    def pod_selector(self, job: Object) -> str:
+        return kind.selector_of({f"{_PREFIX}jobset-name": objects.name(job)})
+
+    def identify(self, pod: Object, owner: Object) -> kind.Identity:
+        """Numbers the pods of a replicated job right through its Jobs."""
+        labels = objects.labels(pod)
+        role = objects.text(labels, f"{_PREFIX}replicatedjob-name")
+        job_index = kind.as_index(labels.get(f"{_PREFIX}job-index")) or 0
+        size, index = built_in.pods_in_all(owner), kind.role_and_index(pod)[1]
+        if index is None and size > 1:
+            return kind.Identity(objects.name(pod), role)
+        return kind.numbered(role, job_index * size + (index or 0), objects.name(pod))
+
+    def longest_name(self, job: Object) -> int:
+        suffixes = [
+            f"-{objects.text(entry, 'name')}-{_copies(entry)}"
+            f"-{built_in.pods_in_all(objects.mapping(entry, 'template'))}"
+            for entry in _replicated_jobs(job)
+        ]
+        return kind.LONGEST_LABEL - len(max(suffixes, key=len, default="") + _RANDOM_SUFFIX)
+
+
+class TrainJob(JobSet):
+    def total_pods(self, job: Object) -> int:
+        return objects.number(job, "spec", "trainer", "numNodes", default=1)
+
+    def longest_name(self, job: Object) -> int:
+        # The runtime names the replicated jobs. This is the longest of the usual ones.
+        return kind.LONGEST_LABEL - len(f"-dataset-initializer-0-0{_RANDOM_SUFFIX}")
+
+
+def _replicated_jobs(job: Object) -> list[Object]:
+    return objects.items(job, "spec", "replicatedJobs")
+
+
+def _copies(replicated_job: Object) -> int:
+    return objects.number(replicated_job, "replicas", default=1)
+
+
+KINDS = (
+    TrainJob(
+        resources.Resource("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs"),
+        through=(resources.JOB_SETS, resources.JOBS),
+        container="node",
+        controller="Kubeflow Trainer",
+    ),
+    JobSet(
+        resources.JOB_SETS,
+        aliases=("js",),
+        through=(resources.JOBS,),
+        controller="the JobSet controller",
+    ),
+)

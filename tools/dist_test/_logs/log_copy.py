@@ -1,0 +1,202 @@
+"""The copy on disk of one attempt's log."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+from dist_test import _errors
+from dist_test._api import objects, transport
+from dist_test._logs import cursor, source
+
+_TAIL_BYTES = 64 * 1024
+_TAIL_LINES = 100
+_MOST_BARREN_TRIES = 4
+# All in real seconds.
+_SILENCE_OF_A_FETCH = 30
+_SILENCE_OF_A_FOLLOW = 600
+_LONGEST_PAUSE = 30
+# How long a stream may go on without a word once its container has ended.
+_DRAIN = 1.0
+
+_TROUBLES = (_errors.ClusterError, *transport.BROKEN)
+
+
+class _DiskError(Exception):
+    """Not an OSError, which would pass for a broken connection."""
+
+
+class Copy:
+    """Nothing here raises for a log's sake.
+
+    Attributes:
+        has_ended: The attempt has ended, so a fetch will get all there is.
+        is_done: No more of it will be written.
+        trouble: Why it may be incomplete.
+    """
+
+    def __init__(
+        self, api: transport.Transport, origin: source.Source, path: Callable[[], Path]
+    ) -> None:
+        self.source = origin
+        self.has_ended = False
+        self.is_done = False
+        self.size = 0
+        self.trouble = ""
+        self._api = api
+        self._path = path
+        self._cursor = cursor.Cursor()
+        self._turn = asyncio.Lock()
+        self._follower: asyncio.Task[None] | None = None
+        self._is_streaming = False
+        self._was_followed_to_an_end = False
+
+    @property
+    def path(self) -> Path:
+        return self._path()
+
+    @property
+    def is_followed(self) -> bool:
+        return self._follower is not None and not self._follower.done()
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.is_done or self.is_followed or self._turn.locked())
+
+    def close(self) -> None:
+        self.is_done = True
+        if self._follower is not None:
+            self._follower.cancel()
+
+    async def follow(self, on_end: Callable[[], None]) -> None:
+        """Returns once the stream is open. It is then copied until the attempt ends."""
+        opened = asyncio.Event()
+        self._follower = asyncio.create_task(self._keep_following(opened))
+        self._follower.add_done_callback(lambda _: (opened.set(), on_end()))
+        await opened.wait()
+
+    async def fetch(self) -> None:
+        """Brings the copy up to date, and ends any following."""
+        async with self._turn:
+            await self._end_following()
+            barren = 0
+            while not self.is_done and barren < _MOST_BARREN_TRIES:
+                size, was_over = self.size, self.has_ended
+                is_whole = await self._copy(follow=False, check=self._may_be_replaced)
+                # A stream that is cut can look finished, but seldom at the end of a line.
+                if is_whole and not (self._cursor.is_within_line and self.size > size):
+                    self.is_done = was_over
+                    return
+                barren = 0 if self.size > size else barren + 1
+                if barren and not self.is_done:
+                    await asyncio.sleep(transport.backoff(barren - 1))
+
+    async def tail(self) -> str:
+        """Returns the last lines, without waiting for a long log to be copied."""
+        if not self.is_done:
+            with contextlib.suppress(source.Unavailable, *_TROUBLES):
+                if (fetched := await self._fetch_tail()) is not None:
+                    return _last_lines(fetched)
+            if self.has_ended:
+                await self.fetch()
+        return self.tail_on_disk()
+
+    def tail_on_disk(self) -> str:
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            file.seek(max(self.size - _TAIL_BYTES, 0))
+            return _last_lines(file.read(_TAIL_BYTES))
+        return ""
+
+    @property
+    def _may_be_replaced(self) -> bool:
+        return objects.text(self.source.pod, "status", "phase") != "Succeeded" and (
+            self.has_ended or objects.text(self.source.pod, "spec", "restartPolicy") != "Never"
+        )
+
+    async def _fetch_tail(self) -> bytes | None:
+        reader, kept = cursor.Cursor(), b""
+        query = reader.begin() | {"tailLines": str(_TAIL_LINES)}
+        check = self._may_be_replaced
+        async with self.source.open(
+            self._api, query, silence=_SILENCE_OF_A_FETCH, check=check
+        ) as log:
+            async for chunk in log.iter_any():
+                kept = (kept + reader.feed(chunk))[-_TAIL_BYTES:]
+        kept += reader.end()
+        return (
+            None
+            if reader.notice or (reader.is_within_line and self.has_ended)
+            else kept[-_TAIL_BYTES:]
+        )
+
+    async def _keep_following(self, opened: asyncio.Event) -> None:
+        """The end of a stream is not the end of the container: the log may have been rotated."""
+        barren = 0
+        for resumptions in itertools.count():
+            size, self._is_streaming = self.size, True
+            await self._copy(
+                follow=True, check=resumptions > 0 or self._may_be_replaced, opened=opened
+            )
+            self._is_streaming = False
+            opened.set()
+            if self.has_ended or self.is_done:
+                return
+            # Most often the container has ended, and its status is about a second behind.
+            barren = 0 if self.size > size else barren + 1
+            await asyncio.sleep(min(0.5 * 2.0 ** min(barren, 10), _LONGEST_PAUSE))
+
+    async def _end_following(self) -> None:
+        if self._follower is None:
+            return
+        size = None
+        while self.has_ended and self._is_streaming and self.is_followed and size != self.size:
+            size = self.size
+            await asyncio.wait([self._follower], timeout=_DRAIN)
+        self._follower.cancel()
+        await asyncio.wait([self._follower])
+        self._follower = None
+
+    async def _copy(
+        self, *, follow: bool, check: bool, opened: asyncio.Event | None = None
+    ) -> bool:
+        """Appends what one stream brings, and returns whether it ended in good order."""
+        query = self._cursor.begin() | ({"follow": "true"} if follow else {})
+        silence = _SILENCE_OF_A_FOLLOW if follow else _SILENCE_OF_A_FETCH
+        try:
+            async with self.source.open(self._api, query, silence=silence, check=check) as log:
+                if opened is not None:
+                    opened.set()
+                async for chunk in log.iter_any():
+                    self._append(self._cursor.feed(chunk))
+            self._append(self._cursor.end())
+        except (source.Unavailable, _DiskError) as error:
+            # What was followed up to the end is whole, although it can no longer be checked.
+            if not self._was_followed_to_an_end or isinstance(error, _DiskError):
+                self.trouble = str(error)
+            self.is_done = True
+            return False
+        except _TROUBLES as error:
+            self.trouble = str(error) or "the stream broke off"
+            self._was_followed_to_an_end &= not follow
+            return False
+        self._was_followed_to_an_end |= follow
+        self.trouble = "the node no longer has it" if self._cursor.notice and not self.size else ""
+        return True
+
+    def _append(self, text: bytes) -> None:
+        if not text:
+            return
+        try:
+            if not self.size:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("ab" if self.size else "wb") as file:
+                file.write(text)
+        except OSError as error:
+            raise _DiskError(f"it cannot be written to disk: {error.strerror}") from error
+        self.size += len(text)
+
+
+def _last_lines(data: bytes) -> str:
+    lines = data.removesuffix(b"\n").split(b"\n")[-_TAIL_LINES:]
+    return b"\n".join(lines).decode(errors="replace")

@@ -1,0 +1,82 @@
+"""Opens the log of one attempt, which the API knows only as the current or the previous one."""
+
+import contextlib
+import dataclasses
+import http
+from collections.abc import AsyncIterator, Callable, Mapping
+
+import aiohttp
+
+from dist_test import _errors
+from dist_test._api import objects, resources, transport
+from dist_test._kinds import containers
+from dist_test._values import Object
+
+_TRIES_TO_CATCH_AN_ATTEMPT = 3
+
+
+class Unavailable(Exception):
+    """The log cannot be had, now or later."""
+
+
+@dataclasses.dataclass
+class Source:
+    """Attributes:
+    pod: The pod as last seen; its holder keeps this current.
+    on_pod: Is told of a fresh copy of the pod.
+    """
+
+    pod: Object
+    container: str
+    number: int
+    on_pod: Callable[[Object], None]
+
+    @property
+    def attempt(self) -> containers.Attempt | None:
+        wanted = (self.container, self.number)
+        shown = containers.attempts(self.pod)
+        return next((each for each in shown if (each.container, each.number) == wanted), None)
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, api: transport.Transport, query: Mapping[str, str], *, silence: float, check: bool
+    ) -> AsyncIterator[aiohttp.StreamReader]:
+        """With `check`, makes sure afterwards that no restart or new pod has taken its place."""
+        path = resources.PODS.path(objects.namespace(self.pod), objects.name(self.pod))
+        for _ in range(_TRIES_TO_CATCH_AN_ATTEMPT):
+            if (attempt := self.attempt) is None:
+                raise Unavailable("the node keeps the logs of the last two attempts only")
+            asked = {**query, "container": self.container}
+            if attempt.is_previous:
+                asked = {**asked, "previous": "true", "follow": "false"}
+            async with contextlib.AsyncExitStack() as stack:
+                try:
+                    opening = api.stream(f"{path}/log", asked, silence=silence)
+                    stream = await stack.enter_async_context(opening)
+                except _errors.ApiError as error:
+                    if error.code in (http.HTTPStatus.FORBIDDEN, http.HTTPStatus.NOT_FOUND):
+                        raise Unavailable(str(error)) from error
+                    raise
+                if not check or await self._is_still(api, path, attempt):
+                    yield stream
+                    return
+        raise Unavailable("the container restarts too fast")
+
+    async def _is_still(self, api: transport.Transport, path: str, was: containers.Attempt) -> bool:
+        try:
+            fresh = await api.call("GET", path)
+        except _errors.ApiError:
+            return True  # The stream is open, and nothing says that it is the wrong one.
+        if objects.uid(fresh) != objects.uid(self.pod):
+            raise Unavailable("the pod has been replaced")
+        self.pod = fresh
+        self.on_pod(fresh)
+        if (now := self.attempt) is None:
+            return False
+        # While a container waits to restart, the current log and the previous are the same.
+        is_newest = all(
+            each.number <= self.number
+            for each in containers.attempts(fresh)
+            if each.container == self.container
+        )
+        return now.is_previous == was.is_previous or is_newest
