@@ -21,6 +21,13 @@ MAX_EXPANDED_CHARACTERS = 32 * 2**20
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:"]+')
 _SPACE = re.compile(r"\s*")
+_SYNTAX_HINTS = {
+    r"^ *\t *[^\s\"{}\[\]]": "must be indented with spaces, not tabs",
+    r"^\s*(```|~~~)": "is a Markdown fence: remove it",
+    r"^\s*(//|/\*)": "is a comment, which JSON cannot hold and YAML starts with #",
+    r"(^ *|[:-])[\xa0\u202f\u3000]": "has a no-break or wide space: type a plain one",
+    r"^(<{7}|={7}|>{7})": "is left over from a merge conflict",
+}
 
 
 class Kind(enum.Enum):
@@ -164,8 +171,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Format
     problem = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    if re.match(r" *\t", lines[line - 1]):
-        problem += "; indent with spaces, not tabs"
+    # A parser often notices a line or two after the cause.
+    for number in range(line, max(0, line - 3), -1):
+        for pattern, hint in _SYNTAX_HINTS.items():
+            if re.search(pattern, lines[number - 1]):
+                return FormatError(source, line, f"{problem}; line {number} {hint}")
     return FormatError(source, line, problem)
 
 
