@@ -108,6 +108,8 @@ def _outcome(node: Node) -> outcomes.Outcome:
 def _options_under(head: Node, keys: list[str], first_field: str | None) -> dict[str, Node]:
     if isinstance(head.value, dict):
         return records.entries(head, keys)
+    if head.value is None and first_field == "code":  # An exit 0 would turn a failure into a pass.
+        raise head.error("it has no value; give an exit code")
     if head.value is None or head.value is True:
         return {}
     if first_field is None:
@@ -148,7 +150,10 @@ def _nodes(node: Node) -> model.Nodes:
 
 
 def _quota(node: Node) -> model.Quota:
-    return _record(model.Quota, node, {"hard": _texts, "namespace": _text, "name": _text})
+    def hard(child: Node) -> Mapping[str, str | float]:
+        return model.Quota(_texts(child)).hard
+
+    return _record(model.Quota, node, {"hard": hard, "namespace": _text, "name": _text})
 
 
 def _fault(node: Node) -> ApiFault:
@@ -163,7 +168,7 @@ def _fault(node: Node) -> ApiFault:
 
 def _image(node: Node, folder: Path) -> model.Image:
     def path(child: Node) -> str:
-        return os.path.normpath(folder / Path(_text(child)).expanduser())
+        return os.path.normpath(folder / os.path.expanduser(_text(child)))  # noqa: PTH111 (never raises)
 
     def paths(child: Node) -> dict[str, str]:
         return {inside: path(outside) for inside, outside in records.entries(child).items()}
@@ -186,7 +191,22 @@ def _build(
         is_required = field.default is field.default_factory is dataclasses.MISSING
         if is_required and field.name not in values:
             raise node.error(f"the key {field.name!r} is missing")
-    return _at(node, lambda _: shape(**values))
+    try:
+        return shape(**values)
+    except ValueError as error:
+        culprit = next((key for key in values if _is_to_blame(shape, values, key, error)), None)
+        raise (node if culprit is None else children[culprit]).error(str(error)) from None
+
+
+def _is_to_blame(shape: type, values: Mapping[str, object], key: str, error: ValueError) -> bool:
+    """Tells whether a complaint goes away with one key, which gives the complaint its line."""
+    try:
+        shape(**{other: value for other, value in values.items() if other != key})
+    except TypeError:  # The key is required.
+        return False
+    except ValueError as remaining:
+        return remaining.args != error.args
+    return True
 
 
 def _at(node: Node, reader: Callable[[Node], _T]) -> _T:

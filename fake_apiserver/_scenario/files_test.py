@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 
 import hypothesis
 import pytest
@@ -136,12 +137,13 @@ def test_a_mistake_in_python_is_refused_where_it_is_made(build, message):
         build()
 
 
-WORDS = st.sampled_from(
-    "rules nodes quotas faults images outcome exit hang kill evict slow_pull log text hex at after "
-    "times index labels role count cpu taints hard effect error image command paths /a 1m ' ~x".split()
-)
+SHAPES = (Scenario, Rule, Nodes, Quota, ApiFault, Image, Exit, Print)
+KEYS = sorted({field.name for shape in SHAPES for field in dataclasses.fields(shape)})
+WORDS = st.sampled_from([*KEYS, "exit", "hang", "kill", "slow_pull", "hex", "/a", "1m", "'", "~x"])
 SCALARS = WORDS | st.integers(-1, 300) | st.none() | st.booleans() | st.floats()
-VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner))
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner), max_leaves=4
+)
 SECTIONS = st.sampled_from(["rules", "nodes", "quotas", "faults", "images"])
 
 

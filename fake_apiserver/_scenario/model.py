@@ -5,12 +5,20 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from _dist_test_formats import errors
 from fake_apiserver._machinery import names, quantities
 from fake_apiserver._scenario.faults import ApiFault
 from fake_apiserver._scenario.outcomes import Outcome
 
 MOST_NODES = 5000
 
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+_QUOTA_NAMES = (
+    *("pods", "services", "services.nodeports", "services.loadbalancers", "configmaps", "secrets"),
+    *("persistentvolumeclaims", "replicationcontrollers", "resourcequotas", "requests.storage"),
+    *(side + name for side in ("", "requests.", "limits.") for name in _COMPUTE),
+)
+_OTHER_QUOTA_NAMES = re.compile(r"count/|(requests\.)?hugepages-|requests\..+/|.+\.storageclass\.")
 _TAINT = re.compile(r"([^=:]+)(?:=([^=:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
 
 
@@ -135,6 +143,10 @@ class Quota:
         if self.namespace is not None:
             _check("namespace", self.namespace, names.dns_label(self.namespace))
         _check_quantities({name: str(amount) for name, amount in self.hard.items()})
+        for name in self.hard:
+            if name not in _QUOTA_NAMES and not _OTHER_QUOTA_NAMES.match(name):
+                choices = [f"requests.{name}"] if "/" in name else _QUOTA_NAMES
+                raise ValueError(f"no quota counts {name!r}; {errors.suggestion(name, choices)}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -186,6 +198,11 @@ class Scenario:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        shapes = {"rules": Rule, "nodes": Nodes, "quotas": Quota, "faults": ApiFault}
+        for key, shape in {**shapes, "images": Image, "schedulers": str}.items():
+            given = getattr(self, key)
+            if not isinstance(given, list | tuple) or not all(isinstance(e, shape) for e in given):
+                raise TypeError(f"{key} is a list of {shape.__name__}, not {given!r}")
         if self.max_processes < 1:
             raise ValueError(f"max_processes must be at least 1, not {self.max_processes!r}")
         _check_unique("groups of nodes", [group.name for group in self.nodes])
@@ -219,6 +236,8 @@ def _check_quantities(amounts: Mapping[str, str]) -> None:
             is_amount = False
         if not is_amount:
             raise ValueError(f"{name}: {amount!r} is not an amount; write one like 4, 500m or 32Gi")
+        if not name.endswith((*_COMPUTE, "storage")) and quantities.parse(amount).denominator != 1:
+            raise ValueError(f"{name}: {amount!r} must be a whole number")
 
 
 def _check_unique(what: str, given: Sequence[str]) -> None:

@@ -1,0 +1,1 @@
+"""Real training frameworks under --local. They come from the `python` on PATH."""

@@ -1,0 +1,1 @@
+"""The fake scheduler beside the real one."""
