@@ -44,7 +44,8 @@ PODS = {
 
 def decision(client, name, spec):
     client.call("POST", f"{CORE}/pods", {"metadata": {"name": name}, "spec": spec})
-    with client.open("GET", f"{CORE}/pods?watch=true&fieldSelector=metadata.name={name}") as events:
+    query = f"watch=true&resourceVersion=0&fieldSelector=metadata.name={name}"
+    with client.open("GET", f"{CORE}/pods?{query}") as events:
         for line in events:
             seen = json.loads(line)["object"]
             for condition in seen["status"].get("conditions", ()):

@@ -26,15 +26,16 @@ class Binder:
         self._hopeless: set[bytes] = set()
 
     def unusable_claim(self, pod: Object) -> str | None:
-        """Returns why the pod must wait for one of its PersistentVolumeClaims."""
+        """Returns the message for a pod that must wait for a PersistentVolumeClaim."""
         for volume in pod["spec"].get("volumes", ()):
             if source := volume.get("persistentVolumeClaim"):
                 name = source["claimName"]
                 claim = self._api.get("persistentvolumeclaims", pod["metadata"]["namespace"], name)
-                if claim is None:
-                    return f'persistentvolumeclaim "{name}" not found'
-                if "deletionTimestamp" in claim["metadata"]:
-                    return f'persistentvolumeclaim "{name}" is being deleted'
+                if claim is None or "deletionTimestamp" in claim["metadata"]:
+                    why = f'persistentvolumeclaim "{name}" '
+                    why += "not found" if claim is None else "is being deleted"
+                    # The stray ending is the real scheduler's.
+                    return f"{self.ledger.none_available}: {why}. not found"
         return None
 
     def find(self, pod: Object, demand: placement.Demand) -> str | None:

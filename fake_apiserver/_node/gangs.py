@@ -113,7 +113,7 @@ class GangScheduler:
         if standing is None:
             return self._ledger.explain_refusal(f'podgroup "{key[1]}" not found')
         if why := self._binder.unusable_claim(pod):
-            return self._ledger.explain_refusal(why)
+            return why
         return self._flavour.refusal(pod, standing, self._ledger)
 
     def _place(self, gang: _Gang, group: Object) -> pod_groups.Standing:

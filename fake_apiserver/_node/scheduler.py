@@ -105,7 +105,7 @@ class Scheduler:
             return
         elif why := self._binder.unusable_claim(pod):
             self._short_of_claims[key] = None
-            self._binder.refuse(pod, self._ledger.explain_refusal(why))
+            self._binder.refuse(pod, why)
         elif node := self._binder.find(pod, demand := placement.demand_of(pod)):
             self._binder.bind(pod, node)
         else:
