@@ -59,7 +59,9 @@ def connected(invocation: commands.Invocation) -> Iterator[Target]:
     flags = invocation.flags
     _check(flags)
     if not (flags.fake or flags.local):
-        with _connect(flags) as cluster:
+        with dist_test.connect(
+            flags.kubeconfig, context=flags.context, namespace=flags.namespace
+        ) as cluster:
             yield Target(cluster)
         return
     with (
@@ -110,12 +112,3 @@ def _check(flags: Any) -> None:
             raise commands.UsageError(
                 f"--{name} is for the embedded cluster: add --fake or --local"
             )
-
-
-def _connect(flags: Any) -> "dist_test.Cluster":
-    try:
-        return dist_test.connect(flags.kubeconfig, context=flags.context, namespace=flags.namespace)
-    except dist_test.ClusterError as error:
-        if flags.kubeconfig or flags.context or "--fake" in str(error):
-            raise
-        raise dist_test.ClusterError(f"{error}\nTo do without a cluster, add --fake.") from None

@@ -63,7 +63,7 @@ class Invocation:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Command:
-    """A subcommand. Its module must be quick to import, as every command line imports it.
+    """A subcommand. Its module must be quick to import, as `--help` imports it.
 
     Attributes:
         usage: What follows the name in the usage line.

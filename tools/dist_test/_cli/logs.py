@@ -30,7 +30,7 @@ def _pieces(invocation: commands.Invocation, job: "dist_test.Job") -> Iterator[s
     if flags.follow:
         yield from map(str, job.follow_logs(flags.role, flags.index, container=flags.container))
         return
-    attempt = -2 if flags.previous else -1
+    attempt = -2 if flags.previous else None
     if logs := job.logs(
         flags.role, flags.index, container=flags.container, attempt=attempt, tail=flags.tail
     ):

@@ -1,23 +1,41 @@
-"""The `dist-test` command. A new subcommand joins the table here."""
+"""The `dist-test` command. A new subcommand joins `_load` and `names`."""
 
+import gc
 from typing import NoReturn
 
-from dist_test._cli import chaos, cluster, delete, diagnose, logs, programs, suite, wait
-from dist_test._cli import run as run_command
+from dist_test._cli import commands, programs
+
+# Nearly all that start-up allocates is modules, which Python's default would scan again and again.
+_ALLOCATIONS_PER_COLLECTION = 50_000
+
+
+def _load(name: str) -> commands.Command:
+    """Imports one subcommand alone, as start-up is most of a simulated run's time."""
+    match name:
+        case "run":
+            from dist_test._cli.run import COMMAND
+        case "wait":
+            from dist_test._cli.wait import COMMAND
+        case "logs":
+            from dist_test._cli.logs import COMMAND
+        case "diagnose":
+            from dist_test._cli.diagnose import COMMAND
+        case "delete":
+            from dist_test._cli.delete import COMMAND
+        case "cluster":
+            from dist_test._cli.cluster import COMMAND
+        case "suite":
+            from dist_test._cli.suite import COMMAND
+        case "chaos":
+            from dist_test._cli.chaos import COMMAND
+    return COMMAND
+
 
 PROGRAM = programs.Program(
     name="dist-test",
     summary="Run a distributed job on Kubernetes, or on an embedded fake, and learn how it went.",
-    subcommands=(
-        run_command.COMMAND,
-        wait.COMMAND,
-        logs.COMMAND,
-        diagnose.COMMAND,
-        delete.COMMAND,
-        cluster.COMMAND,
-        suite.COMMAND,
-        chaos.COMMAND,
-    ),
+    names=("run", "wait", "logs", "diagnose", "delete", "cluster", "suite", "chaos"),
+    load=_load,
     details="""\
 To try a job with no cluster:
   dist-test run job.yaml --fake
@@ -29,4 +47,8 @@ Exit status:
 
 
 def run() -> NoReturn:
-    PROGRAM.run()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    try:
+        PROGRAM.run()
+    finally:
+        gc.freeze()  # Spares the exit one more scan.

@@ -43,7 +43,9 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"kopf", "kubernetes", "aiohttp", "fake_apiserver", "jinja2", "rich"}
 
 
-@pytest.mark.parametrize("command", main.PROGRAM.subcommands, ids=lambda command: command.name)
+@pytest.mark.parametrize(
+    "command", list(map(main.PROGRAM.load, main.PROGRAM.names)), ids=lambda command: command.name
+)
 def test_help_names_every_flag_that_its_examples_use(command, capsys):
     assert main.PROGRAM.main(["help", command.name]) == 0
     listed = set(re.findall(r"^  (?:-\w, )?--(\w+)", capsys.readouterr().out, re.MULTILINE))

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from _dist_test_formats import errors
@@ -17,11 +17,12 @@ _HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Program:
-    """A program. `details` ends its help."""
+    """A program. `load` returns the subcommand with one of the `names`; `details` ends the help."""
 
     name: str
     summary: str
-    subcommands: Sequence[commands.Command]
+    names: Sequence[str]
+    load: Callable[[str], commands.Command]
     details: str = ""
 
     def run(self) -> NoReturn:
@@ -43,15 +44,14 @@ class Program:
             return problem.exit_status
 
     def _dispatch(self, words: list[str], console: consoles.Console) -> int:
-        by_name = {command.name: command for command in self.subcommands}
         if words[:1] == ["help"]:
             words = [*words[1:], "--help"]
         own = words[: words.index("--")] if "--" in words else words
         # As in kubectl, flags may come before the subcommand.
         candidates = own if own and own[0].startswith("-") else own[:1]
-        if not (name := next((word for word in candidates if word in by_name), None)):
+        if not (name := next((word for word in candidates if word in self.names), None)):
             return self._without_command(own, console)
-        command = by_name[name]
+        command = self.load(name)
         if _HELP_FLAGS.intersection(own):
             console.result(commands.help_text(self.name, command))
             return 0
@@ -67,7 +67,7 @@ class Program:
             console.result(f"{self.name} {_version.VERSION}")
             return 0
         if words and not words[0].startswith("-"):
-            meant = errors.suggestion(words[0], (command.name for command in self.subcommands))
+            meant = errors.suggestion(words[0], self.names)
             raise commands.UsageError(f"unknown command {words[0]!r}; {meant}")
         if _HELP_FLAGS.intersection(words):
             console.result(self._help())
@@ -76,7 +76,7 @@ class Program:
         return commands.UsageError().exit_status
 
     def _help(self) -> str:
-        listed = [f"  {command.name:<10}{command.summary}" for command in self.subcommands]
+        listed = [f"  {name:<10}{self.load(name).summary}" for name in self.names]
         sections = [
             f"Usage: {self.name} COMMAND [FLAGS]",
             self.summary,

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -11,6 +12,7 @@ from dist_test._cli import console as consoles
 from dist_test._running import runs
 
 _LINE_SECONDS = 2
+_LAST_LINES_SECONDS = 3
 _HEARTBEAT_SECONDS = 60  # Some CI systems end a step that prints nothing for long.
 
 
@@ -33,6 +35,37 @@ class Display(runs.Observer):
 
         with replica_table.shown(self._console, f"{job.kind} {job.name}") as show:
             yield show
+
+
+class LogDisplay(Display):
+    """Also prints the replicas' logs.
+
+    In simulated time it must do so `afterwards`, as a second waiter would move the clock too.
+    """
+
+    def __init__(self, console: consoles.Console, *, afterwards: bool) -> None:
+        super().__init__(console, live=False)
+        self._afterwards = afterwards
+
+    @contextlib.contextmanager
+    def watching(self, job: "dist_test.Job") -> Iterator[Callable[[dist_test.Progress], object]]:
+        follower = threading.Thread(target=self._follow, args=[job], name="logs", daemon=True)
+        if not self._afterwards:
+            follower.start()
+        try:
+            with super().watching(job) as show:
+                yield show
+        finally:
+            if self._afterwards:
+                self._follow(job)
+            else:
+                follower.join(_LAST_LINES_SECONDS)  # After a timeout, it ends with the job.
+
+    def _follow(self, job: "dist_test.Job") -> None:
+        # Log trouble never changes a verdict, and the wait reports a lost cluster itself.
+        with contextlib.suppress(Exception):
+            for line in job.follow_logs(timeout=0 if self._afterwards else None):
+                self._console.progress(str(line))
 
 
 class _Lines:

@@ -64,8 +64,10 @@ def _run_all(
     settings: runs.Settings,
     reporter: reporting.Reporter,
 ) -> None:
-    display = progress.Display(invocation.console)
     flags = invocation.flags
+    display = progress.Display(invocation.console)
+    if flags.follow:
+        display = progress.LogDisplay(invocation.console, afterwards=flags.fake)
     judge = expectations.judge(flags.expect, flags.expect_summary)
     with clusters.connected(invocation) as target:
         for case in cases:
@@ -97,6 +99,7 @@ COMMAND = commands.Command(
             Option(
                 "num_trials", "N", "Run each spec N times.", parse=values.at_least(1), default="1"
             ),
+            Option("follow", "", "Print the replicas' logs on stderr as they come."),
             Option("keep", "", "Leave the job on the cluster, for debugging."),
             Option("keep_name", "", "Add no unique suffix to the job's name on a real cluster."),
             *deadlines.OPTIONS,

@@ -69,6 +69,14 @@ def test_a_failure_names_the_replica_and_shows_its_log_harmlessly(capsys):
     assert "exit code 3" in failure.get("message")
 
 
+@pytest.mark.parametrize("mode", ["--fake", "--local"])
+def test_logs_can_be_followed(capsys, mode):
+    rule = {"outcome": {"exit": 0, "after": 0, "log": "step 1"}}
+    flags = ["--scenario", save("scenario.yaml", {"version": 1, "rules": [rule]})]
+    assert run("job.yaml", mode, "--follow", *flags) == 0
+    assert "[master-0] step 1\n" in capsys.readouterr().err
+
+
 def test_a_timeout_is_a_failure_with_a_status_of_its_own():
     assert run("job.yaml", *scenario("hang"), "--timeout", "2h", *JUNIT) == 3
     assert outcomes() == ["failure"]
@@ -152,7 +160,7 @@ def test_a_rule_that_matches_nothing_is_no_pass(capsys):
     flags = scenario({"exit": 1}, role="wroker")
     assert run("job.yaml", *flags, *JUNIT) == 2
     assert outcomes() == ["passed", "error"]
-    assert "error: scenario: the rule for role='wroker'" in capsys.readouterr().err
+    assert "error: the rule for role='wroker'" in capsys.readouterr().err
     assert run("job.yaml", *flags, "--allow-unmatched-rules") == 0
     assert "warning: the rule for role='wroker'" in capsys.readouterr().err
 

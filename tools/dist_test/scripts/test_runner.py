@@ -108,7 +108,9 @@ _TEST = commands.Command(
     },
     execute=_test,
 )
-_PROGRAM = programs.Program(name="test_runner", summary="Run a TFJob test.", subcommands=[_TEST])
+_PROGRAM = programs.Program(
+    name="test_runner", summary="Run a TFJob test.", names=[_TEST.name], load=lambda _: _TEST
+)
 
 
 def main() -> NoReturn:
