@@ -34,7 +34,7 @@ def run(*command: Word, stdin: str = "", env: Mapping[str, str] | None = None) -
     except OSError as error:
         raise SetupError(f"Could not run {command[0]}: {error.strerror}") from None
     if result.returncode:
-        words = shlex.join(map(str, command))
+        words = shlex.join(map(str, command)).rpartition(" -- ")[2]  # Without what confines it.
         raise SetupError(f"Failed: {words}\n{last_lines(result.stdout + result.stderr)}")
     return result.stdout
 

@@ -62,7 +62,7 @@ class Sandbox:
         init = self._init()
         if init is None:
             raise SetupError(f"The sandbox has ended. Its logs are in {self._folder}.")
-        return self._confined("nsenter", f"--target={init}", *_NAMESPACES, *command)
+        return self._confined("nsenter", f"--target={init}", *_NAMESPACES, "--", *command)
 
     def start_daemon(self, name: str, *command: Word, pass_fds: Sequence[int] = ()) -> None:
         """Starts a command inside, as a child of the sandbox's own process 1."""
