@@ -50,7 +50,8 @@ def pod_names(cluster, namespace="default"):
 def test_a_benchmark_from_start_to_stop(fake_cluster, cluster, save, capsys):
     fake_cluster.script(role="worker", outcome=[Exit(0, after="1h", log="42 img/s"), Exit(1)])
     fake_cluster.script(role="ps", outcome=Hang(log="serving"))
-    file = save(WORKERS, SERVER)
+    workers = [workload("ReplicationController", "worker", replicas=1, name=name) for name in "ab"]
+    file = save(*workers, SERVER)
     kubectl_util.DeletePods("bench", file)  # The old flow starts with this.
     kubectl_util.CreatePods("bench", file)
     names = pod_names(cluster)
