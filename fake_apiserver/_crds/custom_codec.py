@@ -5,7 +5,7 @@ import functools
 from fake_apiserver._crds import pruning
 from fake_apiserver._machinery import fields
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._schema import codecs, go_json
+from fake_apiserver._schema import bodies, codecs, go_json
 
 
 class CustomCodec(codecs.Codec):
@@ -19,6 +19,12 @@ class CustomCodec(codecs.Codec):
     @functools.cached_property
     def schema(self) -> Object:
         return self._declared | {pruning.EMBEDDED: True}
+
+    def check_type(self, body: bodies.Body) -> None:
+        if not body.kind:
+            raise bodies.MissingKind
+        if not body.api_version:
+            raise self._other_version("")
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         findings += go_json.duplicate_fields(value)

@@ -15,7 +15,7 @@ from fake_apiserver._crds import (
     schemas,
     values,
 )
-from fake_apiserver._machinery import fields, names
+from fake_apiserver._machinery import errors, fields, names
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import strategy
@@ -29,10 +29,15 @@ _STANDARD_FINALIZERS = ("orphan", "foregroundDeletion", "kubernetes")
 
 class CustomKind(strategy.Strategy):
     def __init__(
-        self, version: Object, codec: custom_codec.CustomCodec, admission: Admission | None
+        self,
+        version: Object,
+        codec: custom_codec.CustomCodec,
+        stored_schema: Object,
+        admission: Admission | None,
     ) -> None:
         self._version = version
         self._codec = codec
+        self._stored_schema = stored_schema | {pruning.EMBEDDED: True}
         self._admission = admission
         self._columns = columns.declared(version)
         self._has_status = "status" in version.get("subresources", {})
@@ -45,8 +50,7 @@ class CustomKind(strategy.Strategy):
         return names.dns_subdomain(name, prefix=prefix)
 
     def validate(self, obj: Object, write: strategy.Write) -> Sequence[FieldError]:
-        if obj["kind"] != self._codec.kind:
-            return [fields.invalid("kind", obj["kind"], f"must be {self._codec.kind}")]
+        self._require_own_type(obj)
         parts = self._parts(obj, write.old)
         found = [*self._value_problems(obj, write), *self._scale_problems(obj, write)]
         found += [error for part in parts for error in extensions.embedded_problems(part)]
@@ -77,6 +81,27 @@ class CustomKind(strategy.Strategy):
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return columns.cells(self._columns, obj, now)
+
+    def to_stored(self, obj: Object) -> Object:
+        stored: Object = pruning.pruned(self._stored_schema, obj, [])
+        return stored
+
+    def from_stored(self, obj: Object) -> Object:
+        """The schemas may have changed since the object was written."""
+        current = self.to_stored(obj)
+        pruning.fill_defaults(self._stored_schema, current)
+        return self._codec.canonical(current)
+
+    def _require_own_type(self, obj: Object) -> None:
+        """The refusal speaks of the kind that the object claims to be, and of nothing else."""
+        wanted = {"kind": self._codec.kind, "apiVersion": self._codec.api_version}
+        if problems := [
+            fields.invalid(key, obj[key], f"must be {value}")
+            for key, value in wanted.items()
+            if obj[key] != value
+        ]:
+            claimed = f"{obj['kind']}.{obj['apiVersion'].rpartition('/')[0]}".rstrip(".")
+            raise errors.invalid(claimed, obj["metadata"].get("name", ""), problems)
 
     @functools.cached_property
     def _has_rules(self) -> bool:

@@ -49,11 +49,13 @@ def stored_versions(crd: Object) -> Iterator[FieldError]:
     if not (stored := crd["status"]["storedVersions"]):
         yield fields.invalid(path, stored, "must have at least one stored version")
         return
+    unclaimed = set(stored)
     for version in versions:
-        if version["storage"] and version["name"] not in stored:
+        if version["storage"] and version["name"] not in unclaimed:
             yield fields.invalid(path, stored, f"must have the storage version {version['name']}")
+        unclaimed.discard(version["name"])
     for index, name in enumerate(stored):
-        if all(version["name"] != name for version in versions):
+        if name in unclaimed:
             yield fields.invalid(
                 f"{path}[{index}]",
                 name,

@@ -64,7 +64,11 @@ def _warnings(crd: Object) -> Iterator[str]:
     for version in crd["spec"]["versions"]:
         root = version["schema"]["openAPIV3Schema"]
         for schema, _ in schemas.walk(root, nested=True):
-            if "format" in schema and not formats.effective(schema):
+            if (
+                "format" in schema
+                and schema.get("type") == "string"
+                and not formats.effective(schema)
+            ):
                 yield f"unrecognized format {fields.quote(schema['format'])}"
         yield from schema_rules.warnings(root)
     if crd["spec"]["conversion"]["strategy"] == "Webhook":

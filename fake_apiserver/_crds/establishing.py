@@ -40,10 +40,6 @@ def status_of(crd: Object, others: Iterable[Object], now: float) -> Object:
         wanted.append(("Established", "True", "InitialNamesAccepted", message))
     if is_protected(crd["spec"]["group"]):
         wanted.insert(0, _approval(crd["metadata"].get("annotations", {}).get(APPROVAL, "")))
-    if "deletionTimestamp" in crd["metadata"]:
-        message = "CustomResourceDefinition marked for deletion; "
-        message += "CustomResource deletion will begin soon"
-        wanted.append(("Terminating", "True", "InstanceDeletionPending", message))
 
     conditions = {each["type"]: each for each in crd["status"].get("conditions") or ()}
     for name, status, reason, message in wanted:

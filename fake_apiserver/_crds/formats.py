@@ -5,11 +5,9 @@ import ipaddress
 import re
 from collections.abc import Callable
 
-from fake_apiserver._machinery import names
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import go_text
 
-_NUMBER_FORMATS = {"integer": ("int32", "int64"), "number": ("float", "double")}
 _HOST_LABEL = r"[^\W_](?:[\w-]{0,61}[^\W_])?"
 _CLOCK = re.compile(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)", re.ASCII)
 _UNITS = "ns|us|µs|ms|s|m|h|hr|d|w|wk|(?:nano|micro|milli|sec|min|hour|day|week)[a-z]*"
@@ -19,9 +17,7 @@ _BYTE = r"\s*(0|[1-9]\d?|1\d\d|2[0-4]\d|25[0-5])\s*"
 def effective(schema: Object) -> str:
     """Returns a schema's format, unless it is one that the server ignores."""
     name: str = schema.get("format", "")
-    if schema.get("type", "string") == "string":
-        return name if name.replace("-", "") in _CHECKS else ""
-    return name if name in _NUMBER_FORMATS.get(schema["type"], ()) else ""
+    return name if name.replace("-", "") in _CHECKS else ""
 
 
 def accepts(name: str, text: str) -> bool:
@@ -91,8 +87,6 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "isbn": lambda text: _isbn(text, 10) or _isbn(text, 13),
     "isbn10": lambda text: _isbn(text, 10),
     "isbn13": lambda text: _isbn(text, 13),
-    "k8slongname": lambda text: not names.dns_subdomain(text),
-    "k8sshortname": lambda text: not names.dns_label(text),
     "mac": _matching(r"([0-9a-f]{2}[:-]){5,7}[0-9a-f]{2}|([0-9a-f]{4}\.){2,3}[0-9a-f]{4}"),
     "password": _anything,
     "rgbcolor": _matching(rf"rgb\({_BYTE},{_BYTE},{_BYTE}\)"),

@@ -60,9 +60,10 @@ def _compile(rule: Object, schema: Object, path: str, unkeyed_list: str) -> Iter
     if problem := _compile_problem(rule, "rule", schema):
         yield fields.invalid(f"{path}.rule", _as_go_struct(rule), problem)
         return
-    if "messageExpression" in rule:
-        if problem := _compile_problem(rule, "messageExpression", schema):
-            yield fields.invalid(f"{path}.messageExpression", _as_go_struct(rule), problem)
+    if "messageExpression" in rule and (
+        problem := _compile_problem(rule, "messageExpression", schema)
+    ):
+        yield fields.invalid(f"{path}.messageExpression", _as_go_struct(rule), problem)
     if not syntax.parse(rule["rule"]).mentions("oldSelf"):
         if "optionalOldSelf" in rule:
             detail = "may not be set if oldSelf is not used in rule"

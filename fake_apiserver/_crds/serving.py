@@ -27,6 +27,7 @@ def _resource(
     group, names = crd["spec"]["group"], crd["status"]["acceptedNames"]
     subresources = version.get("subresources", {})
     schema = version["schema"]["openAPIV3Schema"]
+    stored = next(each for each in crd["spec"]["versions"] if each["storage"])
     codec = custom_codec.CustomCodec(f"{group}/{version['name']}", names["kind"], schema)
     return strategy.Resource(
         group=group,
@@ -38,7 +39,9 @@ def _resource(
         short_names=tuple(names.get("shortNames", ())),
         categories=tuple(names.get("categories", ())),
         namespaced=crd["spec"]["scope"] == "Namespaced",
-        strategy=custom_kind.CustomKind(version, codec, admission),
+        strategy=custom_kind.CustomKind(
+            version, codec, stored["schema"]["openAPIV3Schema"], admission
+        ),
         custom=True,
         custom_codec=codec,
         served=version["served"],

@@ -23,7 +23,7 @@ _TYPE_NAMES = {
     type(None): "null",
 }
 _GO_FORMATS = {int: "int64", float: "float64"}
-_INT32 = range(-(2**31), 2**31)
+_ROUNDING = 1e-9
 # The keyword, whether it is exclusive, the test that a value must pass, and the words for it.
 _BOUNDS = (
     ("minimum", False, operator.ge, "greater than or equal to"),
@@ -55,7 +55,7 @@ def _check(place: Place) -> list[FieldError]:
             found += check(place)
     if "enum" in schema and not any(comparison.same(value, each) for each in schema["enum"]):
         choices = [each if isinstance(each, str) else fields.show(each) for each in schema["enum"]]
-        found.append(fields.not_supported(place.path, "null" if value is None else value, choices))
+        found.append(fields.not_supported(place.path, value, choices))
     return [] if found and place.is_unchanged else found
 
 
@@ -113,22 +113,15 @@ def _string(place: Place) -> Iterator[FieldError]:
         yield _invalid(place, text, f"should be at least {schema['minLength']} chars long")
     elif "pattern" in schema and not patterns.compiled(schema["pattern"]).search(text):
         yield _invalid(place, text, f"should match '{schema['pattern']}'")
-    if "format" in schema and (form := formats.effective(schema)):
-        if not formats.accepts(form, text):
-            yield _wrong_type(place, form, text)
+    if "format" in schema and not formats.accepts(schema["format"], text):
+        yield _wrong_type(place, schema["format"], text)
 
 
 def _number(place: Place) -> Iterator[FieldError]:
     schema, number = place.schema, place.value
-    if schema.get("type") == "integer":
-        form = formats.effective(schema)
-        if isinstance(number, float) or (form == "int32" and number not in _INT32):
-            form = f"with format {form}" if form else "(default format)"
-            detail = f"Checked value must be of type integer {form} in {place.path}"
-            yield fields.invalid("", "", detail)
-    if (factor := schema.get("multipleOf", 0)) > 0:
-        if not math.isclose(math.remainder(number, factor), 0, abs_tol=factor * 1e-9):
-            yield _invalid(place, number, f"should be a multiple of {go_json.sprint(factor)}")
+    factor = schema.get("multipleOf", 0)
+    if factor > 0 and abs(math.remainder(number, factor)) > factor * _ROUNDING:
+        yield _invalid(place, number, f"should be a multiple of {go_json.sprint(factor)}")
     for keyword, exclusive, passes, words in _BOUNDS:
         if keyword in schema and schema.get(f"exclusive{keyword.title()}", False) == exclusive:
             bound = type(number)(schema[keyword])

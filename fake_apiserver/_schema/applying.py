@@ -13,6 +13,7 @@ from fake_apiserver._schema.shapes import Shape
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _KUBECTL = "kubectl"
+_METADATA: FieldSet = {"f:metadata": {}}  # Only its parts can be owned, and it never goes.
 
 
 def apply(
@@ -26,8 +27,6 @@ def apply(
     force: bool,
 ) -> tuple[Object, list[Object]]:
     """Returns the object, which shares parts with the arguments, and its new entries."""
-    if writer.manager == _KUBECTL and _annotations(live).get(_LAST_APPLIED):
-        intent = _with_last_applied(intent)
     claimed = field_sets.without_subtrees(_claims(shape, intent), ignored)
     ours = managed_fields.entry(writer, "Apply", intent["apiVersion"], claimed)
     identity = managed_fields.identity(ours)
@@ -47,14 +46,13 @@ def apply(
         ours.pop("time")
         ours |= {"time": previous["time"]} if "time" in previous else {}
     others = managed_fields.take_away(others, field_sets.union(changed, removed))
+    if writer.manager == _KUBECTL and _annotations(merged).get(_LAST_APPLIED):
+        merged = _with_last_applied(merged, intent)
     return merged, managed_fields.ordered([ours, *others] if claimed else others)
 
 
 def _claims(shape: Shape, obj: Object) -> FieldSet:
-    ownable = managed_fields.ownable(obj)
-    if not ownable["metadata"]:
-        del ownable["metadata"]
-    return merging.fields_of(shape, ownable)
+    return field_sets.difference(merging.fields_of(shape, managed_fields.ownable(obj)), _METADATA)
 
 
 def _prune(shape: Shape, merged: Object, previous: FieldSet, entries: list[Object]) -> Object:
@@ -64,10 +62,7 @@ def _prune(shape: Shape, merged: Object, previous: FieldSet, entries: list[Objec
         return merging.with_named_parents(shape, merging.fields_of(shape, value))
 
     owned = functools.reduce(field_sets.union, (each["fieldsV1"] for each in entries))
-    # No entry lists `metadata` itself, and it never goes.
-    previous = field_sets.difference(
-        merging.with_named_parents(shape, previous), {"f:metadata": {}}
-    )
+    previous = field_sets.difference(merging.with_named_parents(shape, previous), _METADATA)
     everything = present(merged)
     needed = field_sets.union(
         present(merging.remove(shape, merged, previous)), merging.with_named_parents(shape, owned)
@@ -114,18 +109,19 @@ def _inherited_by_kubectl(shape: Shape, live: Object) -> FieldSet:
     if not isinstance(last, dict) or any(merging.problems(shape, last)):
         return {}
     changed, removed = managed_fields.changes(shape, last, live, {})
-    inherited = field_sets.difference(_claims(shape, last), field_sets.union(changed, removed))
-    annotation = {"f:metadata": {"f:annotations": {f"f:{_LAST_APPLIED}": {}}}}
-    return field_sets.union(inherited, annotation)
+    return field_sets.difference(_claims(shape, last), field_sets.union(changed, removed))
 
 
-def _with_last_applied(intent: Object) -> Object:
+def _with_last_applied(obj: Object, intent: Object) -> Object:
     """Keeps the annotation current, so that its user can go back to client-side apply."""
-    annotations = {k: v for k, v in _annotations(intent).items() if k != _LAST_APPLIED}
-    metadata = {k: v for k, v in (intent.get("metadata") or {}).items() if k != "annotations"}
-    bare = intent | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
-    text = orjson.dumps(bare, option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE).decode()
-    return intent | {"metadata": metadata | {"annotations": annotations | {_LAST_APPLIED: text}}}
+    if _LAST_APPLIED in (given := _annotations(intent)):
+        intent = _annotated(intent, {k: v for k, v in given.items() if k != _LAST_APPLIED})
+    text = orjson.dumps(intent, option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE).decode()
+    return _annotated(obj, _annotations(obj) | {_LAST_APPLIED: text})
+
+
+def _annotated(obj: Object, annotations: Object) -> Object:
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations}}
 
 
 def _annotations(obj: Object) -> Object:

@@ -19,6 +19,13 @@ _UNTYPED = "couldn't get version/kind; json parse error: "
 _BYTES_SHOWN = 30
 
 
+class MissingKind(go_json.DecodeError):
+    """A custom object must say what it is."""
+
+    def about(self, text: str) -> str:
+        return f"Object 'Kind' is missing in '{text}'"
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Body:
     value: Object
@@ -46,9 +53,13 @@ def read(body: bytes, content_type: str, api_version: str, kind: str) -> Body:
         raise errors.unsupported_media_type((_JSON, _YAML, _PROTOBUF))
     named_version, named_kind, message = protobuf.unwrap(body)
     definition = tables.definition_of(api_version, kind)
-    is_expected = named_kind in ("", kind)
-    value = protobuf.read(definition, message) if definition and is_expected else {}
-    return Body(value, named_version, named_kind)
+    empty = Body({}, named_version, named_kind)
+    if not definition or named_kind not in ("", kind):
+        return empty
+    try:
+        return Body(protobuf.read(definition, message), named_version, named_kind)
+    except go_json.DecodeError as error:
+        raise unusable(api_version, kind, empty, error) from None
 
 
 def of_value(value: Any, findings: Sequence[str] = ()) -> Body:
@@ -86,7 +97,7 @@ def read_intent(body: bytes) -> tuple[Object, list[str]]:
     return value or {}, findings
 
 
-def unrecognized(kind: str, body: bytes, error: Exception) -> errors.ApiError:
+def unrecognized(kind: str, body: bytes, error: object) -> errors.ApiError:
     """Refuses a body whose kind could not be made out."""
     start = body[:_BYTES_SHOWN]
     summary = start.decode(errors="replace") if body.startswith(b"{") else start.hex()

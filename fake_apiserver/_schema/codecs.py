@@ -8,8 +8,6 @@ import dataclasses
 import functools
 from typing import Any
 
-import orjson
-
 from fake_apiserver._machinery import errors, fields
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import (
@@ -19,6 +17,7 @@ from fake_apiserver._schema import (
     json_patch,
     managed_fields,
     merging,
+    quoting,
     shapes,
     strategic_patch,
     tables,
@@ -76,13 +75,13 @@ class Codec:
             raise bodies.unrecognized(self.kind, body, error) from None
         try:
             decoded = self._decode(read, validation)
+        except bodies.MissingKind as error:
+            problem = error.about(body.decode(errors="replace"))
+            raise bodies.unrecognized(self.kind, body, problem) from None
         except go_json.DecodeError as error:
             raise bodies.unusable(self.api_version, self.kind, read, error) from None
         if (version := decoded.obj["apiVersion"]) != self.api_version:
-            raise errors.bad_request(
-                f"the API version in the data ({version}) does not match "
-                f"the expected API version ({self.api_version})"
-            )
+            raise self._other_version(version)
         return decoded
 
     def canonical(self, obj: Object) -> Object:
@@ -116,7 +115,9 @@ class Codec:
         try:
             return self._decode(bodies.of_value(patched, findings), validation)
         except go_json.DecodeError as error:
-            raise _invalid_patch(_spell_patched(patched), str(error)) from None
+            shown = quoting.patched_object(patched, old, self.schema.get("$ref", ""))
+            problem = error.about(shown) if isinstance(error, bodies.MissingKind) else str(error)
+            raise _invalid_patch(shown, problem) from None
 
     def apply(
         self,
@@ -148,7 +149,7 @@ class Codec:
             ) from None
         _set_entries(obj, entries)
         if findings and validation == "Strict":
-            problem = "\n  ".join(["yaml: unmarshal errors:", *findings])
+            problem = f"error converting YAML to JSON: {_yaml_errors(findings)}"
             raise errors.bad_request(f"error strict decoding YAML: {problem}")
         return Decoded(obj, [] if validation == "Ignore" else findings)
 
@@ -169,6 +170,12 @@ class Codec:
     @property
     def _type(self) -> str:
         return _spell_type(self.api_version, self.kind)
+
+    def _other_version(self, api_version: str) -> errors.ApiError:
+        return errors.bad_request(
+            f"the API version in the data ({api_version}) does not match "
+            f"the expected API version ({self.api_version})"
+        )
 
     def _describe(self, intent: Object) -> str:
         metadata = intent["metadata"] if isinstance(intent.get("metadata"), dict) else {}
@@ -229,7 +236,10 @@ class _BuiltIn(Codec):
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         obj = {"kind": self.kind, "apiVersion": self.api_version}
-        return obj | typed.decode(self._definition, value, findings) | obj
+        obj = obj | typed.decode(self._definition, value, findings) | obj
+        if "metadata" in obj and (value.get("metadata") or {}).get("managedFields") == []:
+            obj["metadata"]["managedFields"] = [{}]  # Both ask for the entries to be cleared.
+        return obj
 
     def check_patch_type(self, content_type: str) -> None:
         if bodies.media_type(content_type) not in self.patch_types:
@@ -245,6 +255,8 @@ class _BuiltIn(Codec):
                 f"no kind {fields.quote(kind)} is registered for version "
                 f'{fields.quote(api_version)} in scheme "pkg/api/legacyscheme/scheme.go:30"'
             )
+        if kind == self.kind:
+            raise self._other_version(api_version)
         source, package = api_version.rpartition("/")[2], self._definition.split(".")[-3]
         raise go_json.DecodeError(
             f"converting ({source}.{kind}) to ({package}.{self.kind}): unknown conversion"
@@ -261,10 +273,14 @@ def _judge(findings: list[str], validation: str) -> list[str]:
     findings = list(dict.fromkeys(findings))[:_MOST_FINDINGS]
     if findings and validation == "Strict":
         repeats = [finding for finding in findings if finding.startswith("line ")]
-        parts = ["\n  ".join(["yaml: unmarshal errors:", *repeats])] if repeats else []
+        parts = [_yaml_errors(repeats)] if repeats else []
         parts += findings[len(repeats) :]
         raise go_json.DecodeError(f"strict decoding error: {', '.join(parts)}")
     return [] if validation == "Ignore" else findings
+
+
+def _yaml_errors(findings: list[str]) -> str:
+    return "\n  ".join(["yaml: unmarshal errors:", *findings])
 
 
 def _as_mapping(value: Any) -> Object | None:
@@ -275,17 +291,6 @@ def _as_mapping(value: Any) -> Object | None:
 
 def _invalid_patch(shown: str, problem: str) -> errors.ApiError:
     return errors.invalid("", "", [fields.invalid("patch", shown, problem)])
-
-
-def _spell_patched(patched: Any) -> str:
-    """The real server quotes the patched object, which it holds without `managedFields`."""
-    if isinstance(patched, dict) and isinstance(patched.get("metadata"), dict):
-        metadata = patched["metadata"]
-        known = [field.name for field in tables.struct_fields(tables.OBJECT_META)]
-        keys = [key for key in dict.fromkeys(known + list(metadata)) if key in metadata]
-        patched = {key: patched[key] for key in sorted(patched)}
-        patched["metadata"] = {key: metadata[key] for key in keys if key != "managedFields"}
-    return orjson.dumps(patched).decode()
 
 
 def _conversion_error(error: go_json.DecodeError) -> str:

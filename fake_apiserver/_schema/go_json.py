@@ -189,6 +189,7 @@ def _explain(error: json.JSONDecodeError) -> str:
             if text.startswith(word[0], position):
                 good = next(n for n in range(5) if not text.startswith(word[: n + 1], position))
                 position, context = position + good, f"in literal {word} (expecting '{word[good]}')"
+                text += " "  # As Go ends its input.
                 break
     if position >= len(text) or not context:
         return "unexpected end of JSON input"

@@ -13,6 +13,7 @@ _SCALARS: dict[str, tuple[type, ...]] = {
     "boolean": (bool,),
     "integer": (int, float),
     "number": (int, float),
+    "scalar": (str, bool, int, float),
 }
 
 
@@ -164,8 +165,10 @@ def _key_problem(shape: Shape, item: Any, step: str) -> str:
 def _scalar_problem(wanted: str, value: Any) -> str:
     if wanted == "string":
         return f"expected string, got &value.valueUnstructured{{Value:{_go_syntax(value)}}}"
-    if wanted == "boolean":
-        return f"expected boolean, got &{{{go_json.sprint(value)}}}"
+    if wanted in ("boolean", "scalar"):
+        return (
+            f"expected {wanted.replace('scalar', 'any scalar')}, got &{{{go_json.sprint(value)}}}"
+        )
     return f"expected numeric (int or float), got {go_json.go_type_name(value)}"
 
 

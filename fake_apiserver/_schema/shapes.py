@@ -19,6 +19,8 @@ class Shape:
         if reference := schema.get("$ref"):
             schema = tables.definitions()[reference] | schema
         self.type: str = schema.get("type", "")  # Empty for any type.
+        if schema.get("x-kubernetes-int-or-string") or (reference and "oneOf" in schema):
+            self.type = "scalar"
         self.properties: Object = tables.properties_of(schema)
         self.patch_strategies: list[str] = schema.get("x-kubernetes-patch-strategy", "").split(",")
         self.merge_key: str = schema.get("x-kubernetes-patch-merge-key", "")

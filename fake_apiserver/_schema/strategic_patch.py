@@ -72,7 +72,9 @@ def _subject(key: str, directive: str) -> str:
 
 
 def _delete_values(result: Object, key: str, values: Any) -> None:
-    if isinstance(result.get(key), list) and isinstance(values, list):
+    if values is None:
+        result.pop(key, None)
+    elif isinstance(result.get(key), list) and isinstance(values, list):
         result[key] = [item for item in result[key] if item not in values]
 
 
@@ -160,8 +162,8 @@ def _merge_in_order(shape: Shape, result: Object, patch: Object, name: str, orde
 
 
 def _holds_objects(*lists: list[Any]) -> bool:
-    types = {type(item) for items in lists for item in items}
-    if list in types:
+    types = dict.fromkeys(type(item) for items in lists for item in items)
+    if next(iter(types), None) is list:
         raise errors.bad_request("lists of lists are not supported")
     if len(types) > 1:
         shown = go_json.sprint(list(lists[:2]))

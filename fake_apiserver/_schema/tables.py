@@ -5,7 +5,7 @@ definition names: "[]io.k8s.api.core.v1.Container". See third_party/kubernetes.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,6 +60,15 @@ def underlying(go_type: str) -> str:
 
 def struct_fields(go_type: str) -> list[GoField]:
     return [GoField(*row) for row in _load("go_types.json")["types"][go_type]]
+
+
+def json_fields(go_type: str) -> Iterator[GoField]:
+    """Yields a struct's fields, with those of inlined structs in their place."""
+    for field in struct_fields(go_type):
+        if field.option == "inline":
+            yield from json_fields(field.type)
+        else:
+            yield field
 
 
 @functools.cache

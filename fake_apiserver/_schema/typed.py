@@ -6,7 +6,7 @@ The result is a fresh value in canonical form. Unknown fields are gone, and so a
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from fake_apiserver._machinery import fields, quantities
@@ -191,20 +191,12 @@ class _Struct:
         """Each field's decoder, and the values for which the field is left out."""
         return {
             field.name: (_decoder(field.type), _omitted_values(field))
-            for field in _json_fields(self._go_type)
+            for field in tables.json_fields(self._go_type)
         }
 
     @functools.cached_property
     def _always_present(self) -> list[tuple[str, _Decoder]]:
         return [(key, decoder) for key, (decoder, omitted) in self._members.items() if not omitted]
-
-
-def _json_fields(go_type: str) -> Iterator[tables.GoField]:
-    for field in tables.struct_fields(go_type):
-        if field.option == "inline":
-            yield from _json_fields(field.type)
-        else:
-            yield field
 
 
 def _omitted_values(field: tables.GoField) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from fake_apiserver._machinery import names, quantities
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 
-# The real server knows these too. A rule that calls one is not enforced, and its CRD gets a warning.
+# The real server knows these too. A rule that calls one is warned about, and not enforced.
 NOT_MODELLED = frozenset(
     {"semver", "isSemver", "major", "minor", "patch", "getDayOfYear", "getMilliseconds"}
     | {"isLinkLocalMulticast", "optional.unwrap", "unwrapOpt", "transformMapEntry"}

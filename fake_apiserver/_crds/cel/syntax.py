@@ -128,8 +128,16 @@ class _Parser:
         self._nesting = 0
 
     def expect(self, text: str) -> None:
-        if not self._accept(text):
-            raise self._mismatch(text if text == "<EOF>" else f"'{text}'")
+        if self._accept(text):
+            return
+        token, wanted = self._tokens[-1], text if text == "<EOF>" else f"'{text}'"
+        if token.kind == "end":
+            problem = f"missing {wanted} at '<EOF>'"
+        elif self._tokens[-2].text == text:
+            problem = f"extraneous input '{token.text}' expecting {wanted}"
+        else:
+            raise self._mismatch(wanted)
+        raise CompileError(f"Syntax error: {problem}", token.position)
 
     def expression(self) -> Node:
         self._nesting += 1

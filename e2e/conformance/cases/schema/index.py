@@ -1,5 +1,12 @@
 """The case files of this area."""
 
-from types import ModuleType
+from e2e.conformance.cases.schema import (
+    custom_objects,
+    decoding,
+    definitions,
+    ownership,
+    patches,
+    rules,
+)
 
-MODULES: tuple[ModuleType, ...] = ()
+MODULES = (decoding, patches, ownership, definitions, custom_objects, rules)
