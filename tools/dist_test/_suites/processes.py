@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import dist_test
@@ -17,7 +16,7 @@ def lacks_processes(cluster: "dist_test.Cluster") -> str | None:
 
 def tensorflow_config(trial: Trial) -> None:
     """Each replica is told its own task, and the same addresses of all."""
-    environments = _environments(trial)
+    environments = _printed(trial, "environment")
     configs = {member: json.loads(env["TF_CONFIG"] or "{}") for member, env in environments.items()}
     cluster = configs["chief-0"].get("cluster", {})
     for member, config in configs.items():
@@ -41,7 +40,7 @@ def tensorflow_config(trial: Trial) -> None:
 
 def pytorch_config(trial: Trial) -> None:
     """Each replica has a rank of its own, and the master's address."""
-    environments = _environments(trial)
+    environments = _printed(trial, "environment")
     master = [environments["master-0"][key] for key in ("MASTER_ADDR", "MASTER_PORT")]
     if trial.cluster.mode == "real":
         require("the master's address", master, [f"{trial.name}-master-0", "23456"])
@@ -53,30 +52,27 @@ def pytorch_config(trial: Trial) -> None:
 
 def training(trial: Trial) -> None:
     """The replicas reach each other, and each ends up with the sum of all their shares."""
-    total = str(sum(sample**2 for sample in range(stand_in.SAMPLES)))
-    wanted = dict.fromkeys(trial.plan.members(), total)
-    trial.expect("the replicas' results", lambda: _printed(trial, "total"), wanted)
+    total = sum(sample**2 for sample in range(stand_in.SAMPLES))
+    results = _printed(trial, "result")
+    for member, result in results.items():
+        require(f"the size of the group of {member}", result["size"], len(results))
+        require(f"the total of {member}", result["total"], total)
     trial.expect_conditions("Succeeded")
 
 
-def _environments(trial: Trial) -> Mapping[str, Any]:
-    trial.expect_running()
-    trial.expect(
-        "the replicas that have printed their environment",
-        lambda: list(_printed(trial, "environment")),
-        list(trial.plan.members()),
-    )
-    printed = _printed(trial, "environment")
-    return {member: json.loads(text) for member, text in printed.items()}
+def _printed(trial: Trial, word: str) -> dict[str, Any]:
+    """Waits for a line of every replica's log that starts with the word, and returns its JSON."""
+    members = list(trial.plan.members())
+    found: dict[str, Any] = {}
 
+    def silent() -> list[str]:
+        phases = trial.phases()
+        for member in members:
+            if trial.job and member not in found and phases.get(member, "Pending") != "Pending":
+                role, index = member.split("-")
+                if line := re.search(f"(?m)^{word} (.*}})$", trial.job.logs(role, int(index))):
+                    found[member] = json.loads(line[1])
+        return [member for member in members if member not in found]
 
-def _printed(trial: Trial, word: str) -> dict[str, str]:
-    """Returns what follows the word on a line of each replica's log, for those that have one."""
-    phases = trial.phases()
-    found = {}
-    for member in trial.plan.members():
-        if trial.job and phases.get(member, "Pending") != "Pending":
-            role, index = member.split("-")
-            if line := re.search(f"(?m)^{word} (.*)$", trial.job.logs(role, int(index))):
-                found[member] = line[1]
-    return found
+    trial.expect(f"the replicas that have printed no {word}", silent, [])
+    return {member: found[member] for member in members}

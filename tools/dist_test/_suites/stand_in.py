@@ -27,6 +27,10 @@ def _share(rank: int, size: int) -> int:
     return sum(sample**2 for sample in range(rank, SAMPLES, size))
 
 
+def _announce(total: int, size: int) -> None:
+    print("result", json.dumps({"total": total, "size": size}), flush=True)
+
+
 def _listen(address: str) -> socket.socket:
     host, _, port = address.rpartition(":")
     return socket.create_server((host if host.startswith("127.") else "", int(port)))
@@ -70,7 +74,7 @@ def _train_in_a_ring(config: str) -> None:
         inward, _ = listener.accept()
         _send(onward, _share(rank, len(ring)) + (_receive(inward) if rank else 0))
         total = _receive(inward)
-        print("total", total, flush=True)
+        _announce(total, len(ring))
         _send(onward, total)
         if rank == 0:  # The chief, whose end is the job's, goes last.
             _receive(inward)
@@ -80,12 +84,12 @@ def _train_in_a_star(master: str, rank: int, size: int) -> None:
     if rank:
         with _connect(master) as connection:
             _send(connection, _share(rank, size))
-            print("total", _receive(connection), flush=True)
+            _announce(_receive(connection), size)
         return
     with _listen(master) as listener:
         workers = [listener.accept()[0] for _ in range(size - 1)]
     total = _share(rank, size) + sum(map(_receive, workers))
-    print("total", total, flush=True)
+    _announce(total, size)
     for worker in workers:
         _send(worker, total)
         worker.recv(1)  # Returns once the worker has hung up.

@@ -152,7 +152,9 @@ class Trial:
         while waited < seconds:
             if self.cancelled.is_set():
                 raise Cancelled
-            self.cluster.sleep(max(0.25, min(waited / 8, seconds - waited)))
+            # A long pause costs nothing in simulated time, where it is the looks that are slow.
+            pause = max(1, waited) if self.cluster.mode == "simulated" else max(0.25, waited / 8)
+            self.cluster.sleep(min(pause, seconds - waited + 0.01))
             yield (waited := self.cluster.now() - started)
 
     def _give_up_if_stuck(self) -> None:
