@@ -4,12 +4,14 @@ Such a job succeeds as soon as its master does. Were the master to exit after a 
 may, then a worker that fails late, hangs or never starts could not fail a test.
 """
 
+import collections
 import dataclasses
 from collections.abc import Callable
 
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import replicas
 
 BRIEF_RUN = 1.0
 
@@ -18,7 +20,6 @@ BRIEF_RUN = 1.0
 class _Crew:
     """The pods of one job, by UID."""
 
-    owner: tuple[str, str, str]
     sound: set[str] = dataclasses.field(default_factory=set)
     busy: set[str] = dataclasses.field(default_factory=set)
     waiting: dict[str, tuple[bool, Callable[[], None]]] = dataclasses.field(default_factory=dict)
@@ -29,7 +30,7 @@ class Crews:
     def __init__(self, context: component.Context) -> None:
         self._api = context.api
         self._clock = context.clock
-        self._crews: dict[str, _Crew] = {}
+        self._crews: dict[str, _Crew] = collections.defaultdict(_Crew)
 
     def mark(
         self,
@@ -43,7 +44,8 @@ class Crews:
 
         `finish` is called a moment after enough of its peers are sound, and none is busy.
         """
-        crew, uid = self._crew_of(pod), pod["metadata"]["uid"]
+        job_uid, uid = replicas.of(pod).job_uid, pod["metadata"]["uid"]
+        crew = self._crews[job_uid]
         if finish is None:
             crew.waiting.pop(uid, None)
         else:
@@ -53,44 +55,28 @@ class Crews:
             (members.add if belongs else members.discard)(uid)
         if crew.timer is not None:
             crew.timer.cancel()
-        if crew.waiting and not crew.busy and len(crew.sound) >= self._quorum(crew):
+        quorum = _quorum(replicas.kubeflow_job_of(self._api, pod))
+        if crew.waiting and not crew.busy and len(crew.sound) >= quorum:
             crew.timer = self._clock.call_later(BRIEF_RUN, lambda: _finish(crew))
         if not crew.sound and not crew.busy:
-            del self._crews[_owner(pod)["uid"]]
-
-    def _crew_of(self, pod: Object) -> _Crew:
-        owner = _owner(pod)
-        if owner["uid"] not in self._crews:
-            resource = f"{owner['kind'].lower()}s.kubeflow.org"
-            self._crews[owner["uid"]] = _Crew(
-                (resource, pod["metadata"]["namespace"], owner["name"])
-            )
-        return self._crews[owner["uid"]]
-
-    def _quorum(self, crew: _Crew) -> int:
-        """Returns how many replicas the job needs in order to train."""
-        job = self._api.get(*crew.owner) or {}
-        spec = job.get("spec") or {}
-        if spec.get("enableDynamicWorker"):
-            return 1
-        roles: Object = next(
-            (roles for key, roles in spec.items() if key.endswith("ReplicaSpecs")), {}
-        )
-        counts = {
-            role: shape.get("replicas", 0 if (job["kind"], role) == ("MPIJob", "Worker") else 1)
-            for role, shape in roles.items()
-        }
-        if fewest_workers := (spec.get("elasticPolicy") or {}).get("minReplicas"):
-            counts["Worker"] = min(fewest_workers, counts.get("Worker", 0))
-        total: int = sum(counts.values())
-        policy = (spec.get("runPolicy") or {}).get("schedulingPolicy") or {}
-        return min(total, int(policy.get("minAvailable") or total))
+            del self._crews[job_uid]
 
 
-def _owner(pod: Object) -> Object:
-    owner = objects.controller_of(pod)
-    assert owner is not None
-    return owner
+def _quorum(job: Object | None) -> int:
+    """Returns how many replicas a job needs in order to train."""
+    if job is None or job["spec"].get("enableDynamicWorker"):
+        return 1
+    spec = job["spec"]
+    roles: Object = next((roles for key, roles in spec.items() if key.endswith("ReplicaSpecs")), {})
+    counts = {
+        role: shape.get("replicas", 0 if (job["kind"], role) == ("MPIJob", "Worker") else 1)
+        for role, shape in roles.items()
+    }
+    if fewest_workers := (spec.get("elasticPolicy") or {}).get("minReplicas"):
+        counts["Worker"] = min(fewest_workers, counts.get("Worker", 0))
+    total: int = sum(counts.values())
+    policy = (spec.get("runPolicy") or {}).get("schedulingPolicy") or {}
+    return min(total, int(policy.get("minAvailable") or total))
 
 
 def _finish(crew: _Crew) -> None:

@@ -10,6 +10,7 @@ from fake_apiserver._scenario import outcomes
 
 _DEFAULT_GRACE = 30
 _SHORTEST_GRACE = 2
+_TIME_TO_TEAR_DOWN = 1.0
 # Only keeps the event, the one trace of the fault, from expiring: a new object is seen at once.
 _MOUNT_RETRY_PERIOD = 1200
 
@@ -50,6 +51,7 @@ class PodWorker:
         self._steps_done = 0
         self._verdict: tuple[str, str] | None = None
         self._kill_at: float | None = None
+        self._remove_at: float | None = None
 
     @property
     def is_running(self) -> bool:
@@ -84,7 +86,7 @@ class PodWorker:
             if status != pod["status"]:
                 self.pod = pod = api.set_status("pods", pod, status)
         if is_over and pod["metadata"].get("deletionGracePeriodSeconds"):
-            api.delete("pods", pod, grace_seconds=0)
+            self._remove(pod)
 
     def sync_deleted(self) -> None:
         """Stops the containers of a pod that was removed without waiting for them."""
@@ -123,6 +125,22 @@ class PodWorker:
                 self._preempt(pod)
             case outcomes.LoseNode():
                 self._lose_node(pod["spec"]["nodeName"], outcome)
+
+    def _remove(self, pod: Object) -> None:
+        """Leaves an operator the time to see the end, which no finalizer of its own does."""
+        api, now = self._context.api, self._context.clock.now()
+        if self._remove_at is None:
+            job = replicas.kubeflow_job_of(api, pod)
+            is_judged = job is not None and not (
+                "deletionTimestamp" in job["metadata"]
+                or "completionTime" in job.get("status", {})
+                or job["spec"].get("runPolicy", {}).get("suspend")
+            )
+            self._remove_at = now + _TIME_TO_TEAR_DOWN if is_judged else now
+        if now < self._remove_at:
+            self.wake(self._remove_at)
+        else:
+            api.delete("pods", pod, grace_seconds=0)
 
     def _take_in(self, pod: Object) -> None:
         status = {**pod["status"], "hostIP": self._host_ip, "hostIPs": [{"ip": self._host_ip}]}

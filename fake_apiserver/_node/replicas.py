@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from fake_apiserver._machinery import objects
+from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 
 _KUBEFLOW = "training.kubeflow.org/"
@@ -79,6 +79,16 @@ def of(pod: Object) -> Replica:
         index=_number(labels.get(f"tf-{role}")) if index is None else index,
         main_container=main_container,
     )
+
+
+def kubeflow_job_of(api: component.Api, pod: Object) -> Object | None:
+    """Returns the kubeflow.org/v1 job that controls the pod, if that still exists."""
+    owner = objects.controller_of(pod) or {}
+    if owner.get("apiVersion") != "kubeflow.org/v1":
+        return None
+    resource = f"{owner['kind'].lower()}s.kubeflow.org"
+    job = api.get(resource, pod["metadata"]["namespace"], owner["name"])
+    return job if job is not None and job["metadata"]["uid"] == owner["uid"] else None
 
 
 def _main_container(pod: Object) -> str:

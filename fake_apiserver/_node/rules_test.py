@@ -261,3 +261,12 @@ def test_a_scripted_master_leaves_hanging_workers_behind(rig):
     submit(rig, PYTORCH)
     rig.fake.advance(5)
     assert (verdict(rig, PYTORCH), rig.phases()["demo-worker-0"]) == ("Succeeded", "Running")
+
+
+def test_the_operator_sees_a_deleted_worker_end(rig):
+    rig.fake.script(role="worker", outcome=Hang())
+    submit(rig, PYTORCH)
+    rig.delete_pod("demo-worker-1")
+    assert verdict(rig, PYTORCH) == "Failed"
+    rig.fake.advance(1)
+    assert "demo-worker-1" not in rig.pods()

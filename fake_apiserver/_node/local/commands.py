@@ -82,7 +82,7 @@ class Planner:
         folder = self._here(asked if is_mapped else image.workdir or asked)
         if not Path(folder).is_dir():
             raise runtime.CannotCreate(
-                f"the working folder {folder} is not on this machine; "
+                f"--local cannot find the working folder {folder} on this machine; "
                 "name one under `images: workdir:` in a scenario"
             )
         return folder
