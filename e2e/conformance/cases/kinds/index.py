@@ -1,5 +1,5 @@
 """The case files of this area."""
 
-from types import ModuleType
+from e2e.conformance.cases.kinds import jobs, lifecycles, others, pods, services
 
-MODULES: tuple[ModuleType, ...] = ()
+MODULES = (pods, jobs, services, others, lifecycles)

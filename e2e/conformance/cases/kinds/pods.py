@@ -1,0 +1,6 @@
+"""What the server makes of each row of testdata/pods.yaml."""
+
+from e2e.conformance import case
+from e2e.conformance.cases.kinds import variations
+
+case_row = case.table(variations.load("pods"))(variations.run)
