@@ -194,6 +194,23 @@ def selects_template(spec: Object) -> bool:
     return selectors.from_label_selector(selector).matches(template_labels)
 
 
+def show_selector(selector: Object | None) -> Object | None:
+    """Returns a selector with its keys in the order in which errors show them."""
+    if selector is None:
+        return None
+    expressions = [
+        {key: each[key] for key in ("key", "operator", "values") if key in each}
+        for each in selector.get("matchExpressions", ())
+    ]
+    shown = {"matchLabels": sort_keys(selector.get("matchLabels")), "matchExpressions": expressions}
+    return {key: value for key, value in shown.items() if value}
+
+
+def unchanged_selector(spec: Object, old: Object) -> Errors:
+    if spec.get("selector") != old.get("selector"):
+        yield fields.immutable("spec.selector", show_selector(spec.get("selector")))
+
+
 def template_mismatch(template: Object) -> fields.FieldError:
     return fields.invalid(
         "spec.template.metadata.labels",

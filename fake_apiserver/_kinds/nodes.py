@@ -20,6 +20,7 @@ class Nodes(base.BuiltIn):
 
     def default(self, obj: Object) -> None:
         spec, status = obj["spec"], obj["status"]
+        spec.pop("configSource", None)
         if block := spec.get("podCIDR") or next(iter(spec.get("podCIDRs", ())), None):
             spec["podCIDR"] = block
             if spec.get("podCIDRs", [None])[0] != block:

@@ -74,7 +74,7 @@ class RuntimeClasses(base.BuiltIn):
         yield from resources.check_amounts("overhead", {"limits": overhead})
         placement = obj.get("scheduling", {})
         yield from checks.labels("scheduling.nodeSelector", placement.get("nodeSelector"))
-        yield from scheduling.check_tolerations("scheduling", placement)
+        yield from scheduling.check_tolerations("scheduling.tolerations", placement)
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         yield from self.check(obj)

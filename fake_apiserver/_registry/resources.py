@@ -74,7 +74,8 @@ def storage_name(resource: Resource) -> str:
 
 
 def qualified_kind(resource: Resource) -> str:
-    return f"{resource.kind}.{resource.group}" if resource.group else resource.kind
+    group = (resource.stored_as or resource).group
+    return f"{resource.kind}.{group}" if group else resource.kind
 
 
 def as_served(resource: Resource, stored: Object) -> Object:

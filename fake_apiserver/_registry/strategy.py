@@ -78,6 +78,9 @@ class Strategy:
     def warnings(self, obj: Object, write: Write) -> Sequence[str]:
         return ()
 
+    def canonicalize(self, obj: Object) -> None:
+        """Has the last word on an object that was accepted. May change `obj`."""
+
     def changes_generation(self, obj: Object, old: Object) -> bool:
         return obj.get("spec") != old.get("spec")
 

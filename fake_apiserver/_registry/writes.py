@@ -300,6 +300,7 @@ def _approve(
         raise errors.invalid(resources.qualified_kind(resource), name, problems)
     options.warnings.extend(hooks.warnings(obj, write))
     hooks.approve(obj, write)
+    hooks.canonicalize(obj)
 
 
 def _name_taken(resource: Resource, existing: Object) -> errors.ApiError:

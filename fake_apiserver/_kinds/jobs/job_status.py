@@ -18,7 +18,7 @@ def check(job: Object, old: Object) -> checks.Errors:
     if tables.has_condition(job, "Complete") or tables.has_condition(job, "Failed"):
         yield from _finished(status)
     yield from _indexes(job["spec"], status)
-    if status.get("ready", 0) > status.get("active", 0):
+    if "ready" in status and status["ready"] > status.get("active", 0):
         yield fields.invalid(
             "status.ready", status["ready"], "cannot set more ready pods than active"
         )

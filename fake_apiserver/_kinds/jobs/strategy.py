@@ -45,7 +45,9 @@ class Jobs(pods.Templated):
                 labels.setdefault(key, value)
             selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
             selected.setdefault(f"{_PREFIX}controller-uid", obj["metadata"]["uid"])
-            _share_labels(obj)
+
+    def canonicalize(self, obj: Object) -> None:
+        _share_labels(obj)
 
     def check(self, obj: Object) -> checks.Errors:
         if not obj["spec"]["manualSelector"]:
@@ -63,7 +65,7 @@ class Jobs(pods.Templated):
         spec, before = obj["spec"], old["spec"]
         yield from _spec(spec)
         yield from _completions_update(spec, before)
-        yield from checks.unchanged(spec, before, "spec", "selector")
+        yield from checks.unchanged_selector(spec, before)
         is_movable = before["suspend"] and "startTime" not in old["status"]
         if _fixed_part(spec["template"], is_movable) != _fixed_part(before["template"], is_movable):
             yield fields.immutable("spec.template", spec["template"])
@@ -132,7 +134,9 @@ def _generated_selector(job: Object) -> checks.Errors:
             yield fields.invalid(path, checks.sort_keys(labels), f"must be '{value}'")
     is_valid = not any(checks.label_selector("", selector))
     if is_valid and not selectors.from_label_selector(selector).matches(expected):
-        yield fields.invalid("spec.selector", selector, "`selector` not auto-generated")
+        yield fields.invalid(
+            "spec.selector", checks.show_selector(selector), "`selector` not auto-generated"
+        )
 
 
 def _spec(spec: Object) -> checks.Errors:

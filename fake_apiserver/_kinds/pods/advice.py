@@ -22,7 +22,7 @@ _OLD_NODE_LABELS = {
     "node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead',
 }
 _OLD_VOLUMES = {
-    "gitRepo": "deprecated in v1.11",
+    "gitRepo": "deprecated in v1.11, and disabled by default in v1.33+",
     "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
     "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
     "flocker": "deprecated in v1.22, non-functional in v1.25+",
@@ -135,6 +135,32 @@ def _repeated_ports(path: str, spec: Object) -> Iterator[str]:
         for container, container_path in checks.each(spec, key, path):
             for port, at in checks.each(container, "ports", container_path):
                 for other, other_path in earlier:
-                    if base.without(port, "name") == base.without(other, "name"):
-                        yield f"{at}: duplicate port definition with {other_path}"
+                    if clash := _clash(port, other):
+                        yield f"{at}: {clash} port definition with {other_path}"
+                first = next(
+                    (
+                        where
+                        for other, where in earlier
+                        if other.get("name") == port.get("name", "")
+                    ),
+                    None,
+                )
+                if first:
+                    yield (
+                        f'{at}: duplicate port name "{port["name"]}" with {first}, services and '
+                        f"probes that select ports by name will use {first}"
+                    )
                 earlier.append((port, at))
+
+
+def _clash(port: Object, other: Object) -> str:
+    if (port["containerPort"], port["protocol"]) != (other["containerPort"], other["protocol"]):
+        return ""
+    if base.without(port, "name") == base.without(other, "name"):
+        return "duplicate"
+    if "hostPort" not in port or "hostPort" not in other:
+        return "overlapping"
+    is_ambiguous = port["hostPort"] == other["hostPort"] and ("hostIP" in port) != (
+        "hostIP" in other
+    )
+    return "dangerously ambiguous" if is_ambiguous else ""

@@ -24,8 +24,6 @@ def check(path: str, spec: Object, volumes: Mapping[str, Object]) -> checks.Erro
         if checks.is_repeat(container["name"], seen):
             yield fields.duplicate(f"{at}.name", container["name"])
         yield from probes.check(at, container, spec)
-        if "restartPolicy" in container:
-            yield fields.forbidden(f"{at}.restartPolicy", "may not be set for non-init containers")
     yield from _host_port_conflicts(checks.each(spec, "containers", path))
     if "initContainers" in spec:
         yield from _init_containers(path, spec, volumes, seen)
@@ -45,8 +43,7 @@ def _init_containers(
 ) -> checks.Errors:
     for container, at in checks.each(spec, "initContainers", path):
         yield from _common(at, container, spec, volumes)
-        yield from checks.one_of(f"{at}.restartPolicy", container.get("restartPolicy"), ["Always"])
-        if checks.is_repeat(container["name"], seen):
+        if container["name"] and checks.is_repeat(container["name"], seen):
             yield fields.duplicate(f"{at}.name", container["name"])
         yield from _host_port_conflicts([(container, f"{path}.initContainers[0]")])
         if container.get("restartPolicy") == "Always":

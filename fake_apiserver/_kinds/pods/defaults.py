@@ -48,8 +48,15 @@ def apply_to_spec(spec: Object) -> None:
         spec["serviceAccountName"] = spec["serviceAccount"] = account
     for container in (*running_containers(spec), *spec.get("ephemeralContainers", ())):
         _default_container(container)
+    for container in spec.get("containers") or ():
+        container.pop("restartPolicy", None)
+    for container in spec.get("initContainers", ()):
+        if container.get("restartPolicy") != "Always":
+            container.pop("restartPolicy", None)
     for volume in spec.get("volumes", ()):
         _default_volume(volume)
+    if any("image" in volume for volume in spec.get("volumes", ())):
+        _drop_image_volumes(spec)
     resource_names.round_up(spec, "overhead")
     resource_names.round_up(spec.get("resources", {}), "limits", "requests")
 
@@ -90,7 +97,8 @@ def _default_container(container: Object) -> None:
             )
             _default_handler(probe)
     if lifecycle := container.get("lifecycle"):
-        lifecycle.pop("stopSignal", None)
+        if lifecycle.pop("stopSignal", None) and not lifecycle:
+            del container["lifecycle"]
         for handler in lifecycle.values():
             _default_handler(handler)
 
@@ -117,7 +125,6 @@ def _default_reference(holder: Object) -> None:
 def _default_volume(volume: Object) -> None:
     if volume.keys() <= {"name"}:
         volume["emptyDir"] = {}
-    volume.pop("image", None)
     sources.apply_defaults(volume)
     for holder in (volume, *(volume.get("projected", {}).get("sources") or ())):
         holder.pop("clusterTrustBundle", None)
@@ -128,6 +135,14 @@ def _default_volume(volume: Object) -> None:
             holder["serviceAccountToken"].setdefault("expirationSeconds", 3600)
     if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
         claim_spec.apply_defaults(template["spec"])
+
+
+def _drop_image_volumes(spec: Object) -> None:
+    dropped = {volume["name"] for volume in spec["volumes"] if "image" in volume}
+    mounting = [(container, "volumeMounts") for container in running_containers(spec)]
+    for holder, key in ((spec, "volumes"), *mounting):
+        kept = [each for each in holder.get(key, ()) if each["name"] not in dropped]
+        base.put(holder, key, kept or None)
 
 
 def _default_pod_requests(spec: Object) -> None:

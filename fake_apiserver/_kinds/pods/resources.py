@@ -11,6 +11,11 @@ _CLAIM_SOURCES = ("resourceClaimName", "resourceClaimTemplateName")
 
 def check_container(path: str, resources: Object, spec: Object) -> checks.Errors:
     yield from check_amounts(path, resources)
+    if "claims" in resources:
+        yield from _claim_references(path, resources, spec)
+
+
+def _claim_references(path: str, resources: Object, spec: Object) -> checks.Errors:
     declared = sorted({claim["name"] for claim in spec.get("resourceClaims", ())})
     seen: set[str] = set()
     for claim, at in checks.each(resources, "claims", path):
@@ -56,6 +61,7 @@ def check_pod_level(path: str, spec: Object) -> checks.Errors:
     if "claims" in resources:
         yield fields.forbidden(f"{path}.claims", "claims may not be set for Resources at pod-level")
     yield from check_amounts(path, resources, _pod_level_name)
+    yield from _claim_references(path, resources, spec)
     requests, limits = resources.get("requests", {}), resources.get("limits", {})
     for name, total in pod_resources.of_containers(spec, "requests").items():
         if name in requests and quantities.parse(total) > quantities.parse(requests[name]):

@@ -12,7 +12,6 @@ _SYSCTL_LIMIT = 253
 _POLICIES = {
     "fsGroupChangePolicy": ("Always", "OnRootMismatch"),
     "supplementalGroupsPolicy": ("Merge", "Strict"),
-    "seLinuxChangePolicy": ("Recursive",),
 }
 
 
@@ -28,6 +27,8 @@ def check_pod(path: str, spec: Object) -> checks.Errors:
     for key, choices in _POLICIES.items():
         yield from checks.one_of(f"{path}.{key}", context.get(key), choices)
     yield from _profiles(path, context)
+    policy = context.get("seLinuxChangePolicy")
+    yield from checks.one_of(f"{path}.seLinuxChangePolicy", policy, ["Recursive"])
 
 
 def check_container(path: str, context: Object, spec: Object) -> checks.Errors:
@@ -84,7 +85,10 @@ def _profiles(path: str, context: Object) -> checks.Errors:
         else:
             yield from checks.one_of(f"{path}.{key}.type", profile["type"], _PROFILE_TYPES)
         file, is_seccomp = profile.get("localhostProfile"), key == "seccompProfile"
-        if profile["type"] != "Localhost" and file is not None:
+        takes_no_file = (
+            profile["type"] != "Localhost" if is_seccomp else profile["type"] in _PROFILE_TYPES[1:]
+        )
+        if takes_no_file and file is not None:
             shown = (
                 checks.go_struct(profile, type="", localhostProfile=None) if is_seccomp else file
             )

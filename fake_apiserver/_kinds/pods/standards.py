@@ -136,7 +136,8 @@ def _seccomp_type(context: Object) -> str:
 
 def _unconfined(spec: Object) -> Iterator[str]:
     if who := _pod_and_containers(spec, lambda context: _seccomp_type(context) == "Unconfined"):
-        yield f'seccompProfile ({who} must not set securityContext.seccompProfile.type to "Unconfined")'
+        rule = 'must not set securityContext.seccompProfile.type to "Unconfined"'
+        yield f"seccompProfile ({who} {rule})"
 
 
 def _sysctls(spec: Object) -> Iterator[str]:
@@ -165,7 +166,8 @@ def _volume_types(spec: Object) -> Iterator[str]:
         kinds = sorted({key for volume in volumes for key in volume} - _RESTRICTED_VOLUME_KEYS)
         subject = _listing("volume", [volume["name"] for volume in volumes])
         verb = "uses" if len(volumes) == 1 else "use"
-        yield f"restricted volume types ({subject} {verb} {_listing('restricted volume type', kinds)})"
+        used = _listing("restricted volume type", kinds)
+        yield f"restricted volume types ({subject} {verb} {used})"
 
 
 def _non_root(spec: Object) -> Iterator[str]:

@@ -14,7 +14,7 @@ _SOURCES = (
     *("nfs", "iscsi", "glusterfs", "flocker", "persistentVolumeClaim", "rbd", "cinder", "cephfs"),
     *("quobyte", "downwardAPI", "fc", "flexVolume", "configMap", "azureFile", "vsphereVolume"),
     *("photonPersistentDisk", "portworxVolume", "azureDisk", "storageos", "projected", "scaleIO"),
-    *("csi", "ephemeral", "image"),
+    *("csi", "ephemeral"),
 )
 _PROJECTIONS = ("secret", "configMap", "downwardAPI", "serviceAccountToken")
 _SHORTEST_TOKEN_SECONDS = 600

@@ -11,7 +11,7 @@ from collections.abc import Container, Iterator, Sequence
 from fake_apiserver._kinds import base, checks
 from fake_apiserver._machinery import errors, fields, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry.strategy import Reader
+from fake_apiserver._registry.strategy import Reader, Write
 
 _NETWORK = ipaddress.IPv4Network("10.96.0.0/16")
 _NODE_PORTS = range(30000, 32768)
@@ -52,17 +52,18 @@ def carry_over(spec: Object, old: Object) -> None:
         spec.setdefault(_HEALTH_PORT, old[_HEALTH_PORT])
 
 
-def allocate(service: Object, old: Object | None, cluster: Reader) -> None:
+def allocate(service: Object, write: Write) -> None:
     """Raises at the first address or port that cannot be had."""
-    spec = service["spec"]
+    spec, old = service["spec"], write.old
     if spec["type"] == "ExternalName":
         return
     _choose_families(service)
     has_address = old is not None and "clusterIP" in old["spec"]
     if spec.get("clusterIP") != "None" and not has_address:
-        _allocate_address(service, _other_specs(old, cluster))
+        # The real server does not tell a dry run that an address is taken.
+        _allocate_address(service, iter(()) if write.dry_run else _other_specs(old, write.cluster))
     if has_node_ports(spec):
-        _allocate_node_ports(service, _other_specs(old, cluster))
+        _allocate_node_ports(service, _other_specs(old, write.cluster), dry_run=write.dry_run)
 
 
 def _drop_unchanged(spec: Object, old: Object, *keys: str) -> None:
@@ -162,7 +163,8 @@ def _allocate_address(service: Object, others: Iterator[Object]) -> None:
         return
     address, why = spec["clusterIP"], ""
     if (parsed := checks.parse_ip(address)) is None or parsed not in _NETWORK:
-        why = "the provided network does not match the current range"
+        why = f"the provided IP ({address}) is not in the valid range. "
+        why += f"The range of valid IPs is {_NETWORK}"
     elif address in taken:
         why = "provided IP is already allocated"
     if why:
@@ -170,7 +172,7 @@ def _allocate_address(service: Object, others: Iterator[Object]) -> None:
         raise _refusal(service, fields.invalid("spec.clusterIPs", spec["clusterIPs"], detail))
 
 
-def _allocate_node_ports(service: Object, others: Iterator[Object]) -> None:
+def _allocate_node_ports(service: Object, others: Iterator[Object], *, dry_run: bool) -> None:
     spec = service["spec"]
     taken = {number for other in others for number in _node_ports_of(other)}
     wanted = [(port, "nodePort", at) for port, at in checks.each(spec, "ports", "spec")]
@@ -190,7 +192,7 @@ def _allocate_node_ports(service: Object, others: Iterator[Object]) -> None:
             free = _first_free(_shuffled(_DYNAMIC_PORTS, service), busy, "nodePort")
             holder[key] = by_port.setdefault(port, free)
         number, why = holder[key], ""
-        if number not in _NODE_PORTS:
+        if number not in _NODE_PORTS and not dry_run:
             valid = f"{_NODE_PORTS[0]}-{_NODE_PORTS[-1]}"
             why = f"provided port is not in the valid range. The range of valid ports is {valid}"
         elif number in taken or owners.setdefault(number, port) != port:

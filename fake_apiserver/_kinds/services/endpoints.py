@@ -24,12 +24,19 @@ class Endpoints(base.BuiltIn):
                 yield fields.required(path, "must specify `addresses` or `notReadyAddresses`")
             for key in ("addresses", "notReadyAddresses"):
                 for address, at in checks.each(subset, key, path):
-                    yield from checks.routable_ip(f"{at}.ip", address["ip"])
+                    if checks.parse_ip(address["ip"]) is None:
+                        yield from checks.ip_address(f"{at}.ip", address["ip"])
+                        yield fields.invalid(
+                            f"{at}.ip", address["ip"], "must be a valid IP address"
+                        )
+                    else:
+                        yield from checks.routable_ip(f"{at}.ip", address["ip"])
+                    yield from _host_names(at, address)
             for port, at in checks.each(subset, "ports", path):
                 if "name" in port or len(subset["ports"]) > 1:
                     yield from checks.required_name(f"{at}.name", port.get("name"), names.dns_label)
                 yield from checks.port_number(f"{at}.port", port["port"])
-                yield from checks.one_of(f"{at}.protocol", port["protocol"], checks.PROTOCOLS)
+                yield from _protocols(at, port)
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         targets = [
@@ -48,7 +55,8 @@ class EndpointSlices(base.BuiltIn):
 
     def default(self, obj: Object) -> None:
         for port in obj.get("ports") or ():
-            base.fill(port, name="", protocol="TCP")
+            port.setdefault("name", "")
+            port.setdefault("protocol", "TCP")
 
     def check(self, obj: Object) -> checks.Errors:
         yield from checks.required_one_of(
@@ -60,6 +68,15 @@ class EndpointSlices(base.BuiltIn):
             for address, at in checks.each(endpoint, "addresses", path):
                 if obj["addressType"] in ("IPv4", "IPv6"):
                     yield from checks.routable_ip(at, address)
+                    if (ip := checks.parse_ip(address)) and f"IPv{ip.version}" != obj[
+                        "addressType"
+                    ]:
+                        detail = f"must be an {obj['addressType']} address"
+                        yield fields.invalid(f"{path}.addresses", address, detail)
+            yield from _host_names(path, endpoint)
+        for port, at in checks.each(obj, "ports", ""):
+            yield from checks.named(f"{at}.name", port["name"] or None, names.dns_label)
+            yield from _protocols(at, port)
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         yield from self.check(obj)
@@ -82,3 +99,13 @@ class EndpointSlices(base.BuiltIn):
             tables.first_few(addresses) or tables.UNSET,
             tables.age(obj, now),
         )
+
+
+def _host_names(path: str, endpoint: Object) -> checks.Errors:
+    yield from checks.named(f"{path}.hostname", endpoint.get("hostname"), names.dns_label)
+    yield from checks.named(f"{path}.nodeName", endpoint.get("nodeName"), names.dns_subdomain)
+
+
+def _protocols(path: str, port: Object) -> checks.Errors:
+    yield from checks.one_of(f"{path}.protocol", port["protocol"], checks.PROTOCOLS)
+    yield from checks.named(f"{path}.appProtocol", port.get("appProtocol"), names.qualified_name)

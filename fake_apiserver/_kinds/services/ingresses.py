@@ -84,7 +84,7 @@ class IngressClasses(base.BuiltIn):
 
 
 def _route(path: str, route: Object) -> checks.Errors:
-    if "pathType" not in route:
+    if route.get("pathType") is None:
         yield fields.required(f"{path}.pathType", "pathType must be specified")
         return
     yield from checks.one_of(f"{path}.pathType", route["pathType"], _PATH_TYPES)

@@ -49,7 +49,7 @@ class Services(base.WithStatus):
             allocation.carry_over(obj["spec"], write.old["spec"])
             if obj["spec"]["type"] != "LoadBalancer":
                 obj["status"] = obj["status"] | {"loadBalancer": {}}
-        allocation.allocate(obj, write.old, write.cluster)
+        allocation.allocate(obj, write)
 
     def name_problems(self, name: str, *, prefix: bool) -> Sequence[str]:
         return names.dns_1035_label(name, prefix=prefix)

@@ -92,7 +92,9 @@ def _port_conflicts(spec: Object) -> checks.Errors:
         if checks.is_repeat(("own", port["protocol"], port["port"]), seen):
             shown = checks.go_struct(
                 {"protocol": port["protocol"], "port": port["port"]},
-                **{"name": "", "protocol": "", "appProtocol": None},
+                name="",
+                protocol="",
+                appProtocol=None,
                 **dict.fromkeys(("port", "targetPort", "nodePort"), 0),
             )
             yield fields.duplicate(at, shown)

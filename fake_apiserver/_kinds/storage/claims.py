@@ -14,6 +14,9 @@ _CLASSES = "storageclasses.storage.k8s.io"
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
+_OLD_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
+
+
 class Claims(base.WithStatus):
     columns = tables.columns(
         *("Status", "Volume", "Capacity", "Access Modes", "StorageClass"),
@@ -36,6 +39,9 @@ class Claims(base.WithStatus):
     def prepare(self, obj: Object, write: Write) -> None:
         super().prepare(obj, write)
         spec = obj["spec"]
+        old_style = spec.get("dataSource") if "dataSourceRef" not in spec else None
+        if old_style and (old_style.get("apiGroup") or "", old_style["kind"]) not in _OLD_SOURCES:
+            del spec["dataSource"]
         if source := spec.get("dataSource") or spec.get("dataSourceRef"):
             spec.setdefault("dataSource", base.without(source, "namespace"))
             spec["dataSourceRef"] = base.without(spec.get("dataSourceRef", source), "namespace")

@@ -47,6 +47,10 @@ class Autoscalers(base.WithStatus):
             detail = "must be greater than or equal to `minReplicas`"
             yield fields.invalid("spec.maxReplicas", spec["maxReplicas"], detail)
         yield from checks.present(spec["scaleTargetRef"], "spec.scaleTargetRef", "kind", "name")
+        version = spec["scaleTargetRef"].get("apiVersion", "")
+        if "/" not in version and spec["scaleTargetRef"]["kind"] != "ReplicationController":
+            detail = "apiVersion must specify API group"
+            yield fields.invalid("spec.scaleTargetRef.apiVersion", version, detail)
         for metric, at in checks.each(spec, "metrics", "spec"):
             yield from _metric(at, metric)
 

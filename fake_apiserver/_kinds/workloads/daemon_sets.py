@@ -57,7 +57,7 @@ class DaemonSets(pods.Templated):
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         yield from self.check(obj)
-        yield from checks.unchanged(obj["spec"], old["spec"], "spec", "selector")
+        yield from checks.unchanged_selector(obj["spec"], old["spec"])
 
     def check_status(self, obj: Object, old: Object) -> checks.Errors:
         return checks.not_negative(obj["status"], "status", *_SHOWN_COUNTS)

@@ -39,7 +39,7 @@ class Deployments(pods.Templated):
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         yield from self.check(obj)
-        yield from checks.unchanged(obj["spec"], old["spec"], "spec", "selector")
+        yield from checks.unchanged_selector(obj["spec"], old["spec"])
 
     def check_status(self, obj: Object, old: Object) -> checks.Errors:
         parts = ("updatedReplicas", "readyReplicas", "availableReplicas")

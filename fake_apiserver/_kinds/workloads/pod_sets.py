@@ -21,7 +21,9 @@ def check_selector(spec: Object, kind: str) -> checks.Errors:
 
 def check_selected_template(spec: Object, kind: str) -> checks.Errors:
     if any(checks.label_selector("", spec["selector"])):
-        yield fields.invalid("spec.selector", spec["selector"], "invalid label selector")
+        yield fields.invalid(
+            "spec.selector", checks.show_selector(spec["selector"]), "invalid label selector"
+        )
         return
     if not checks.selects_template(spec):
         yield checks.template_mismatch(spec["template"])

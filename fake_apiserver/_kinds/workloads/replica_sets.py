@@ -84,7 +84,7 @@ class ReplicaSets(_Replicated):
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         yield from self.check(obj)
-        yield from checks.unchanged(obj["spec"], old["spec"], "spec", "selector")
+        yield from checks.unchanged_selector(obj["spec"], old["spec"])
 
     def spell_selector(self, selector: Object) -> str:
         return tables.selector(selector)

@@ -118,6 +118,17 @@ def case_unused_claim_goes(s: Session) -> None:
     s.wait_until_gone(f"{path}/a")
 
 
+def case_service_allocation(s: Session) -> None:
+    def service(name: str, **spec: Any) -> dict[str, Any]:
+        return {"metadata": {"name": name}, "spec": {"ports": [{"port": 1}], **spec}}
+
+    first = s.post("services", service("a", type="NodePort"))["spec"]
+    s.post("services", service("b", clusterIP=first["clusterIP"]))
+    s.post("services", service("b", type="NodePort", ports=first["ports"]))
+    s.post("services", service("b", type="NodePort", ports=[{"port": 1, "nodePort": 80}]))
+    s.put("services/a", service("a", type="NodePort"))
+
+
 def case_debug_container(s: Session) -> None:
     s.quiet.post("pods", _pod("a"))
     for containers in ([{"name": "e", "image": "i"}], None):

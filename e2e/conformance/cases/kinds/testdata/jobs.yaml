@@ -38,6 +38,7 @@ named:
   object: *job
   create:
     long: {metadata: {name: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa}}
+    long-labelled: {metadata: {name: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa}, spec: {template: {metadata: {labels: {a: b}}}}}
     dotted: {metadata: {name: a.b}}
     dotted-indexed: {metadata: {name: a.b}, spec: {completionMode: Indexed, completions: 2}}
 held:

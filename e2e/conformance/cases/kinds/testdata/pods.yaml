@@ -57,6 +57,7 @@ spec:
     token: {automountServiceAccountToken: null, initContainers: [{name: i, image: busybox}]}
     no-containers: {containers: null}
     same-names: {containers: [{name: c, image: i}, {name: c, image: i}], initContainers: [{name: c, image: i}]}
+    shared-port-name: {containers: [{name: c, image: i, ports: [{name: p, containerPort: 1}]}, {name: d, image: i, ports: [{name: p, containerPort: 2}]}]}
     init-probe: {initContainers: [{name: i, image: i, restartPolicy: Never, readinessProbe: {exec: {command: [x]}}, lifecycle: {}}]}
     sidecar: {initContainers: [{name: i, image: "i:latest", restartPolicy: Always, startupProbe: {exec: {command: [x]}}}]}
     ephemeral: {ephemeralContainers: [{name: e, image: i}]}

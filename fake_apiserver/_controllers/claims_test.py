@@ -1,0 +1,62 @@
+import pytest
+
+import fake_apiserver
+from test_support import raw_client
+
+_CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
+_PODS = "/api/v1/namespaces/default/pods"
+_VOLUMES = "/api/v1/persistentvolumes"
+_MODES = {"accessModes": ["ReadWriteOnce"]}
+
+
+@pytest.fixture
+def call():
+    with fake_apiserver.FakeCluster(simulated_time=True, operator=False) as fake:
+        client = raw_client.RawClient(fake.kubeconfig)
+
+        def settled_call(*request):
+            fake.settle()
+            return client.call(*request)
+
+        yield settled_call
+
+
+def _claim(**spec):
+    size = {"resources": {"requests": {"storage": "1Gi"}}}
+    return {"metadata": {"name": "data"}, "spec": _MODES | size | spec}
+
+
+def test_claim_gets_a_volume_that_goes_with_it(call):
+    call("POST", _CLAIMS, _claim())
+    claim = call("GET", f"{_CLAIMS}/data")
+    assert claim["status"] == {"phase": "Bound", "capacity": {"storage": "1Gi"}, **_MODES}
+    assert call("GET", f"{_VOLUMES}/{claim['spec']['volumeName']}")["status"]["phase"] == "Bound"
+
+    call("DELETE", f"{_CLAIMS}/data")
+    assert call("GET", _CLAIMS)["items"] == call("GET", _VOLUMES)["items"] == []
+
+
+def test_claim_waits_for_the_volume_that_it_names(call):
+    call("POST", _CLAIMS, _claim(volumeName="disk"))
+    assert call("GET", f"{_CLAIMS}/data")["status"]["phase"] == "Pending"
+
+    spec = _MODES | {"capacity": {"storage": "5Gi"}, "hostPath": {"path": "/data"}}
+    call("POST", _VOLUMES, {"metadata": {"name": "disk"}, "spec": spec})
+    assert call("GET", f"{_CLAIMS}/data")["status"]["capacity"] == {"storage": "5Gi"}
+
+    call("DELETE", f"{_CLAIMS}/data")
+    assert call("GET", f"{_VOLUMES}/disk")["status"]["phase"] == "Released"
+
+
+def test_deleted_claim_stays_while_a_pod_uses_it(call):
+    call("POST", _CLAIMS, _claim())
+    spec = {
+        "containers": [{"name": "train", "image": "train:1"}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+    }
+    call("POST", _PODS, {"metadata": {"name": "worker"}, "spec": spec})
+    call("DELETE", f"{_CLAIMS}/data")
+    assert "deletionTimestamp" in call("GET", f"{_CLAIMS}/data")["metadata"]
+
+    call("DELETE", f"{_PODS}/worker?gracePeriodSeconds=0")
+    assert call("GET", _CLAIMS)["items"] == []
