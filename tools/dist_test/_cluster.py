@@ -239,9 +239,7 @@ class Cluster:
         log_dir: str | os.PathLike[str] | None,
         selection: story.Selection | None = None,
     ) -> observer.Observer:
-        told = story.Story(
-            job_kind, name, namespace, now=self._session.clock.now, selection=selection
-        )
+        told = story.Story(job_kind, name, namespace, time=self._session.clock, selection=selection)
         return observer.Observer(
             self._session, told, None if log_dir is None else Path(log_dir).absolute()
         )

@@ -58,6 +58,9 @@ class Clock:
     def now(self) -> float:
         return time.monotonic() + self._offset if self._stopped_at is None else self._stopped_at
 
+    def wall_time(self) -> float | None:
+        return None if self.is_simulated else self.now()
+
     def order_of(self, changed: Object) -> int:
         """Orders changes more finely than their timestamps do.
 

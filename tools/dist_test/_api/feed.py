@@ -5,6 +5,7 @@ import collections
 import contextlib
 import dataclasses
 import http
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TypeVar
 
@@ -24,6 +25,7 @@ _Entry = TypeVar("_Entry")
 # Servers send a bookmark each minute, but for Events. Longer silence is a dead connection.
 _SILENCE = 70
 _SILENCE_OF_EVENTS = 600
+_SLOW_LIST = 1
 _BARREN_WATCHES_BEFORE_A_LIST = 2
 # One watch can show a pod's whole life before another shows its owner.
 _DELETIONS_REMEMBERED = 256
@@ -55,7 +57,6 @@ class Feed:
     Attributes:
         revision: All changes up to this one have been told.
         error: Why it has given up, if it has.
-        is_in_touch: False while the server cannot be listed or watched.
         lacks_bookmark: Its watch began after this was last cleared.
         on_error: Called when it gives up.
     """
@@ -66,12 +67,12 @@ class Feed:
         self.scope = scope
         self.revision = 0
         self.error: Exception | None = None
-        self.is_in_touch = False
         self.lacks_bookmark = False
         self.on_error: dict[object, Callable[[], None]] = {}
         self._api = api
         self._on_progress = on_progress
         self._version = ""
+        self._listing_since: float | None = None
         self._objects: dict[str, Object] = {}
         self._deleted: collections.OrderedDict[str, Object] = collections.OrderedDict()
         self._keys: dict[str, dict[str, None]] = {}
@@ -91,6 +92,12 @@ class Feed:
             self.error = None
             self._listed.clear()
             self._task = asyncio.create_task(self._run())
+
+    @property
+    def is_in_touch(self) -> bool:
+        """False while the server can be neither watched nor listed."""
+        since = self._listing_since
+        return since is None or time.monotonic() - since < _SLOW_LIST
 
     @property
     def is_ready(self) -> bool:
@@ -142,9 +149,9 @@ class Feed:
                 callback()
 
     async def _list(self) -> None:
-        self.is_in_touch = False
+        self._listing_since = time.monotonic()
         listed = await self._api.list(self.scope.resource, self.scope.namespace, self.scope.query)
-        self.is_in_touch = True
+        self._listing_since = None
         present = {objects.uid(obj): obj for obj in listed["items"]}
         for uid in [uid for uid in self._objects if uid not in present]:
             self._apply(self._objects[uid], gone=True)

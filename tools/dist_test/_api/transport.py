@@ -29,6 +29,7 @@ _PAGE_SIZE = 500
 _ANSWER_TIMEOUT = 70  # The server gives up by itself at 60.
 _CONNECT_TIMEOUT = 10
 _PATIENCE_AT_FIRST_CONTACT = 1.5
+_PATIENCE_BEFORE_A_SUCCESS = 15
 _PATIENCE = 120
 _LONGEST_PAUSE = 3
 
@@ -67,7 +68,7 @@ class Transport:
         self._proxy = credentials.proxy or _proxy_from_environment(self.server)
         self._session: aiohttp.ClientSession | None = None
         self._calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
-        self._has_answered = False
+        self._most_patience: float = _PATIENCE_AT_FIRST_CONTACT
 
     async def close(self) -> None:
         if self._session is not None:
@@ -161,7 +162,7 @@ class Transport:
                 if response.status == http.HTTPStatus.UNAUTHORIZED and renewals < _MOST_RENEWALS:
                     renewals, is_hopeful = renewals + 1, True
                     await asyncio.to_thread(self._credentials.renew)
-            patience = self.patience if self._has_answered else _PATIENCE_AT_FIRST_CONTACT
+            patience = min(self.patience, self._most_patience)
             if not is_hopeful or (attempt > 0 and time.monotonic() - began > patience):
                 break
             await asyncio.sleep(pause)
@@ -195,7 +196,8 @@ class Transport:
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT, sock_read=request.silence),
         )
-        self._has_answered = True
+        earned = _PATIENCE if response.ok else _PATIENCE_BEFORE_A_SUCCESS
+        self._most_patience = max(self._most_patience, earned)
         return response
 
     def _unreachable(self, error: BaseException) -> _errors.ClusterError:

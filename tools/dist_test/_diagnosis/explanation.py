@@ -121,31 +121,30 @@ def _of_culprits(
     first, tail = culprits.first, tails.get(culprits.first, "")
     account = wording.account_of(first, tail)
     member = story.roster.members[first.history.identity.replica]
-    why, cause = f"{member.name} ", account.cause
+    streak = member.streak if first in member.streak else [first]
+    is_crash_loop = (
+        len(streak) > 1 and not first.disruption and ruling.verdict is not Verdict.FAILED
+    )
+    why = f"{member.name} "
     if first.attempt and not first.disruption:
         why += f"({'init ' * first.attempt.is_init}container {first.attempt.container}) "
-    why += account.description.removesuffix(".")
-    if len(member.streak) > 1 and first in member.streak:
-        last = wording.account_of(member.streak[-1]).description
-        is_alike = last == wording.account_of(first).description
-        why += f", in a crash loop of {len(member.streak)} failures"
-        why += "" if is_alike else f" (the last time it {last})"
-        cause = cause if ruling.verdict is Verdict.FAILED else "crash_loop"
+    why += account.description.removesuffix(".") + wording.repetition(streak)
     if culprits.followers:
         names = [mishap.history.identity.replica for mishap in culprits.followers]
         why += f"; {wording.listing(names)} failed after it"
     if error := "" if first.disruption else wording.error_line(tail):
         why = f"{wording.sentence(why)}\nIts log says: {error}"
-    advice = [account.advice or f"Start with the log of {member.name}, which failed first."]
+    advice = account.advice or f"Look for the cause in {member.name}'s log; --keep leaves its pod."
     if culprits.lost_a_peer:
-        advice = [f"{member.name} only lost a peer: look for a replica that hangs, or the network."]
-    if cause == "crash_loop" and story.kind.reports_running:
-        advice.append("To have the job fail sooner, set runPolicy.backoffLimit.")
+        advice = (
+            f"{member.name} only lost a peer: look for a replica that hangs, or at the network."
+        )
+    limit = "To have the job fail sooner, set runPolicy.backoffLimit or `max_restarts`."
     return Explanation(
         ruling=ruling,
-        cause=cause,
+        cause="crash_loop" if is_crash_loop else account.cause,
         why=why,
-        advice=tuple(advice),
+        advice=(advice, limit if is_crash_loop and story.kind.reports_running else ""),
         culprits=culprits,
         witness=first.history,
     )
@@ -187,7 +186,7 @@ def _of_standstill(story: Story, ruling: judge.Ruling, tails: Mapping[Mishap, st
         pod, names = alike[0].current, wording.listing([member.name for member in alike])
         detail = f" ({pod.detail})" if pod.detail else ""
         why = f"{names} {'is' if len(alike) == 1 else 'are'} still {pod.state}{detail}"
-        why += f" ({status_of(story)})" if len(alike) < (story.expected or 0) else ""
+        why += f"; in all, {status_of(story)}" if len(alike) < (story.expected or 0) else ""
         advice = ruling.advice
     witness = _likeliest(story, [member.current for member in alike])
     return Explanation(

@@ -20,6 +20,12 @@ _ERROR_PATIENCE = 10 * 60
 _THROTTLED = re.compile(r"toomanyrequests|too many requests|rate limit|QPS exceeded", re.I)
 _NO_SUCH_IMAGE = re.compile(r"not ?found|manifest unknown|name unknown|no match for platform", re.I)
 _DENIED = re.compile(r"unauthorized|denied|403 Forbidden|no basic auth|authorization failed", re.I)
+_WRAPPERS = re.compile(
+    r'rpc error: code = \w+ desc = |Back-off pulling image "[^"]*": (ErrImagePull: )?'
+    r'|failed to (pull and unpack image|resolve reference) "[^"]*": '
+)
+# Other errors in creating a container are the runtime's, and can pass.
+_CANNOT_RUN = re.compile(r"no command specified|runAsNonRoot|--local |in a scenario")
 _MISSING = re.compile(
     r'(configmap|secret|persistentvolumeclaim|serviceaccount)s? "([^"]+)" not found', re.I
 )
@@ -133,6 +139,8 @@ def of_waiting_container(pod: Object, status: Object, pull_error: str) -> Obstac
         return Obstacle("image_pull", text, advice, patience=0, verdict=Verdict.STUCK)
     if _MISSING.search(message) or _MISSING_KEY.search(message):
         return _missing(text, objects.namespace(pod))
+    if _CANNOT_RUN.search(message):
+        return Obstacle("container_config", text, "", patience=0, verdict=Verdict.STUCK)
     if reason in ("CreateContainerConfigError", "CreateContainerError", "ImageInspectError"):
         advice = "Check the container's command, env, mounts and securityContext."
         return Obstacle("container_config", text, advice, patience=_MISSING_OBJECT_PATIENCE)
@@ -157,7 +165,7 @@ def of_refusal(event: Object) -> Obstacle:
     """Reads a controller's report that it may not create a pod."""
     message = objects.text(event, "message").removeprefix("(combined from similar events): ")
     # Each try of a Job's controller names a new pod.
-    message = re.sub(r'^pods "[^"]*" is ', "", message.removeprefix("Error creating: "))
+    message = re.sub(r'^pods "[^"]*" is forbidden: ', "", message.removeprefix("Error creating: "))
     text, namespace = f"cannot create its pods: {message}", objects.namespace(event)
     if "exceeded quota" in message:
         advice = (
@@ -233,7 +241,7 @@ def of_suspension() -> Obstacle:
 
 
 def _failed_pull(image: str, error: str) -> Obstacle:
-    text = f"cannot pull image {image} (ImagePullBackOff): {error}"
+    text = f"cannot pull image {image} (ImagePullBackOff): {_WRAPPERS.sub('', error)}"
     answer = error.replace(image, "")
     if _THROTTLED.search(answer):
         advice = "The registry limits pulls: log in with an imagePullSecret, or use a mirror."

@@ -43,6 +43,7 @@ class PodHistory:
     """Attributes:
     own_containers: Those of the job's template, so that others were injected; if known.
     by_first_exit: Its containers' first exits are its outcome, although they restart.
+    cut_at: When its deletion or disruption began.
     last_obstacle: The latest one, even if it has passed.
     """
 
@@ -75,7 +76,7 @@ class PodHistory:
         self.latest: dict[str, containers.Attempt] = {}
         self.obstacle: obstacles.Obstacle | None = None
         self.last_obstacle: obstacles.Obstacle | None = None
-        self.stopped_at: float | None = None
+        self.cut_at: float | None = None
         self._first_exits: dict[str, containers.Attempt] = {}
         self._disruption: Mishap | None = None
         self._has_failed_container = False
@@ -119,7 +120,7 @@ class PodHistory:
             cut_at = min(at or now, cut_at or now)
             add(self.latest.get(self.main), cut_at, reason, message)
             self._disruption = mishaps[-1]
-        cut_at = self._disruption.at if self._disruption else cut_at
+        self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at
         for attempt in changed:
             at = objects.moment(attempt.state, "finishedAt") or now
             if attempt.has_failed and not self._was_stopped(attempt, at, cut_at):
@@ -128,7 +129,6 @@ class PodHistory:
         was_going = self.state not in ENDED
         self._review()
         if was_going and self.state == "stopped":
-            self.stopped_at = cut_at
             add(self.latest.get(self.main), cut_at or now, "Deleted")
         elif was_going and self.state == "failed" and not self._is_explained:
             add(self.latest.get(self.main), now, "Failed", objects.text(pod, "status", "message"))
@@ -199,7 +199,10 @@ class PodHistory:
         failed = next((each for each in exits if each.has_failed), None)
         is_over = {each.container for each in exits} >= set(self._awaited()) and bool(exits)
         if is_leaving and not (failed and self._has_failed_container):
-            return ("succeeded", "") if phase == "Succeeded" else ("stopped", "deleted")
+            # A program that catches SIGTERM may exit with 0 before its work is done.
+            ends = (objects.moment(each.state, "finishedAt") or 0 for each in exits)
+            was_done = phase == "Succeeded" and max(ends, default=0) <= (self.cut_at or 0)
+            return ("succeeded", "") if was_done else ("stopped", "deleted")
         if failed and (is_over or is_leaving or self.by_first_exit or phase != "Running"):
             return (
                 "failed",
@@ -224,8 +227,7 @@ class PodHistory:
             if attempt.has_ended
             and not attempt.is_previous
             and (is_over or policy == "Never" or (policy == "OnFailure" and not attempt.exit_code))
-            and (is_over or "restartPolicy" not in containers.spec_of(self.pod, name))
-            and not (attempt.is_init and containers.spec_of(self.pod, name).get("restartPolicy"))
+            and containers.spec_of(self.pod, name).get("restartPolicy", "Never") == "Never"
         ]
 
     def _standing(self) -> tuple[State, str]:

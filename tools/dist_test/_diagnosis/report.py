@@ -71,10 +71,11 @@ def diagnosis(
         replicas=replicas,
         conditions=story.conditions,
         simulated=simulated,
-        created_at=objects.created_at(story.job or {}) or _earliest(replicas),
+        created_at=story.sightings.sharpen(objects.created_at(story.job or {}), "created")
+        or _earliest(replicas),
         scheduled_at=_when_all_were(replicas, "starting"),
         started_at=_when_all_were(replicas, "running"),
-        ended_at=(story.outcome and story.outcome.at) or ruled_at,
+        ended_at=_ended_at(story, replicas) or ruled_at,
     )
 
 
@@ -114,7 +115,8 @@ def _warnings(story: Story, found: explanation.Explanation) -> Iterator[str]:
         for pod in member.pods:
             obstacle = pod.last_obstacle
             if obstacle and pod.attempts and obstacle.deadline == "start" and not pod.obstacle:
-                passed.setdefault(obstacle.cause, f"For a while, {member.name} {obstacle.text}")
+                text = obstacle.text.replace("cannot", "could not", 1)
+                passed.setdefault(obstacle.cause, f"For a while, {member.name} {text}")
     passed.pop("sidecar", None)
     if (hidden := len(mishaps) - _MOST_WARNINGS_OF_A_SORT) > 0:
         mishaps[-hidden:] = [f"{hidden} more replicas had failures"]
@@ -124,6 +126,13 @@ def _warnings(story: Story, found: explanation.Explanation) -> Iterator[str]:
         if left and story.outcome.succeeded:
             verb = "is" if len(left) == 1 else "are"
             yield f"{wording.listing(left)} {verb} left running until the job is deleted."
+
+
+def _ended_at(story: Story, replicas: tuple[_values.Replica, ...]) -> float | None:
+    if story.outcome is not None:
+        return story.sightings.sharpen(story.outcome.at, "ended")
+    ends = (each.timeline[-1].end for each in replicas if each.timeline)
+    return max(filter(None, ends), default=None) if judge.ending(story) else None
 
 
 def _earliest(replicas: tuple[_values.Replica, ...]) -> float | None:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from dist_test import _values
 from dist_test._api import objects
-from dist_test._diagnosis import pod_history
+from dist_test._diagnosis import pod_history, sightings
 from dist_test._diagnosis.pod_history import Mishap, PodHistory
+from dist_test._kinds import containers
 from dist_test._values import State
 
 # After a run this long the kubelet, too, forgets a container's earlier crashes.
@@ -42,7 +43,8 @@ class Roster:
     deletions: Those of pods that had not ended.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seen: sightings.Sightings) -> None:
+        self._seen = seen
         self.pods: dict[str, PodHistory] = {}
         self.members: dict[str, Member] = {}
         self.worst: Member | None = None
@@ -95,10 +97,10 @@ class Roster:
         return sorted(chosen, key=lambda member: member.current.sort_key)
 
     def replicas(self) -> tuple[_values.Replica, ...]:
-        return tuple(map(_snapshot, self.in_order()))
+        return tuple(_snapshot(member, self._seen) for member in self.in_order())
 
 
-def _snapshot(member: Member) -> _values.Replica:
+def _snapshot(member: Member, seen: sightings.Sightings) -> _values.Replica:
     if member.snapshot is None:
         current = member.current
         starts = (
@@ -113,14 +115,16 @@ def _snapshot(member: Member) -> _values.Replica:
             state=current.state,
             detail=current.detail,
             restarts=sum(starts) - 1,
-            timeline=_timeline(member),
+            timeline=_timeline(member, seen),
         )
     return member.snapshot
 
 
-def _timeline(member: Member) -> tuple[_values.Span, ...]:
+def _timeline(member: Member, seen: sightings.Sightings) -> tuple[_values.Span, ...]:
     """The last span of a replica that has ended is a point in time."""
-    changes = [(state, at) for pod in member.pods for state, at in _changes(pod) if at is not None]
+    changes = [
+        (state, at) for pod in member.pods for state, at in _changes(pod, seen) if at is not None
+    ]
     starts = list(itertools.accumulate((at for _, at in changes), max))
     last_end = starts[-1] if starts and member.current.state in pod_history.ENDED else None
     return tuple(
@@ -129,18 +133,22 @@ def _timeline(member: Member) -> tuple[_values.Span, ...]:
     )
 
 
-def _changes(history: PodHistory) -> Iterator[tuple[State, float | None]]:
-    last = objects.created_at(history.pod)
-    yield "queued", last
-    yield "starting", history.scheduled_at
+def _changes(
+    history: PodHistory, seen: sightings.Sightings
+) -> Iterator[tuple[State, float | None]]:
+    def time_of(attempt: containers.Attempt, *, end: bool) -> float | None:
+        timestamp = objects.moment(attempt.state, "finishedAt" if end else "startedAt")
+        return seen.sharpen(timestamp, history.uid, attempt.container, attempt.number, end)
+
+    created_at = seen.sharpen(objects.created_at(history.pod), history.uid, "queued")
+    yield "queued", created_at
+    yield "starting", seen.sharpen(history.scheduled_at, history.uid, "starting")
     attempts = [each for each in history.attempts.values() if each.container == history.main]
-    for attempt in attempts[: 1 if history.by_first_exit else None]:
-        yield "running", objects.moment(attempt.state, "startedAt")
-        last = objects.moment(attempt.state, "finishedAt") or last
-        is_last = attempt is attempts[-1] or history.by_first_exit
-        if attempt.has_ended and (not is_last or history.state == "restarting"):
-            yield "restarting", last
+    attempts = attempts[:1] if history.by_first_exit else attempts
+    for attempt in attempts:
+        yield "running", time_of(attempt, end=False)
+        if attempt is not attempts[-1] or history.state == "restarting":
+            yield "restarting", time_of(attempt, end=True)
     if history.state in pod_history.ENDED:
-        ends = (objects.moment(each.state, "finishedAt") for each in history.latest.values())
-        ended_at = last if history.by_first_exit else max(filter(None, ends), default=None)
-        yield history.state, ended_at or history.stopped_at or last
+        ends = (time_of(each, end=True) for each in attempts[-1:] or history.latest.values())
+        yield history.state, max(filter(None, ends), default=history.cut_at or created_at)

@@ -2,10 +2,9 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
 
-from dist_test._api import objects
-from dist_test._diagnosis import obstacles, pod_history, roster
+from dist_test._api import clock, objects
+from dist_test._diagnosis import obstacles, pod_history, roster, sightings
 from dist_test._kinds import built_in, containers, kind
 from dist_test._values import Object, Phase, Verdict
 
@@ -44,10 +43,12 @@ class Story:
         name: str,
         namespace: str,
         *,
-        now: Callable[[], float],
+        time: clock.Clock,
         selection: Selection | None = None,
     ) -> None:
-        self.now = now
+        self.now = time.now
+        self.sightings = sightings.Sightings(time.wall_time)
+        self._order_of = time.order_of
         self.kind = job_kind
         self.kind_name = "Pods" if selection else job_kind.resource.kind
         self.name = name
@@ -57,7 +58,7 @@ class Story:
         self.owned: dict[str, Object] = {}
         self.supervisors: dict[str, kind.Outcome | None] = {}
         self.events: dict[str, Object] = {}
-        self.roster = roster.Roster()
+        self.roster = roster.Roster(self.sightings)
         self.ledger = obstacles.Ledger()
         self.outcome: kind.Outcome | None = None
         self.is_deleted = False
@@ -98,6 +99,9 @@ class Story:
             return
         self.roots[uid] = job
         self.outcome = self.outcome or self.kind.outcome(job)
+        self.sightings.note("created")
+        if self.outcome is not None:
+            self.sightings.note("ended")
         self.is_deleted |= gone or objects.is_terminating(job)
         self.conditions_seen.update(objects.conditions(job))
         self._count_roles(job)
@@ -119,7 +123,7 @@ class Story:
         self._review_owner(objects.text(objects.controller(obj), "uid"))
 
     def note_pod(
-        self, pod: Object, *, gone: bool, order: int
+        self, pod: Object, *, gone: bool
     ) -> tuple[pod_history.PodHistory, list[containers.Attempt]]:
         """Returns the pod's history, and the attempts that have begun or ended."""
         owner = objects.text(objects.controller(pod), "uid")
@@ -129,7 +133,14 @@ class Story:
             if not gone or history.is_gone:
                 return history, []
             pod = history.pod
-        attempts, mishaps = history.update(pod, gone=gone, now=self.now(), order=order)
+        attempts, mishaps = history.update(
+            pod, gone=gone, now=self.now(), order=self._order_of(pod)
+        )
+        self.sightings.note(history.uid, "queued")
+        if history.node:
+            self.sightings.note(history.uid, "starting")
+        for attempt in attempts:
+            self.sightings.note(history.uid, attempt.container, attempt.number, attempt.has_ended)
         self._recount(history, mishaps, is_new=known is None)
         if self._counted.pop(history.uid, None) is not None:
             self._pods_of_owner[owner] -= 1
@@ -175,7 +186,7 @@ class Story:
         # Parameter servers among bare pods serve for ever, as they do in a TFJob.
         if len(self.roots) > 1 and not before:
             names = {role.name for each in self._roles.values() for role in each}
-            self.deciding_role = "worker" if names == {"ps", "worker"} else None
+            self.deciding_role = "worker" if names >= {"ps", "worker"} else None
 
     def expected_in(self, role: str | None) -> int:
         """Returns how many pods of a role must succeed, where no controller decides."""
@@ -191,14 +202,17 @@ class Story:
         role = next((each for each in roles if each.name == identity.role or len(roles) == 1), None)
         template = role.template if role else objects.mapping(owner, "spec", "template")
         own = [objects.text(spec, "name") for spec in objects.items(template, "spec", "containers")]
-        always_restarts = objects.text(pod, "spec", "restartPolicy") == "Always"
+        is_restarted_anyway = objects.text(pod, "spec", "restartPolicy") == "Always"
+        if self.selection is not None:
+            is_restarted_anyway |= self.selection.first_exit
+        else:
+            is_restarted_anyway |= built_in.GROUP_LABEL in objects.labels(pod)
         history = pod_history.PodHistory(
             pod,
             identity,
             main=self.kind.container,
             own_containers=own or None,
-            by_first_exit=self.kind.is_judged_by_pods
-            and (always_restarts or bool(self.selection and self.selection.first_exit)),
+            by_first_exit=self.kind.is_judged_by_pods and is_restarted_anyway,
         )
         self.roster.add(history)
         return history

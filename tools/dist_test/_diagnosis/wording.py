@@ -107,6 +107,18 @@ def _out_of_memory(mishap: Mishap, attempt: containers.Attempt) -> Account:
     return Account("oom_killed", f"was OOMKilled ({facts})", f"{advice}, or use less memory.")
 
 
+def repetition(streak: Sequence[Mishap]) -> str:
+    """Returns what to add to the account of a replica's first failure about its later ones."""
+    if len(streak) == 1:
+        return ""
+    first, last = account_of(streak[0]).description, account_of(streak[-1]).description
+    text = f", {len(streak)} times in a row"
+    if first != last:
+        text = f", the first of {len(streak)} failures in a row (the last time it {last})"
+    backs_off = len(streak) > 2 and streak[-1].history is streak[-2].history
+    return f"{text}, in a crash loop (CrashLoopBackOff)" if backs_off else text
+
+
 def error_line(tail: str) -> str:
     """Returns the last line of a log that looks like the error that ended it, or ""."""
     lines = reversed(tail.splitlines())

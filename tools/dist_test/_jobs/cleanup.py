@@ -176,7 +176,7 @@ class Removal:
         if finalizers := objects.field(obj, "metadata", "finalizers"):
             return f"{waited} it is still held by the finalizer {', '.join(finalizers)}"
         if objects.is_terminating(obj):
-            return f"{waited} it is still terminating"
+            return f"{waited} it is still terminating; is its node down, or its grace period long?"
         return f"{waited} it has not been garbage-collected"
 
     async def _is_unused(self, namespace: Creation) -> bool:

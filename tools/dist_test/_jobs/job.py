@@ -89,7 +89,8 @@ class Job:
                 error in starting, such as a missing ConfigMap, is given by default.
             run_timeout: From then until the job's end.
             max_restarts: How often in a row a replica may crash and restart; by default 100.
-            on_progress: Is called, in this thread, when the job has changed.
+            on_progress: Is called in this thread when the job has changed, and at least once a
+                real second. What it raises ends the wait.
 
         Raises:
             JobFailed: It failed, cannot recover, or was deleted.

@@ -96,6 +96,10 @@ class Observer:
                 each.revive()
 
     @property
+    def has_seen_the_job(self) -> bool:
+        return self._is_started or self.is_stopped
+
+    @property
     def is_in_touch(self) -> bool:
         main = self._feeds.get(self.story.kind.resource)
         return self.is_stopped or (self._is_started and main is not None and main.is_in_touch)
@@ -165,7 +169,9 @@ class Observer:
         if len(self._shape) != 1:
             return scope
         if resource in (story.kind.resource, resources.JOB_SETS):
-            return dataclasses.replace(scope, fields=f"metadata.name={story.name}")
+            return dataclasses.replace(
+                scope, fields=f"metadata.name={objects.name(self._shape[0])}"
+            )
         if resource in (resources.PODS, resources.JOBS):
             return dataclasses.replace(scope, labels=story.kind.pod_selector(self._shape[0]))
         return scope
@@ -254,9 +260,7 @@ class Observer:
     def _on_pod(self, pod: Object, gone: bool) -> None:
         uid = objects.uid(pod)
         is_new = uid not in self.story.roster.pods
-        history, attempts = self.story.note_pod(
-            pod, gone=gone, order=self.session.clock.order_of(pod)
-        )
+        history, attempts = self.story.note_pod(pod, gone=gone)
         self.logs.note(history.pod, history.identity, history.main, attempts, gone=gone)
         if is_new and uid not in self.story.roots:
             self._subscribe(resources.EVENTS, feed.owned_by(uid), self._on_event)

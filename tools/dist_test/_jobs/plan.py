@@ -5,10 +5,11 @@ import dataclasses
 import json
 import re
 import secrets
+from collections.abc import Sequence
 
 from dist_test import _errors
 from dist_test._api import objects
-from dist_test._kinds import catalog, kind
+from dist_test._kinds import built_in, catalog, kind
 from dist_test._manifest import loading
 from dist_test._values import Object
 
@@ -43,7 +44,7 @@ class Plan:
 
     @property
     def name(self) -> str:
-        return objects.name(self.jobs[0].obj)
+        return _group_name(self.kind, self.jobs) or objects.name(self.jobs[0].obj)
 
     @property
     def namespace(self) -> str:
@@ -70,7 +71,7 @@ def make(
     companions.sort(key=lambda item: item.obj["kind"] not in _CREATED_FIRST)
     warnings = []
     # The members of a group find one another by their names.
-    if len(jobs) == 1 and (name or objects.name(jobs[0].obj)):
+    if len(jobs) == 1 and not _group_name(job_kind, jobs) and (name or objects.name(jobs[0].obj)):
         job, before = jobs[0].obj, objects.name(jobs[0].obj)
         after = name or before
         after = after if keep_name else _unique(f"{after}-", job_kind.longest_name(job))
@@ -112,6 +113,13 @@ def _choose(
             f"{len(jobs)} ({titles}). Give each a file of its own."
         )
     return best, jobs
+
+
+def _group_name(job_kind: kind.Kind, jobs: Sequence[Item]) -> str:
+    """Returns the `name-prefix` label that Pods or ReplicationControllers share, or ""."""
+    templates = [role.template for item in jobs for role in job_kind.roles(item.obj)]
+    names = {objects.text(objects.labels(each), built_in.GROUP_LABEL) for each in templates}
+    return names.pop() if job_kind.is_judged_by_pods and len(names) == 1 else ""
 
 
 def _unique(prefix: str, longest: int) -> str:

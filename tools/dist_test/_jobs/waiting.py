@@ -46,7 +46,7 @@ class Wait:
         deadlines: judge.Deadlines,
         *,
         reports: bool = False,
-        heartbeat: float = math.inf,
+        heartbeat: float = 1,
     ) -> None:
         self._observer = observer
         self._story = observer.story
@@ -60,6 +60,8 @@ class Wait:
         self._reported: tuple[int, str] | None = None
         self._reported_at = -math.inf
         self._queued_since: float | None = None
+        self._second_looks: list[float] = []
+        self._ended = 0
 
     async def next(self) -> _values.Progress | End:
         with self._clock.held(), self._observer.signal() as changed:
@@ -74,9 +76,11 @@ class Wait:
             if isinstance(news, _values.Progress):
                 return news
             self._goal.close(self._story)
-            if news.ruling.cause == "timeout" and not self._observer.is_in_touch:
-                server = self._observer.session.api.server
-                raise _errors.ClusterError(f"The time is up, and {server} does not answer.")
+            if not self._observer.is_in_touch:
+                silent = f"{self._observer.session.api.server} does not answer"
+                if not self._observer.has_seen_the_job:
+                    raise _errors.ClusterError(f"The time is up, and {silent}.")
+                self._story.notes[f"{silent}; this is how the job stood before."] = None
             found = await examination.diagnose(
                 self._observer, news.ruling, may_linger=not news.is_met
             )
@@ -109,7 +113,6 @@ class Wait:
     async def _until_news(
         self, referee: judge.Judge, changed: asyncio.Event
     ) -> _values.Progress | goals.Result:
-        second_looks = list(_SECOND_LOOKS)
         while True:
             await self._observer.ready()
             changed.clear()
@@ -128,11 +131,8 @@ class Wait:
             if self._clock.is_simulated:
                 await self._clock.park(changed, due)
                 continue
-            look_at = now + second_looks[0] if second_looks and self._seems_over() else math.inf
-            await self._clock.park(changed, min(due, now + report_in, look_at, now + _HORIZON))
-            if not changed.is_set() and self._clock.now() >= look_at:
-                second_looks.pop(0)
-                await examination.confirm(self._observer, judge.UNFINISHED)
+            due = min(due, await self._mind_a_silent_watch(now), now + report_in, now + _HORIZON)
+            await self._clock.park(changed, due)
 
     def _report_in(self, *, is_last: bool) -> float:
         """Returns the real seconds until the caller should hear how the job stands."""
@@ -162,10 +162,18 @@ class Wait:
         await self._observer.watch_queues()
         return math.inf
 
-    def _seems_over(self) -> bool:
+    async def _mind_a_silent_watch(self, now: float) -> float:
+        """Returns when to ask about a job whose pods have ended, should its watch not tell."""
         count, role = self._story.roster.count, self._story.deciding_role
         is_going = count("queued", "starting", "running", "restarting", role=role)
-        return bool(count("failed") or (count("succeeded") and not is_going))
+        ended = count("failed") + (0 if is_going else count("succeeded"))
+        if ended != self._ended:
+            self._ended = ended
+            self._second_looks = [now + delay for delay in _SECOND_LOOKS if ended]
+        if self._second_looks and self._second_looks[0] <= now:
+            del self._second_looks[0]
+            await examination.confirm(self._observer, judge.UNFINISHED)
+        return self._second_looks[0] if self._second_looks else math.inf
 
     def _out_of_real_time(self) -> judge.Ruling:
         if ending := judge.ending(self._story):

@@ -4,6 +4,9 @@ from dist_test._api import objects, resources
 from dist_test._kinds import kind
 from dist_test._values import Object
 
+# Marks the pods of one TensorFlow benchmark, which are judged by their first exits.
+GROUP_LABEL = "name-prefix"
+
 _LONGEST_NAME = 253
 
 
