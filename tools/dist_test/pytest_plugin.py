@@ -204,9 +204,11 @@ def _reported_briefly(kind: type[Exception]) -> Iterator[None]:
 def _unmatched_rules(test: _Test) -> str:
     from dist_test._results import text
 
-    found = (
-        text.unmatched(test.fake.unmatched_rules, test.fake.unmatched_faults) if test.fake else []
-    )
+    if not (fake := test.fake):
+        return ""
+    if fake.unmatched_rules:
+        fake.settle()  # The pods of a job that was only just submitted may be on their way.
+    found = text.unmatched(fake.unmatched_rules, fake.unmatched_faults)
     return "\n".join(f"In the scenario, {sentence}." for sentence in found)
 
 

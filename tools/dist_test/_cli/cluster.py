@@ -50,7 +50,7 @@ def _published(fake: "fake_apiserver.FakeCluster", path: str | None) -> Iterator
     if path is None:
         yield fake.kubeconfig
         return
-    file = Path(path).expanduser().absolute()
+    file = Path(path).absolute()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         fake.write_kubeconfig(file)
@@ -130,7 +130,7 @@ COMMAND = commands.Command(
                 "FILE",
                 "Written once the API answers, and removed at the end. A file that dist-test "
                 "did not write is never replaced.",
-                parse=values.not_empty,
+                parse=values.file,
             ),
             Option("fake", "", "Simulate containers, which is the default."),
             *clusters.EMBEDDED_OPTIONS,

@@ -19,7 +19,7 @@ EMBEDDED_OPTIONS = (
         "scenario",
         "FILE",
         "Says how the embedded cluster's containers, nodes and API behave.",
-        parse=values.not_empty,
+        parse=values.file,
     ),
     Option(
         "gang_scheduler",

@@ -13,6 +13,7 @@ from _dist_test_formats import errors
 from dist_test._cli import console as consoles
 
 _HELP_COLUMN = 30
+_TRUTH_VALUES = ("true", "t", "1", "false", "f", "0")
 
 
 class UsageError(dist_test.UsageError):
@@ -138,6 +139,8 @@ def _respelt(words: Sequence[str], values: flags.FlagValues) -> Iterator[str]:
             name, equals, value = word[1], "=", word[2:]
         if name not in values:
             yield _negation(name, typed, values) + equals + value
+        elif equals and values[name].boolean and value.lower() not in _TRUTH_VALUES:
+            raise UsageError(f"{typed} takes no value, but for true or false")
         elif equals or values[name].boolean:
             yield f"--{name}{equals}{value}"
         elif (value := next(remaining, "--")).startswith("--"):

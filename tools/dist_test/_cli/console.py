@@ -92,10 +92,12 @@ class Console:
             with self._lock, self._around_write():
                 stream.write(line.encode(encoding, "backslashreplace").decode(encoding))
                 stream.flush()
-        except OSError:
+        except OSError as error:
             # Otherwise Python tries the buffered text again as it exits, and complains.
             with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
                 os.dup2(nowhere.fileno(), stream.fileno())
+            if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+                self.warning(f"cannot write to stdout: {error.strerror}")
             return False
         return True
 

@@ -21,7 +21,9 @@ OUTPUT = Option(
 )
 OPTIONS = (
     OUTPUT,
-    Option("junit_path", "FILE", "Write JUnit XML to this file or gs:// path."),
+    Option(
+        "junit_path", "FILE", "Write JUnit XML to this file or gs:// path.", parse=values.junit_file
+    ),
     Option(
         "artifacts_path",
         "DIR",
@@ -113,7 +115,7 @@ class Reporter:
             if pending:
                 skipped = results.Problem.skipped("not run, because of an error in another case")
                 self._recorder.add(*(results.Result(case=c, problem=skipped) for c in pending))
-            self._recorder.flush()
+            self._recorder.close()
         finally:
             self._sum_up()
 

@@ -205,6 +205,11 @@ def test_a_path_that_cannot_be_written_shows_before_the_job_starts(capsys):
     assert "Created" not in error
 
 
+def test_a_pipe_gets_one_junit_document(capfd):
+    assert run("job.yaml", "--fake", "--num_trials=2", "--junit_path=/dev/stdout") == 0
+    assert capfd.readouterr().out.count("<?xml") == 1
+
+
 def test_a_job_is_deleted_unless_it_is_kept(capsys):
     with fake_apiserver.FakeCluster(simulated_time=True) as fake:
         client = raw_client.RawClient(fake.kubeconfig)
@@ -228,6 +233,8 @@ def test_a_job_is_deleted_unless_it_is_kept(capsys):
         (["job.yaml", "--timeout", "--fake"], "--timeout needs a value"),
         (["job.yaml", "--num_trials=0"], "from 1 up"),
         (["job.yaml", "--param", "tag"], "expected KEY=VALUE"),
+        (["--junit_path", "job.yaml", "other.yaml"], "would be overwritten"),
+        (["job.yaml", "--keep=yes"], "--keep takes no value"),
         (["job.yaml", "--context="], "the value is empty"),
         (["job.yaml", "--output=jsno"], "did you mean 'json'?"),
         (["job.yaml", "--flagfile=absent"], "Unable to open flagfile"),

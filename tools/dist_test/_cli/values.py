@@ -1,5 +1,6 @@
 """Parsers for the values of flags. Each raises a ValueError that says what is expected."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -39,10 +40,23 @@ def pair(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def file(text: str) -> str:
+    """A shell leaves the tilde of `--flag=~/file` as it is."""
+    return os.path.expanduser(not_empty(text))  # noqa: PTH111 (Path would mangle a URL.)
+
+
+def junit_file(text: str) -> str | None:
+    if text.lower().endswith((".yaml", ".yml", ".json", ".j2")):
+        raise ValueError("that looks like an input, which would be overwritten; name an .xml file")
+    if "://" in text and not text.startswith("gs://"):
+        raise ValueError("expected a file, or a gs:// path")
+    return file(text) if text else None
+
+
 def folder(text: str) -> Path | None:
     if "://" in text:
         raise ValueError("expected a folder on this machine")
-    return Path(text).expanduser() if text else None
+    return Path(file(text)) if text else None
 
 
 def pattern(text: str) -> re.Pattern[str]:

@@ -1,6 +1,7 @@
 """Makes the output of `kubectl get -o yaml` fit to be created again."""
 
 import copy
+from collections.abc import Container
 from typing import Any
 
 _SERVER_METADATA = (
@@ -28,6 +29,12 @@ _JOB_LABELS = (
 )
 
 
+def is_made_by_another(obj: dict[str, Any], uids: Container[str]) -> bool:
+    """Tells whether its owner was exported too, as by `kubectl get all`, and will make it again."""
+    owners = _mappings(obj["metadata"].get("ownerReferences"))
+    return any(str(owner.get("uid")) in uids for owner in owners)
+
+
 def as_new(obj: dict[str, Any]) -> dict[str, Any]:
     """Returns `obj` without what a server gave it, and what ties it to its former life."""
     if not any(obj["metadata"].get(key) for key in ("uid", "resourceVersion", "creationTimestamp")):
@@ -46,7 +53,9 @@ def as_new(obj: dict[str, Any]) -> dict[str, Any]:
             _drop(_at(metadata, "labels"), *_JOB_LABELS)
             _drop(_at(spec, "template", "metadata", "labels"), *_JOB_LABELS)
         case "v1", "Service" if spec.get("clusterIP") != "None":
-            _drop(spec, "clusterIP", "clusterIPs")
+            _drop(spec, "clusterIP", "clusterIPs", "healthCheckNodePort")
+            for port in _mappings(spec.get("ports")):
+                _drop(port, "nodePort")
         case "v1", "Pod":
             _drop(spec, "nodeName", "priority", "ephemeralContainers")
         case "v1", "PersistentVolumeClaim" if was_bound:
@@ -58,6 +67,10 @@ def _at(obj: dict[str, Any], *path: str) -> dict[str, Any]:
     for key in path:
         obj = found if isinstance(found := obj.get(key), dict) else {}
     return obj
+
+
+def _mappings(items: object) -> list[dict[str, Any]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _drop(fields: dict[str, Any], *keys: str) -> None:

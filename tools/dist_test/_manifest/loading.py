@@ -102,7 +102,7 @@ def _of_file(path: str, params: Mapping[str, object]) -> Manifest:
     if "\n" in path:
         raise FormatError("<text>", None, "a spec is a path or a dict; parse this text or save it")
     source = "<stdin>" if path == "-" else path
-    text = encoding.read_stream(sys.stdin.buffer, source) if path == "-" else _read(path)
+    text = _read(path)
     warnings: list[str] = []
     if params or templates.is_template(path):
         text, unused = templates.render(text, source, Path(path).parent, params)
@@ -118,6 +118,8 @@ def _of_file(path: str, params: Mapping[str, object]) -> Manifest:
 
 
 def _read(path: str) -> str:
+    if path == "-":
+        return encoding.read_stream(sys.stdin.buffer, "<stdin>") if sys.stdin else ""
     file = Path(path)
     if os.path.isdir(file):  # noqa: PTH112 (Path.is_dir raises on a name that is too long.)
         raise FormatError(path, None, "this folder has no kustomization.yaml; name a file in it")
@@ -135,6 +137,8 @@ def _read(path: str) -> str:
 
 def _of_documents(nodes: Sequence[Node], source: str, warnings: Sequence[str] = ()) -> Manifest:
     found = [(node, obj) for document in nodes for node, obj in _objects_in(document, {})]
+    uids = {str(uid) for _, obj in found if (uid := obj["metadata"].get("uid"))}
+    found = [(node, obj) for node, obj in found if not exports.is_made_by_another(obj, uids)]
     if not found:
         raise FormatError(source, None, "it holds no objects")
     repeats = (

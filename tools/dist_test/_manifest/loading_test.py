@@ -144,6 +144,26 @@ def test_an_exported_job_loses_what_the_server_gave_it():
     assert "job-name" in labels
 
 
+def test_an_export_of_everything_leaves_out_what_will_be_made_again():
+    def exported(kind, uid, spec, **metadata):
+        return {
+            **MAP,
+            "kind": kind,
+            "metadata": {"name": "a", "uid": uid, **metadata},
+            "spec": spec,
+        }
+
+    service = exported("Service", "1", {"clusterIP": "10.0.0.9", "ports": [{"nodePort": 30001}]})
+    owner = exported("ReplicationController", "2", {})
+    pod = exported("Pod", "3", {"nodeName": "node-7"}, ownerReferences=[{"uid": "2"}])
+    objects = loading.load([pod, service, owner]).objects
+    assert [(obj["kind"], obj["spec"]) for obj in objects] == [
+        ("Service", {"ports": [{}]}),
+        ("ReplicationController", {}),
+    ]
+    assert loading.load(pod).objects[0]["spec"] == {}
+
+
 def test_a_plain_manifest_keeps_its_braces(save):
     manifest = loading.load(save(MAP_START + "  a: '{{ .Name }} ${#items[@]} {% x'\n"))
     assert manifest.objects[0]["data"]["a"] == "{{ .Name }} ${#items[@]} {% x"

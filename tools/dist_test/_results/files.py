@@ -9,8 +9,9 @@ from pathlib import Path
 def write(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Writes a file atomically, and makes its folder if need be. Raises OSError."""
     data = content.encode(errors="replace") if isinstance(content, str) else content
-    if Path(path).exists() and not Path(path).is_file():
-        Path(path).write_bytes(data)  # A pipe or /dev/null must not be replaced by a file.
+    if is_stream(path):
+        with Path(path).open("ab") as stream:
+            stream.write(data)
         return
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -20,6 +21,13 @@ def write(path: str | os.PathLike[str], content: str | bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Tells whether a path is such as a pipe or /dev/stdout, which must not be replaced."""
+    if os.fspath(path).startswith(("/dev/std", "/dev/fd/")):
+        return True
+    return os.path.exists(path) and (Path(path).is_fifo() or Path(path).is_char_device())  # noqa: PTH110
 
 
 def as_json(value: object) -> str:

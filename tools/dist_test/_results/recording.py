@@ -81,16 +81,22 @@ class Recorder:
             del self._results[case]
         self._results |= {case: results.Result(case=case, problem=_UNFINISHED) for case in cases}
         self._unsaved.update(case.label for case in (*dropped, *self.pending))
-        self.flush()
+        self._flush()
 
     def add(self, *found: results.Result) -> None:
-        """Takes results, each in the place of any earlier one for its case. End with `flush`."""
+        """Takes results, each in the place of any earlier one for its case. End with `close`."""
         self._results.update((result.case, result) for result in found)
         self._unsaved.update(result.case.label for result in found)
         if time.monotonic() >= self._next_save:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def close(self) -> None:
+        """Saves what is left. A pipe, which cannot be rewritten, gets its one document now."""
+        self._flush()
+        if (path := self._destination.junit_path) and files.is_stream(path):
+            self._write(path, list(self._results.values()))
+
+    def _flush(self) -> None:
         began = time.monotonic()
         if self._unsaved:
             self._save(self._unsaved)
@@ -108,7 +114,7 @@ class Recorder:
                     self._write(str(file), of_label)
                 else:
                     file.unlink(missing_ok=True)
-        if path := self._destination.junit_path:
+        if (path := self._destination.junit_path) and not files.is_stream(path):
             self._write(path, everything)
 
     def _write(self, path: str, found: Sequence[results.Result]) -> None:

@@ -54,7 +54,7 @@ class Problem:
                 cause, message, status = "interrupted", str(stop), stop.exit_status
             case _errors.DistTestError():
                 status = error.exit_status
-            case FormatError():
+            case FormatError() | OSError(filename=str()):  # A file of the user's is at fault.
                 status = 2
             case _:
                 return cls(

@@ -159,9 +159,13 @@ class _Run:
 
     def _tell_local_changes(self, job: "Job") -> None:
         """Processes get other addresses and paths than the manifest says, which users must know."""
-        changes = [event for event in job.events() if event.reason == "RunningLocally"]
-        for about, message in {event.about: event.message for event in changes}.items():
-            self._observer.note(f"{about}: {message}")
+        changes: dict[str, dict[str, None]] = {}
+        for event in job.events():
+            if event.reason == "RunningLocally":
+                changes.setdefault(event.message, {})[event.about] = None
+        for message, (first, *others) in changes.items():
+            pods = f"{first} and {len(others)} more" if others else first
+            self._observer.note(f"{pods}: {message}")
 
     def _clean_up(self, job: "Job") -> None:
         if self._settings.keep:

@@ -4,6 +4,7 @@ Pods are picked by their labels `name-prefix` and `job`. The cluster is the one 
 """
 
 import builtins
+import dataclasses
 import http
 import logging
 import os
@@ -22,11 +23,15 @@ __all__ = ["WAIT_PERIOD_SECONDS", "CreatePods", "DeletePods", "TimeoutError", "W
 # The longest pause between two looks at whether pods have come or gone.
 WAIT_PERIOD_SECONDS = 20
 
+_Object = dict[str, Any]
+
 _KUBECTL = "kubectl"
 _CHANGE_SECONDS = 100
 _CONTROLLERS = (
-    ("/api/v1", "replicationcontrollers", "replicas"),
-    ("/apis/batch/v1", "jobs", "parallelism"),
+    ("/api/v1", "replicationcontrollers"),
+    ("/apis/apps/v1", "replicasets"),
+    ("/apis/apps/v1", "statefulsets"),
+    ("/apis/batch/v1", "jobs"),
 )
 
 _logger = logging.getLogger(__name__)
@@ -49,7 +54,8 @@ def CreatePods(
     with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
 
         def all_exist() -> bool:
-            return len(_pods(cluster, pod_name)) >= max(1, _expected(cluster, pod_name))
+            census = _census(cluster, pod_name)
+            return census.present >= max(1, census.expected_at_once)
 
         if not _polling.until(cluster, all_exist, _CHANGE_SECONDS, WAIT_PERIOD_SECONDS):
             diagnosis = cluster.pods(_selector(pod_name)).diagnose()
@@ -65,13 +71,14 @@ def DeletePods(
         subprocess.CalledProcessError: kubectl failed.
         TimeoutError: Pods are still there.
     """
+    selector = _selector(pod_name)
     arguments = [f"--filename={yaml_file}", "--ignore-not-found", "--wait=false"]
     _kubectl("delete", *arguments, namespace=namespace)
     with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
         if not _polling.until(
-            cluster, lambda: not _pods(cluster, pod_name), _CHANGE_SECONDS, WAIT_PERIOD_SECONDS
+            cluster, lambda: not _pods(cluster, selector), _CHANGE_SECONDS, WAIT_PERIOD_SECONDS
         ):
-            left = ", ".join(pod["metadata"]["name"] for pod in _pods(cluster, pod_name))
+            left = ", ".join(pod["metadata"]["name"] for pod in _pods(cluster, selector))
             raise TimeoutError(f"Timed out waiting for {pod_name} pod to terminate: {left}")
 
 
@@ -99,7 +106,7 @@ def WaitForCompletion(
         ValueError: There are no such pods, and no controller that would make them.
     """
     with dist_test.connect(namespace=namespace) as cluster:
-        if not (count := count or _expected(cluster, pod_name_prefix, job_name)):
+        if not (count := count or _census(cluster, pod_name_prefix, job_name).expected_in_all):
             selector = _selector(pod_name_prefix, job_name)
             raise ValueError(f"Query did not match any data: no {selector} in {cluster.namespace}")
         pods = cluster.pods(_selector(pod_name_prefix), count=count, role=job_name, first_exit=True)
@@ -112,7 +119,10 @@ def WaitForCompletion(
             waited_for = f"{pod_name_prefix} {job_name} jobs"
             raise TimeoutError(f"Timed out waiting for {waited_for} to finish. {late}") from None
         finally:
-            _print_logs(pods)
+            try:
+                _print_logs(pods)
+            except (OSError, UnicodeError) as error:
+                _logger.warning("Could not print every log: %s", error)
     return True
 
 
@@ -137,40 +147,50 @@ def _selector(prefix: str, job_name: str | None = None) -> str:
     return f"name-prefix in ({prefix})" + (f",job in ({job_name})" if job_name else "")
 
 
-def _pods(
-    cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None
-) -> list[dict[str, Any]]:
+def _pods(cluster: "dist_test.Cluster", selector: str) -> list[_Object]:
     path = f"/api/v1/namespaces/{cluster.namespace}/pods"
-    listed = cluster.request("GET", path, query={"labelSelector": _selector(prefix, job_name)})
-    return list(listed["items"])
+    return list(cluster.request("GET", path, query={"labelSelector": selector})["items"])
 
 
-def _expected(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None) -> int:
-    """Counts the pods that controllers ask for, be they there yet or not, and all other pods."""
-    wanted = dict(_wanted_by_controllers(cluster, prefix, job_name))
-    others = [
-        pod
-        for pod in _pods(cluster, prefix, job_name)
-        if not any(owner["uid"] in wanted for owner in pod["metadata"].get("ownerReferences", ()))
-    ]
-    return sum(wanted.values()) + len(others)
+@dataclasses.dataclass(frozen=True)
+class _Census:
+    """Counts pods. Those that controllers ask for are expected, be they there yet or not."""
+
+    present: int
+    expected_at_once: int
+    expected_in_all: int
 
 
-def _wanted_by_controllers(
+def _census(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None) -> _Census:
+    specs = dict(_controllers(cluster, prefix, job_name))
+    pods = [pod["metadata"] for pod in _pods(cluster, _selector(prefix, job_name))]
+    staying = [pod for pod in pods if "deletionTimestamp" not in pod]
+    at_once = in_all = sum(
+        not any(owner["uid"] in specs for owner in pod.get("ownerReferences", ()))
+        for pod in staying
+    )
+    for spec in specs.values():
+        width = spec.get("replicas", spec.get("parallelism", 1))
+        at_once += min(width, spec.get("completions", width))
+        in_all += spec.get("completions", width)
+    return _Census(len(staying), at_once, in_all)
+
+
+def _controllers(
     cluster: "dist_test.Cluster", prefix: str, job_name: str | None
-) -> Iterator[tuple[str, int]]:
-    for root, plural, count_field in _CONTROLLERS:
+) -> Iterator[tuple[str, _Object]]:
+    """Yields the UID and spec of each controller that makes such pods."""
+    for root, plural in _CONTROLLERS:
         try:
             listed = cluster.request("GET", f"{root}/namespaces/{cluster.namespace}/{plural}")
         except dist_test.ApiError as error:
-            if error.code == http.HTTPStatus.FORBIDDEN:
+            if error.code in (http.HTTPStatus.FORBIDDEN, http.HTTPStatus.NOT_FOUND):
                 continue
             raise
         for controller in listed["items"]:
-            spec = controller["spec"]
-            labels = spec["template"].get("metadata", {}).get("labels", {})
+            labels = controller["spec"]["template"].get("metadata", {}).get("labels", {})
             if labels.get("name-prefix") == prefix and job_name in (None, "", labels.get("job")):
-                yield controller["metadata"]["uid"], spec.get(count_field, 1)
+                yield controller["metadata"]["uid"], controller["spec"]
 
 
 def _print_logs(pods: "dist_test.Job") -> None:

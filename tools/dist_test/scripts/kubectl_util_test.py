@@ -1,5 +1,6 @@
 """Real kubectl against the embedded cluster, in simulated time."""
 
+import copy
 import json
 import subprocess
 
@@ -76,6 +77,18 @@ def test_a_crashed_parameter_server_fails_the_wait(fake_cluster, save):
     fake_cluster.script(role="ps", outcome=Exit(1, after="5m"))
     kubectl_util.CreatePods("bench", save(WORKERS, SERVER))
     assert kubectl_util.WaitForCompletion("bench") is False
+
+
+def test_a_job_must_reach_all_its_completions(fake_cluster, cluster, save):
+    fake_cluster.script(role="worker", outcome=Exit(0, after="1m"))
+    template = copy.deepcopy(WORKERS["spec"]["template"])
+    template["spec"]["restartPolicy"] = "Never"
+    spec = {"completions": 3, "template": template}
+    job = WORKERS | {"apiVersion": "batch/v1", "kind": "Job", "spec": spec}
+    kubectl_util.CreatePods("bench", save(job))
+    assert len(pod_names(cluster)) == 1
+    assert kubectl_util.WaitForCompletion("bench") is True
+    assert len(pod_names(cluster)) == 3
 
 
 def test_a_pod_of_two_containers_in_its_own_namespace(fake_cluster, cluster, save):

@@ -1,0 +1,97 @@
+"""Every way out of a run, at the moments that the command line cannot choose."""
+
+import signal
+
+import pytest
+
+from dist_test._results import interrupts, results
+from dist_test._running import runs
+from fake_apiserver import ApiFault, Exit
+from test_support import training_jobs
+
+pytest_plugins = ["dist_test.pytest_plugin"]
+
+JOB = training_jobs.job("TFJob", {"Worker": 1})
+
+
+def run(cluster, settings=None, **options):
+    with interrupts.raised():
+        case = results.Case("job", "job")
+        return runs.run(cluster, case, JOB, settings or runs.Settings(), **options)
+
+
+class SignalsOn(runs.Observer):
+    """Sends this process SIGTERM when a step is noted."""
+
+    def __init__(self, step):
+        self.step = step
+        self.notes = []
+
+    def note(self, message):
+        self.notes.append(message)
+        if message.startswith(self.step):
+            signal.raise_signal(signal.SIGTERM)
+
+
+def test_a_fault_in_the_judge_is_an_error_and_still_cleans_up(cluster, tmp_path):
+    result = run(cluster, runs.Settings(artifacts_path=tmp_path), judge=lambda live: 1 / 0)
+    assert (result.outcome, result.exit_status) == ("error", 70)
+    assert "ZeroDivisionError" in result.problem.message
+    assert (tmp_path / "job" / "diagnosis.json").exists()
+    assert cluster.jobs() == []
+
+
+def test_a_signal_just_after_the_submission_cleans_up(cluster):
+    assert run(cluster, observer=SignalsOn("Created")).exit_status == 143
+    assert cluster.jobs() == []
+
+
+def test_a_signal_during_the_clean_up_waits_for_it(cluster):
+    observer = SignalsOn("Deleted")
+    result = run(cluster, observer=observer)
+    assert (result.exit_status, result.warnings) == (143, ())
+    assert observer.notes[-1].startswith("Cleaning up first")
+
+
+def test_a_signal_and_its_echo_count_once(monkeypatch):
+    now = 0
+    monkeypatch.setattr(interrupts.time, "monotonic", lambda: now)
+    with interrupts.raised():
+        with pytest.raises(interrupts.Interrupted, match="SIGINT"):
+            signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+    steps = []
+
+    def clean_up():
+        nonlocal now
+        with interrupts.postponed():
+            for now in (10, 10.1, 15):  # noqa: B007 (The clock reads it.)
+                signal.raise_signal(signal.SIGTERM)
+                steps.append(now)
+
+    with pytest.raises(interrupts.Interrupted):
+        clean_up()
+    assert steps == [10, 10.1]
+
+
+def test_a_refused_deletion_is_reported_and_leaves_the_verdict_alone(fake_cluster, cluster):
+    fake_cluster.inject(ApiFault("error", verb="delete", resource="tfjobs", code=403, times=None))
+    result = run(cluster)
+    assert result.outcome == "passed"
+    assert result.warnings[0].startswith("left on the cluster: TFJob/demo")
+
+
+def test_artifacts_that_cannot_be_saved_hide_neither_the_verdict_nor_the_clean_up(
+    fake_cluster, cluster, tmp_path
+):
+    def spoil_the_folder_and_wait(live):
+        (tmp_path / "job" / "diagnosis.json").mkdir()
+        return live.wait()
+
+    fake_cluster.script(role="worker", outcome=Exit(3))
+    result = run(cluster, runs.Settings(artifacts_path=tmp_path), judge=spoil_the_folder_and_wait)
+    assert (result.outcome, result.diagnosis.first_failure.exit_code) == ("failure", 3)
+    (warning,) = result.warnings
+    assert "Is a directory" in warning
+    assert "itself failed" not in warning
+    assert cluster.jobs() == []
