@@ -1,6 +1,7 @@
 """`dist-test run` in this process. What needs a process of its own is in main_test.py."""
 
 import json
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -205,9 +206,12 @@ def test_a_path_that_cannot_be_written_shows_before_the_job_starts(capsys):
     assert "Created" not in error
 
 
-def test_a_pipe_gets_one_junit_document(capfd):
-    assert run("job.yaml", "--fake", "--num_trials=2", "--junit_path=/dev/stdout") == 0
-    assert capfd.readouterr().out.count("<?xml") == 1
+def test_a_pipe_gets_one_junit_document():
+    reader, writer = os.pipe()
+    assert run("job.yaml", "--fake", "--num_trials=2", f"--junit_path=/dev/fd/{writer}") == 0
+    os.close(writer)
+    with os.fdopen(reader) as pipe:
+        assert outcomes(pipe) == ["passed", "passed"]
 
 
 def test_a_job_is_deleted_unless_it_is_kept(capsys):

@@ -25,7 +25,7 @@ def write(path: str | os.PathLike[str], content: str | bytes) -> None:
 
 def is_stream(path: str | os.PathLike[str]) -> bool:
     """Tells whether a path is such as a pipe or /dev/stdout, which must not be replaced."""
-    if os.fspath(path).startswith(("/dev/std", "/dev/fd/")):
+    if os.fspath(path).startswith(("/dev/std", "/dev/fd/")):  # It may lead to a shell's log file.
         return True
     return os.path.exists(path) and (Path(path).is_fifo() or Path(path).is_char_device())  # noqa: PTH110
 

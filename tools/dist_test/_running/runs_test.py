@@ -65,7 +65,7 @@ def test_a_signal_and_its_echo_count_once(monkeypatch):
     def clean_up():
         nonlocal now
         with interrupts.postponed():
-            for now in (10, 10.1, 15):  # noqa: B007 (The clock reads it.)
+            for now in (10, 10.1, 15):
                 signal.raise_signal(signal.SIGTERM)
                 steps.append(now)
 
