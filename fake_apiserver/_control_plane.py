@@ -36,11 +36,11 @@ class ControlPlane:
         names = random.Random(rng.getrandbits(64))
         built_in = (*catalog.RESOURCES, definition_kind.RESOURCE)
         self._registry = registry.Registry(built_in, clock, names)
-        self._listener = listener.Listener(clock)
+        work = workqueue.Dispatcher(loop, clock)
+        self._listener = listener.Listener(clock, work)
         self.token = self._listener.token
         self.operator_token = self._listener.operator_token
         self.certificate_pem = self._listener.certificate_pem
-        work = workqueue.Dispatcher(loop, clock)
         self.context = component.Context(self._registry, clock, work, rng)
         self._definitions = definitions.DefinitionController(self._registry, work)
         garbage.GarbageCollector(self._registry, work)

@@ -1,6 +1,7 @@
 """Measures `dist-test cluster` against etcd and kube-apiserver, over TLS, in one run.
 
 Each round starts both afresh, one after the other. A figure is the median of the rounds.
+The fake also schedules the pods and runs them to their end, which the baseline does not.
 Peak memory is read from /proc, so this needs Linux.
 """
 
@@ -24,14 +25,13 @@ _CONNECTIONS = 4
 _LISTS = 7
 _WATCHED_CREATES = 100
 _FURTHER_CLUSTERS = 20
-# The fake's scheduler leaves a gated pod alone, as the baseline, which has none, leaves every pod.
-_GATE = {"schedulingGates": [{"name": "example.com/benchmark"}]}
 
 
 @dataclasses.dataclass(frozen=True)
 class _Server:
     client: raw_client.RawClient
     process_ids: Sequence[int]
+    runs_pods: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,25 +41,27 @@ class _Round:
     listing: float
     create_to_event: float
     peak_megabytes: float
-    creates_that_run: float
 
 
 @contextlib.contextmanager
 def _real() -> Iterator[_Server]:
     with control_plane.RealControlPlane(controllers=False) as real:
-        yield _Server(raw_client.RawClient(real.kubeconfig), real.process_ids)
+        yield _Server(raw_client.RawClient(real.kubeconfig), real.process_ids, runs_pods=False)
 
 
 @contextlib.contextmanager
-def _fake() -> Iterator[_Server]:
+def _fake(bytecode: str) -> Iterator[_Server]:
     with tempfile.TemporaryDirectory() as folder:
         kubeconfig = Path(folder, "kubeconfig")
-        with command_line.started("cluster", f"--write_kubeconfig={kubeconfig}") as process:
+        # An installed package has its bytecode, which a checkout or Bazel's runfiles may lack.
+        variables = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        flag = f"--write_kubeconfig={kubeconfig}"
+        with command_line.started("cluster", flag, env=variables) as process:
             assert process.stdout is not None
             command_line.read_until(process.stdout, "KUBECONFIG")
             client = raw_client.RawClient(kubeconfig)
             client.call("GET", "/api/v1/namespaces/default")
-            yield _Server(client, [process.pid])
+            yield _Server(client, [process.pid], runs_pods=True)
             process.terminate()
             process.wait()
 
@@ -83,7 +85,7 @@ class _Connection:
         self._http.close()
 
 
-def _pod(number: int, *, gated: bool) -> bytes:
+def _pod(number: int) -> bytes:
     container = {
         "name": "trainer",
         "image": "example.com/trainer:1",
@@ -91,7 +93,7 @@ def _pod(number: int, *, gated: bool) -> bytes:
         "env": [{"name": "RANK", "value": str(number)}],
         "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}},
     }
-    spec = {"restartPolicy": "Never", "containers": [container], **(_GATE if gated else {})}
+    spec = {"restartPolicy": "Never", "containers": [container]}
     metadata = {"name": f"worker-{number}", "labels": {"job": "benchmark", "index": str(number)}}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
     return json.dumps(pod).encode()
@@ -111,8 +113,8 @@ def _seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _time_creates(client: raw_client.RawClient, path: str, count: int, *, gated: bool) -> float:
-    bodies = [_pod(number, gated=gated) for number in range(count)]
+def _time_creates(client: raw_client.RawClient, path: str, count: int) -> float:
+    bodies = [_pod(number) for number in range(count)]
 
     def create_share(first: int) -> None:
         with contextlib.closing(_Connection(client)) as connection:
@@ -139,7 +141,7 @@ def _time_watch_events(client: raw_client.RawClient, path: str) -> float:
         contextlib.closing(_Connection(client)) as connection,
     ):
         for number in range(_WATCHED_CREATES):
-            body = _pod(number, gated=True)
+            body = _pod(number)
             started = time.perf_counter()
             connection.send("POST", path, body)
             event = events.readline()
@@ -149,27 +151,25 @@ def _time_watch_events(client: raw_client.RawClient, path: str) -> float:
     return statistics.median(delays)
 
 
-def _peak_megabytes(process_ids: Sequence[int]) -> float:
-    statuses = (Path(f"/proc/{process_id}/status").read_text() for process_id in process_ids)
+def _peak_megabytes(server: _Server, path: str) -> float:
+    unfinished = f"{path}?fieldSelector=status.phase!%3DSucceeded&limit=1"
+    while server.runs_pods and server.client.call("GET", unfinished)["items"]:
+        time.sleep(0.2)
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in server.process_ids)
     return sum(int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) for status in statuses) / 1024
 
 
-def _run_round(
-    start: Callable[[], contextlib.AbstractContextManager[_Server]], pods: int
-) -> _Round:
+def _run_round(start: contextlib.AbstractContextManager[_Server], pods: int) -> _Round:
     launched = time.perf_counter()
-    with start() as server:
+    with start as server:
         ready, client = time.perf_counter() - launched, server.client
-        path = _new_namespace(client, "stored")
+        path = _new_namespace(client, "many")
         return _Round(
             ready=ready,
-            creates=_time_creates(client, path, pods, gated=True),
-            listing=_time_list(client, path, pods),
             create_to_event=_time_watch_events(client, _new_namespace(client, "watched")),
-            peak_megabytes=_peak_megabytes(server.process_ids),
-            creates_that_run=_time_creates(
-                client, _new_namespace(client, "run"), pods, gated=False
-            ),
+            creates=_time_creates(client, path, pods),
+            listing=_time_list(client, path, pods),
+            peak_megabytes=_peak_megabytes(server, path),
         )
 
 
@@ -194,13 +194,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     pods = options.pods
-    pairs = [(_run_round(_real, pods), _run_round(_fake, pods)) for _ in range(options.rounds)]
+    with tempfile.TemporaryDirectory() as bytecode:
+        with _fake(bytecode):
+            pass  # This launch writes the bytecode.
+        pairs = [
+            (_run_round(_real(), pods), _run_round(_fake(bytecode), pods))
+            for _ in range(options.rounds)
+        ]
     real, fake = map(_median, zip(*pairs, strict=True))
     times = (
         ("From launch to ready", real.ready, fake.ready),
         ("A further cluster in a running process", real.ready, _time_further_cluster()),
         (f"{pods:,} pod creates", real.creates, fake.creates),
-        ("The same, while the fake also runs them", real.creates_that_run, fake.creates_that_run),
         (f"Listing {pods:,} pods", real.listing, fake.listing),
         ("From a create to its watch event", real.create_to_event, fake.create_to_event),
     )

@@ -10,6 +10,8 @@ from fake_apiserver._registry.registry import Registry
 
 _SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 _FINALIZER = "kubernetes"
+# The real controller waits as long, and clients must cope with a namespace that is Terminating.
+_SECONDS_BEFORE_EMPTYING = 5
 _ACCOUNT, _ROOT_CA = "default", "kube-root-ca.crt"
 _ROOT_CA_DESCRIPTION = (
     "Contains a CA bundle that can be used to verify the kube-apiserver when using internal "
@@ -45,6 +47,9 @@ class NamespaceController:
         self._queue: workqueue.WorkQueue[str] = work.queue(self._reconcile)
         self._terminating: set[str] = set()
         registry.subscribe(None, self._notice)
+        registry.writer.follow_ups["namespaces"] = lambda new: self._furnish(
+            new["metadata"]["name"]
+        )
         for name in _SYSTEM_NAMESPACES:
             namespace = {
                 "kind": "Namespace",
@@ -71,7 +76,11 @@ class NamespaceController:
         if "deletionTimestamp" not in namespace["metadata"]:
             self._furnish(name)
         elif _FINALIZER in namespace["spec"].get("finalizers", ()):
-            self._empty(namespace)
+            deleted = objects.parse_time(namespace["metadata"]["deletionTimestamp"])
+            if self._registry.clock.now() < deleted + _SECONDS_BEFORE_EMPTYING:
+                self._queue.add_at(name, deleted + _SECONDS_BEFORE_EMPTYING)
+            else:
+                self._empty(namespace)
 
     def _furnish(self, namespace: str) -> None:
         registry = self._registry

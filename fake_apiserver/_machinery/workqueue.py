@@ -15,7 +15,10 @@ _Key = TypeVar("_Key", bound=Hashable)
 _logger = logging.getLogger(__name__)
 
 # Real seconds of reconciling after which requests get their turn.
-_TIME_SLICE = 0.005
+_TIME_SLICE = 0.0005
+# A burst is this many pod creates, each within so many real seconds of the one before.
+_BURST_LENGTH, _BURST_GAP = 32, 0.02
+_LONGEST_GIVING_WAY = 3.0
 _FIRST_RETRY_DELAY = 1.0
 _LONGEST_RETRY_DELAY = 60.0
 
@@ -29,6 +32,8 @@ class Dispatcher:
         self._work: collections.deque[Callable[[], None]] = collections.deque()
         self._idle = asyncio.Event()
         self._idle.set()
+        self._busy_since = self._latest_create = 0.0
+        self._creates_in_a_row = 0
 
     @property
     def is_idle(self) -> bool:
@@ -40,14 +45,29 @@ class Dispatcher:
     def queue(self, reconcile: Callable[[_Key], None]) -> "WorkQueue[_Key]":
         return WorkQueue(reconcile, self._submit, self._clock)
 
+    def note_create(self) -> None:
+        """Lets a client's burst of new pods go first. A real cluster's components lag it too."""
+        now = time.monotonic()
+        is_close = now - self._latest_create < _BURST_GAP
+        self._creates_in_a_row = self._creates_in_a_row + 1 if is_close else 1
+        self._latest_create = now
+
     def _submit(self, work: Callable[[], None]) -> None:
         self._work.append(work)
         if self._idle.is_set():
             self._idle.clear()
+            self._busy_since = time.monotonic()
             self._loop.call_soon(self._run_slice)
 
     def _run_slice(self) -> None:
-        deadline = time.monotonic() + _TIME_SLICE
+        now = time.monotonic()
+        if self._creates_in_a_row >= _BURST_LENGTH:
+            resume = min(self._latest_create + _BURST_GAP, self._busy_since + _LONGEST_GIVING_WAY)
+            if resume > now:
+                self._loop.call_later(resume - now, self._run_slice)
+                return
+        deadline = now + _TIME_SLICE
+        self._work.popleft()()
         while self._work and time.monotonic() < deadline:
             self._work.popleft()()
         if self._work:

@@ -1,6 +1,7 @@
 """What a kind supplies to the write path."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -144,12 +145,12 @@ class Resource:
     deprecation: str = ""  # A warning for every request.
     custom_codec: codecs.Codec | None = None
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         """Such as "pods" or "jobs.batch"."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
-    @property
+    @functools.cached_property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 

@@ -1,6 +1,10 @@
 """Creates and updates, in the real server's order of steps."""
 
+import functools
 import random
+from collections.abc import Callable
+
+import orjson
 
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import component, errors, fields, objects, quota_admission
@@ -25,6 +29,7 @@ _SYSTEM_FIELDS = (
 _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
+_FIELD_SETS_SHARED = 64
 _ETCD_REQUEST_BYTES = 3 << 19
 _ETCD_MESSAGE_BYTES = 2 << 20
 _ETCD_FOLDERS = {
@@ -53,6 +58,10 @@ class Writer:
         self._clock = clock
         self._rng = rng
         self._cluster = cluster
+        # By resource: what must be done for a new object before any other request sees it.
+        self.follow_ups: dict[str, Callable[[Object], None]] = {}
+        # The pods of a job are owned alike, and ownership is a third of a pod's memory.
+        self._shared_field_set = functools.lru_cache(_FIELD_SETS_SHARED)(orjson.loads)
 
     def create(
         self, target: Target, obj: Object, options: WriteOptions, *, applied: bool = False
@@ -86,7 +95,12 @@ class Writer:
         if options.dry_run:
             obj["metadata"].pop("resourceVersion", None)
             return Record(resources.as_stored(resource, obj), 0)
-        return self._put(resource, obj, None)
+        for entry in managed_fields.entries_of(obj):
+            entry["fieldsV1"] = self._shared_field_set(orjson.dumps(entry["fieldsV1"]))
+        record = self._put(resource, obj, None)
+        if follow_up := self.follow_ups.get(resource.name):
+            follow_up(record.obj)
+        return record
 
     def update(
         self,

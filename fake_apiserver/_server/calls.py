@@ -65,6 +65,10 @@ class Call:
         return self.header("Content-Type").partition(";")[0].strip()
 
     async def read_body(self) -> None:
+        if not self.request.body_exists:
+            return
+        if self.header("Expect").lower() == "100-continue" and self.request.transport:
+            self.request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         content = self.request.content
         chunks, size = [], 0
         while not content.at_eof():

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from _dist_test_formats import durations
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import errors
+from fake_apiserver._machinery import errors, workqueue
 from fake_apiserver._scenario.faults import ApiFault
 from fake_apiserver._server import calls, controls, fault_plan, request_log, routing, tls
 
@@ -19,12 +19,13 @@ _BACKLOG = 1024
 
 
 class Listener:
-    def __init__(self, clock: clocks.Clock) -> None:
+    def __init__(self, clock: clocks.Clock, work: workqueue.Dispatcher) -> None:
         self.token = secrets.token_hex(16)
         self.operator_token = secrets.token_hex(16)
         self.faults = fault_plan.FaultPlan()
         self.requests = request_log.RequestLog()
         self._clock = clock
+        self._work = work
         self._tls, self.certificate_pem = tls.new_identity()
 
     async def start(self, router: routing.Router) -> None:
@@ -33,7 +34,7 @@ class Listener:
             self._handle,
             handler_cancellation=True,
             access_log=None,
-            logger=_logger,
+            logger=logging.Logger(__name__, logging.CRITICAL),  # Malformed HTTP gets its 400.
             auto_decompress=False,
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
@@ -63,6 +64,8 @@ class Listener:
             entry = self.requests.add(call, self._clock.now())
             entry.fault = fault.effect if fault else None
             call.on_answer = entry.set_code
+            if call.verb == "create" and call.route and call.route.plural == "pods":
+                self._work.note_create()
         try:
             if fault is None:
                 return await self._router.answer(call)

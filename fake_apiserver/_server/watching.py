@@ -12,12 +12,13 @@ from fake_apiserver._registry import options
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
 from fake_apiserver._server import calls, negotiation, views
+from fake_apiserver._storage.collection import Collection
 from fake_apiserver._storage.records import Event
 from fake_apiserver._storage.watch import Bookmark, Watch
 
 # Real seconds. kopf takes a watch for dead after 70 s of silence.
 _BOOKMARK_PERIOD = 60
-# The real server sends a last bookmark this long before a watch times out.
+# The real server sends a last bookmark this long before a timeout, if it has news.
 _LAST_BOOKMARK_LEAD = 2
 _EVENTS_PER_WRITE = 64
 
@@ -32,11 +33,14 @@ class Watching:
             self._bookmark(watch)
 
     async def serve(self, call: calls.Call, target: Target) -> web.StreamResponse:
+        if call.header("Upgrade").lower() == "websocket":
+            raise errors.not_modelled("watches over WebSocket")
         view = views.View(call, target.resource)
         list_options = options.for_list(call.query, watch=True)
         drop = functools.partial(call.hang_up, flush=False)
         watch = self._registry.reader.watch(target, list_options, on_overflow=drop)
-        pacing = asyncio.create_task(self._pace(watch, list_options))
+        collection = self._registry.resources.collection(target.resource)
+        pacing = asyncio.create_task(self._pace(watch, collection, list_options))
         if list_options.bookmarks:
             self._bookmarked.add(watch)
         try:
@@ -79,14 +83,18 @@ class Watching:
                 watch.close()
                 await asyncio.Event().wait()  # As behind a dead proxy: until the client gives up.
 
-    async def _pace(self, watch: Watch, list_options: options.ListOptions) -> None:
+    async def _pace(
+        self, watch: Watch, collection: Collection, list_options: options.ListOptions
+    ) -> None:
         """Sends the bookmarks that are due, and ends the watch when its time is up."""
+        start = options.parse_revision(list_options.resource_version)
         left = list_options.timeout_seconds or float("inf")
         while list_options.bookmarks and left > _LAST_BOOKMARK_LEAD:
             pause = min(_BOOKMARK_PERIOD, left - _LAST_BOOKMARK_LEAD)
             await asyncio.sleep(pause)
             left -= pause
-            self._bookmark(watch)
+            if left > _LAST_BOOKMARK_LEAD or not start or collection.changed_after(start):
+                self._bookmark(watch)
         if list_options.timeout_seconds:
             await asyncio.sleep(left)
             watch.end()

@@ -38,6 +38,8 @@ class Collection:
         self, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> Sequence[Record]:
         """Returns the objects in a namespace that have these labels, in key order."""
+        if not self._records:  # Admission asks about quotas and the like on every write.
+            return ()
         terms: list[_Term] = [("label", *label) for label in (labels or {}).items()]
         if namespace:
             terms.append(("namespace", namespace))
@@ -48,6 +50,9 @@ class Collection:
 
     def owned_by(self, owner_uid: str) -> Sequence[Record]:
         return self._look_up(self._index.get(("owner", owner_uid), ()))
+
+    def changed_after(self, revision: int) -> bool:
+        return bool(self._history) and self._history[-1].record.revision > revision
 
     def events_after(self, revision: int) -> Sequence[Event]:
         """Returns the writes since a revision, or raises a 410 if some are forgotten."""

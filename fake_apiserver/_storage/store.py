@@ -17,7 +17,7 @@ _Subscriber = Callable[[component.Change], None]
 
 class Store:
     def __init__(self) -> None:
-        self.revision = 1
+        self.revision = 2  # As on a real cluster, a watch from version 1 is too old.
         self._collections: dict[str, Collection] = {}
         self._subscribers: dict[str | None, list[_Subscriber]] = collections.defaultdict(list)
 

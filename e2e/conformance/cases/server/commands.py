@@ -31,7 +31,7 @@ def case_create_by_protobuf(s: Session, arguments: list[str]) -> None:
 def case_create_namespace(s: Session) -> None:
     s.kubectl("create", "namespace", f"{s.namespace}-b")
     s.kubectl("get", "namespace", f"{s.namespace}-b")
-    s.kubectl("delete", "namespace", f"{s.namespace}-b")
+    s.kubectl("delete", "namespace", f"{s.namespace}-b", "--wait=false")
 
 
 @case.table({"client-side": [], "server-side": ["--server-side"]})

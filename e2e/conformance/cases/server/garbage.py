@@ -152,6 +152,12 @@ def case_namespace_precondition(s: Session) -> None:
     s.delete(f"/api/v1/namespaces/{s.namespace}?dryRun=All")
 
 
+def case_namespace_lingers(s: Session) -> None:
+    s.quiet.delete(f"/api/v1/namespaces/{s.namespace}")
+    s.get(f"/api/v1/namespaces/{s.namespace}")
+    s.get("configmaps", pick=samples.names)
+
+
 def case_terminating_namespace(s: Session) -> None:
     path = f"/api/v1/namespaces/{s.namespace}"
     _create(s, "a", held=True)

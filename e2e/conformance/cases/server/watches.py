@@ -98,10 +98,18 @@ def case_times_out(s: Session) -> None:
 
 def case_bookmark_before_the_timeout(s: Session) -> None:
     version = s.quiet.post("pods", samples.pod("a"))["metadata"]["resourceVersion"]
-    with s.watch(
-        f"pods?timeoutSeconds=5&allowWatchBookmarks=true&resourceVersion={version}"
-    ) as watch:
+    query = f"timeoutSeconds=5&allowWatchBookmarks=true&resourceVersion={version}"
+    with s.watch(f"pods?labelSelector=absent&{query}") as watch:
+        s.quiet.post("pods", samples.pod("b"))
         watch.take(1)
+
+
+def case_no_bookmark_without_news(s: Session) -> None:
+    widgets = samples.install_widgets(s)
+    version = s.quiet.post(widgets, samples.widget(s, "a"))["metadata"]["resourceVersion"]
+    query = f"timeoutSeconds=3&allowWatchBookmarks=true&resourceVersion={version}"
+    with s.watch(f"{widgets}?{query}") as watch:
+        watch.take()
 
 
 def case_old_spelling(s: Session) -> None:
@@ -149,7 +157,7 @@ def case_initial_events(s: Session) -> None:
 
 def case_end_of_initial_events(s: Session) -> None:
     with s.watch(f"secrets?{_INITIAL}&resourceVersion=0&allowWatchBookmarks=true") as watch:
-        watch.take(1)
+        watch.take(1, pick=lambda event: event["type"])
 
 
 def case_from_before_the_history(s: Session) -> None:

@@ -72,8 +72,8 @@ def case_create_in_absent_namespace(s: Session) -> None:
 
 
 def case_cluster_scoped_object_loses_its_namespace(s: Session) -> None:
-    role = {"metadata": {"name": s.namespace, "namespace": "default"}}
-    s.post("/apis/rbac.authorization.k8s.io/v1/clusterroles", role, pick=samples.metadata)
+    node = {"metadata": {"name": s.namespace, "namespace": "default"}}
+    s.post("/api/v1/nodes", node, pick=samples.metadata)
 
 
 @case.table(
