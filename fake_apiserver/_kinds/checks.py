@@ -117,7 +117,7 @@ def count_or_percent(path: str, value: int | str | None, *, at_most_all: bool = 
         yield fields.invalid(path, value, NOT_NEGATIVE)
     elif isinstance(value, str):
         yield from named(path, value, _PERCENT.problems)
-        if at_most_all and _PERCENT.matches(value) and int(value[:-1]) > 100:
+        if at_most_all and _PERCENT.matches(value) and float(value[:-1]) > 100:
             yield fields.invalid(path, value, "must not be greater than 100%")
 
 
@@ -234,8 +234,8 @@ def without_value(path: str, detail: str) -> fields.FieldError:
 
 def difference(old: Object, new: Object) -> str:
     """Shows what an update tried to change."""
-    lines = (json.dumps(each, indent=1, sort_keys=True).splitlines() for each in (old, new))
-    return "\n".join(list(difflib.unified_diff(*lines, lineterm=""))[2:]) + "\n"
+    before, after = (json.dumps(each, indent=1, sort_keys=True).splitlines() for each in (old, new))
+    return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:]) + "\n"
 
 
 def domain_prefixed_path(path: str, value: str) -> Errors:

@@ -17,7 +17,10 @@ _JOB = "spec.jobTemplate.spec"
 class CronJobs(pods.Templated):
     unmodelled = "the CronJob controller: no Job will be made"
     columns = tables.columns(
-        *("Schedule", "Timezone", Column("Suspend", type="boolean"), *tables.integers("Active")),
+        "Schedule",
+        "Timezone",
+        Column("Suspend", type="boolean"),
+        *tables.integers("Active"),
         *("Last Schedule", "Age"),
         wide=tables.TEMPLATE_COLUMNS,
     )

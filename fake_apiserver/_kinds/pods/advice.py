@@ -40,6 +40,7 @@ _OLD_ANNOTATIONS = {
         'non-functional in v1.27+; use the "seccompProfile" field instead'
     ),
 }
+_MOST_CLASHES = 10  # For each port, or the warnings would grow with the square of the request.
 _MATCHES_NOTHING = "labelSelector: a null labelSelector results in matching no pod"
 
 
@@ -130,32 +131,28 @@ def _container(path: str, container: Object) -> Iterator[str]:
 
 
 def _repeated_ports(path: str, spec: Object) -> Iterator[str]:
-    earlier: list[tuple[Object, str]] = []
-    for key in ("initContainers", "containers"):
-        for container, container_path in checks.each(spec, key, path):
-            for port, at in checks.each(container, "ports", container_path):
-                for other, other_path in earlier:
-                    if clash := _clash(port, other):
-                        yield f"{at}: {clash} port definition with {other_path}"
-                first = next(
-                    (
-                        where
-                        for other, where in earlier
-                        if other.get("name") == port.get("name", "")
-                    ),
-                    None,
-                )
-                if first:
-                    yield (
-                        f'{at}: duplicate port name "{port["name"]}" with {first}, services and '
-                        f"probes that select ports by name will use {first}"
-                    )
-                earlier.append((port, at))
+    ports = [
+        entry
+        for key in ("initContainers", "containers")
+        for container, container_path in checks.each(spec, key, path)
+        for entry in checks.each(container, "ports", container_path)
+    ]
+    by_number: dict[tuple[int, str], list[tuple[Object, str]]] = {}
+    by_name: dict[str, str] = {}
+    for port, at in ports:
+        earlier = by_number.setdefault((port["containerPort"], port["protocol"]), [])
+        for other, other_path in earlier[:_MOST_CLASHES]:
+            if clash := _clash(port, other):
+                yield f"{at}: {clash} port definition with {other_path}"
+        earlier.append((port, at))
+        if "name" in port and (first := by_name.setdefault(port["name"], at)) != at:
+            yield (
+                f'{at}: duplicate port name "{port["name"]}" with {first}, services and '
+                f"probes that select ports by name will use {first}"
+            )
 
 
 def _clash(port: Object, other: Object) -> str:
-    if (port["containerPort"], port["protocol"]) != (other["containerPort"], other["protocol"]):
-        return ""
     if base.without(port, "name") == base.without(other, "name"):
         return "duplicate"
     if "hostPort" not in port or "hostPort" not in other:

@@ -47,10 +47,15 @@ class Pods(base.BuiltIn):
             obj["status"] = _first_status(obj["spec"], write.now)
             _select_by_own_labels(obj)
         elif write.subresource == "status":
-            obj["status"].setdefault("qosClass", write.old["status"].get("qosClass"))
+            status = obj["status"]
+            base.put(
+                status, "qosClass", status.get("qosClass", write.old["status"].get("qosClass"))
+            )
         elif write.subresource == "ephemeralcontainers":
             added = obj["spec"].get(_EPHEMERAL)
+            owners = obj["metadata"].get("managedFields")
             obj.update(objects.clone(write.old))
+            base.put(obj["metadata"], "managedFields", owners)
             base.put(obj["spec"], _EPHEMERAL, added)
 
     def validate(self, obj: Object, write: Write) -> Sequence[fields.FieldError]:

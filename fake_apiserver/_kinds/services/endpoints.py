@@ -68,9 +68,8 @@ class EndpointSlices(base.BuiltIn):
             for address, at in checks.each(endpoint, "addresses", path):
                 if obj["addressType"] in ("IPv4", "IPv6"):
                     yield from checks.routable_ip(at, address)
-                    if (ip := checks.parse_ip(address)) and f"IPv{ip.version}" != obj[
-                        "addressType"
-                    ]:
+                    parsed = checks.parse_ip(address)
+                    if parsed and f"IPv{parsed.version}" != obj["addressType"]:
                         detail = f"must be an {obj['addressType']} address"
                         yield fields.invalid(f"{path}.addresses", address, detail)
             yield from _host_names(path, endpoint)
