@@ -117,7 +117,7 @@ def container(name: str, **fields: Any) -> Object:
 
 def container_status(pod_status: Object, name: str) -> Object:
     statuses = (*pod_status.get("initContainerStatuses", ()), *pod_status["containerStatuses"])
-    return next(each for each in statuses if each["name"] == name)
+    return dict(next(each for each in statuses if each["name"] == name))
 
 
 def brief(state: Object) -> str:

@@ -48,10 +48,14 @@ class NodeLifecycle:
     def _note_pod(self, change: component.Change) -> None:
         name = change.obj["spec"].get("nodeName")
         is_new_there = change.old is None or "nodeName" not in change.old["spec"]
-        if name and is_new_there and change.type != "DELETED":
-            node = self._api.get("nodes", "", name)
-            if node is None or _evicting_taints(node):
+        if not name:
+            return
+        node = self._api.get("nodes", "", name)
+        if change.type == "DELETED":
+            if node is not None and nodes.is_reserved(node):
                 self._queue.add(name)
+        elif is_new_there and (node is None or _evicting_taints(node)):
+            self._queue.add(name)
 
     def _give_up_on(self, name: str) -> None:
         node = self._api.get("nodes", "", name)
@@ -89,6 +93,8 @@ class NodeLifecycle:
         node, pods = self._api.get("nodes", "", name), self._pods_on(name)
         if node is None and pods and self._fleet.is_elastic and name not in self._removed:
             self._fleet.add_for(placement.demand_of(pods[0]), name=name)
+        elif not pods and node is not None and nodes.is_reserved(node):
+            self._api.delete("nodes", node)
         elif not pods or (node is not None and not _evicting_taints(node)):
             self._troubled_since.pop(name, None)
             self._removed.discard(name)

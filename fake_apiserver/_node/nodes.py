@@ -154,6 +154,10 @@ class Fleet:
         }
 
 
+def is_reserved(node: Object) -> bool:
+    return any(taint["key"] == _RESERVED for taint in node.get("spec", {}).get("taints", ()))
+
+
 def address_of(node: Object) -> str:
     addresses = node.get("status", {}).get("addresses") or ()
     found = (each["address"] for each in addresses if each["type"] == "InternalIP")

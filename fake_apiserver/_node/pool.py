@@ -63,7 +63,7 @@ class NodePool:
         return self._rules.unmatched
 
     def start(self) -> None:
-        self._context.api.subscribe(None, self._note_change)
+        self._context.api.subscribe(None, self._rules.note)
         for part in (self._scheduler, self._gangs, self._kubelet, self._lifecycle, self._fleet):
             if part is not None:
                 part.start()
@@ -94,9 +94,3 @@ class NodePool:
             simulator,
             on_room=lambda: self._kubelet.retry_creations(),
         )
-
-    def _note_change(self, change: component.Change) -> None:
-        if change.type == "DELETED":
-            self._rules.forget_job(change.obj["metadata"]["uid"])
-        elif change.type == "ADDED" and change.resource == "pods":
-            self._rules.foresee(change.obj)

@@ -1,19 +1,16 @@
 """Finds the outcome of each attempt to run a container."""
 
-import collections
 import dataclasses
 import fnmatch
 from collections.abc import Iterable, Sequence
 
 from _dist_test_formats import errors
+from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import images, replicas
+from fake_apiserver._node import attempts, conditions, images, replicas
 from fake_apiserver._scenario import files, model, outcomes
 
 ANNOTATION = "simulate.dist-test.dev/outcomes"
-
-# A bare pod has no job whose deletion would say when to forget its attempts.
-_MOST_SEATS_OF_BARE_PODS = 10_000
 
 
 class BadAnnotation(Exception):
@@ -32,7 +29,7 @@ class RuleBook:
     def __init__(self, rules: Iterable[model.Rule]) -> None:
         self._entries: list[_Entry] = []
         self._by_precedence: list[_Entry] = []
-        self._attempts: dict[str, collections.Counter[tuple[object, str, str]]] = {}
+        self._attempts = attempts.Attempts()
         for rule in rules:
             self.add(rule)
 
@@ -70,12 +67,7 @@ class RuleBook:
             script = (*script, outcomes.Run())
         if len(script) == 1:
             return script[0]
-        attempts = self._attempts.setdefault(replica.job_uid, collections.Counter())
-        if not replica.job_uid and len(attempts) > _MOST_SEATS_OF_BARE_PODS:
-            del attempts[next(iter(attempts))]
-        key = (author, replica.seat, container["name"])
-        attempts[key] += 1
-        return _nth(script, attempts[key])
+        return _nth(script, self._attempts.count(pod, replica, (author, container["name"])))
 
     def take_over(
         self, rule: model.Rule, pod: Object, replica: replicas.Replica, container: Object
@@ -87,8 +79,16 @@ class RuleBook:
         self.next_outcome(pod, replica, container)
         return first
 
-    def forget_job(self, uid: str) -> None:
-        self._attempts.pop(uid, None)
+    def note(self, change: component.Change) -> None:
+        """Must be told of every change to every object."""
+        obj, is_gone = change.obj, change.type == "DELETED"
+        if change.resource != "pods":
+            if is_gone:
+                self._attempts.forget_job(obj["metadata"]["uid"])
+        elif change.type == "ADDED":
+            self.foresee(obj)
+        elif is_gone or "deletionTimestamp" in obj["metadata"] or conditions.is_terminal(obj):
+            self._attempts.note_end_of_pod(obj)
 
     def _winner(self, pod: Object, replica: replicas.Replica, container: Object) -> _Entry | None:
         for entry in self._by_precedence:

@@ -190,6 +190,14 @@ def test_attempts_count_across_restarts_and_begin_anew_with_a_new_job(rig, obj, 
         rig.fake.settle()
 
 
+def test_each_pod_of_a_job_with_no_indexes_carries_on_for_one_that_has_ended(rig):
+    rig.fake.script(outcome=[Exit(1), Exit(2), Run()])
+    submit(rig, manifest("batch/v1", "Job", parallelism=2, completions=2, template=TEMPLATE))
+    rig.fake.advance("10m")
+    codes = sorted(rig.state(pod=name).split()[-1] for name in rig.pods())
+    assert codes == ["0", "0", "1", "1", "2", "2"]
+
+
 def test_attempts_count_across_restarts_of_a_jobset(rig):
     rig.fake.script(role="leader", index=0, outcome=[Exit(1, times=2), Run()])
     obj = jobset(failurePolicy={"maxRestarts": 5})

@@ -208,6 +208,9 @@ def test_with_no_scenario_nodes_a_lost_node_takes_only_its_own_pod():
             rig.add_pod(name)
         rig.fake.advance("1h")
         assert rig.phases() == {"before": "Running", "after": "Running"}
+        rig.add_pod()
+        rig.delete_pod()
+        assert len(rig.client.call("GET", NODES)["items"]) == 1
 
 
 def test_a_taint_that_evicts_spares_the_pods_that_tolerate_it():

@@ -30,8 +30,10 @@ def main() -> int:
     alarm, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    # This also keeps the container from inheriting signals that the cluster ignores or blocks.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     received = b""
     while b"\n" not in received:
         if not (data := os.read(_CHANNEL, 1 << 16)):
