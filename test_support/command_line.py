@@ -23,7 +23,11 @@ def started(
 ) -> Iterator[subprocess.Popen[str]]:
     """Runs `python -m MODULE` with its output in pipes, and kills it if it outlives the block."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    streams: dict[str, Any] = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+    }
     with subprocess.Popen(
         command, env=environment(**env), text=True, **streams | options
     ) as process:

@@ -16,7 +16,7 @@ import enum
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 from _dist_test_formats import durations, errors, scalars
@@ -89,8 +89,8 @@ def _convert(shape: Any, node: Node) -> Any:
     return _record(shape, node) if dataclasses.is_dataclass(shape) else _scalar(shape, node)
 
 
-def _record(shape: Callable[..., Any], node: Node) -> Any:
-    fields = {f.name: f for f in dataclasses.fields(typing.cast(Any, shape)) if f.init}
+def _record(shape: Any, node: Node) -> Any:
+    fields = {f.name: f for f in dataclasses.fields(shape) if f.init}
     hints = typing.get_type_hints(shape, include_extras=True)
     children = entries(node, fields)
     values = {}

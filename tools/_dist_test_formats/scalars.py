@@ -10,12 +10,17 @@ import re
 Scalar = str | int | float | bool | None
 
 _TAG_PREFIX = "tag:yaml.org,2002:"
+_SPELLINGS = {
+    True: ("y", "yes", "true", "on"),
+    False: ("n", "no", "false", "off"),
+    None: ("", "~", "null"),
+}
 _WORDS: dict[str, Scalar] = {
     spelling: value
-    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
-    for word in words.split()
+    for value, words in _SPELLINGS.items()
+    for word in words
     for spelling in (word, word.title(), word.upper())
-} | {"": None}
+}
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _INTEGER = re.compile(r"[-+]?(0x[0-9a-f]+|0b[01]+|0o[0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]*)", re.I)
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")

@@ -136,7 +136,7 @@ def _scan_yaml(text: str, source: str) -> list[Token]:
     line = 1
     try:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else line
             _add_event(collector, event, line)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, source) from None

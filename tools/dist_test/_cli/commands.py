@@ -122,7 +122,8 @@ def _flag(option: Option) -> flags.Flag[Any]:
         return flags.BooleanFlag(option.name, False, option.help, option.short)
     parser, serializer = _Parser(convert=option.parse), flags.ArgumentSerializer[Any]()
     if option.repeated:
-        return flags.MultiFlag(parser, serializer, option.name, [], option.help, option.short)
+        repeatable: Callable[..., flags.Flag[Any]] = flags.MultiFlag
+        return repeatable(parser, serializer, option.name, [], option.help, option.short)
     return flags.Flag(parser, serializer, option.name, option.default, option.help, option.short)
 
 

@@ -87,8 +87,12 @@ class Reporter:
         elif unmatched:
             advice = "Mend the selectors, or pass --allow_unmatched_rules."
             error = dist_test.UsageError(f"{'; '.join(unmatched)}.\n{advice}")
-            case = results.Case("scenario", "scenario")
+            case = self._extra_case("scenario")
             self.add(results.Result(case=case, problem=results.Problem.of(error)))
+
+    def _extra_case(self, name: str) -> results.Case:
+        """It joins the last case's JUnit file, as the next run would not replace one of its own."""
+        return results.Case(name, self.finished[-1].case.label if self.finished else name)
 
     def _show(self, result: results.Result) -> None:
         for warning in result.warnings:
@@ -108,7 +112,7 @@ class Reporter:
         pending = self._recorder.pending
         try:
             if error and not isinstance(error, _Ended):
-                case = pending.pop(0) if pending else results.Case("dist-test", "dist-test")
+                case = pending.pop(0) if pending else self._extra_case("dist-test")
                 problem = results.Problem.of(error)
                 self._console.problem(problem, problem.details or problem.message)
                 self._recorder.add(results.Result(case=case, problem=problem))

@@ -170,9 +170,10 @@ def _census(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = No
         for pod in staying
     )
     for spec in specs.values():
-        width = spec.get("replicas", spec.get("parallelism", 1))
-        at_once += min(width, spec.get("completions", width))
-        in_all += spec.get("completions", width)
+        width = spec["replicas"] if "replicas" in spec else spec["parallelism"]
+        completions = spec.get("completions", width)
+        at_once += min(width, completions)
+        in_all += completions
     return _Census(len(staying), at_once, in_all)
 
 

@@ -33,7 +33,7 @@ def _test(invocation: commands.Invocation) -> int:
             invocation.console.warning(warning)
         if flags.cluster:
             gke = _gke.kubeconfig_of(flags.cluster, flags.zone, flags.project)
-            flags.kubeconfig = str(stack.enter_context(gke))
+            flags["kubeconfig"].value = str(stack.enter_context(gke))
         target = stack.enter_context(clusters.connected(invocation))
         settings = runs.Settings(
             deadlines=deadlines.of(invocation), artifacts_path=flags.artifacts_path
