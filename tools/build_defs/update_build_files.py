@@ -21,6 +21,7 @@ _LOAD_PYTEST = 'load("//tools/build_defs:pytest.bzl", "pytest_test")\n'
 _PACKAGE_HEADER = re.compile(r"^package\(.*?\)$", re.DOTALL | re.MULTILINE)
 _FILES_WITHOUT_TARGETS = (
     "**/testdata/**",
+    "examples/bench/*.py",
     "examples/local/*.py",
     "third_party/pypi/install.py",
     "tools/build_defs/pytest_main.py",

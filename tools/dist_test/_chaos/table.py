@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 
 from dist_test._chaos import losses
+from dist_test._report import figures
 from dist_test._results import results
 
 _SURVIVED = {"passed": "yes", "failure": "no"}
 
 
-def render(baseline: results.Result, outcomes: Mapping[losses.Loss, results.Result]) -> str:
-    rows = [("LOST", "SURVIVED", "TOOK", "END"), ("nothing", *_cells(baseline))]
+def render(
+    baseline: results.Result, outcomes: Mapping[losses.Loss, results.Result]
+) -> figures.Table:
+    rows = [("nothing", *_cells(baseline))]
     rows += [(str(loss), *_cells(result)) for loss, result in outcomes.items()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    header = ("LOST", "SURVIVED", "TOOK", "END")
+    return figures.Table(title="Losses", header=header, rows=rows)
 
 
 def _cells(result: results.Result) -> tuple[str, str, str]:

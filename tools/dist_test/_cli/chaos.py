@@ -45,8 +45,7 @@ def _execute(invocation: commands.Invocation) -> int:
                 if reporter.lost_cluster:
                     break
             reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
-        if flags.output == "text":
-            invocation.console.result(f"\n{table.render(baseline, outcomes)}")
+        reporter.add_figures(table.render(baseline, outcomes))
     return reporter.exit_status
 
 

@@ -28,13 +28,15 @@ def _load(name: str) -> commands.Command:
             from dist_test._cli.suite import COMMAND
         case "chaos":
             from dist_test._cli.chaos import COMMAND
+        case "bench":
+            from dist_test._cli.bench import COMMAND
     return COMMAND
 
 
 PROGRAM = programs.Program(
     name="dist-test",
     summary="Run a distributed job on Kubernetes, or on an embedded fake, and learn how it went.",
-    names=("run", "wait", "logs", "diagnose", "delete", "cluster", "suite", "chaos"),
+    names=("run", "wait", "logs", "diagnose", "delete", "cluster", "suite", "chaos", "bench"),
     load=_load,
     details="""\
 To try a job with no cluster:

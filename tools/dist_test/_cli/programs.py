@@ -25,12 +25,12 @@ class Program:
     load: Callable[[str], commands.Command]
     details: str = ""
 
-    def run(self) -> NoReturn:
-        """Runs this process's command line, and exits."""
+    def run(self, words: Sequence[str] | None = None) -> NoReturn:
+        """Runs a command line, by default this process's, and exits."""
         # `bazel run` starts a program in its runfiles, but paths are meant from where it was typed.
         if typed_in := os.environ.pop("BUILD_WORKING_DIRECTORY", None):
             os.chdir(typed_in)
-        sys.exit(self.main(sys.argv[1:]))
+        sys.exit(self.main(sys.argv[1:] if words is None else words))
 
     def main(self, words: Sequence[str]) -> int:
         """Runs one command line, and returns its exit status."""

@@ -4,11 +4,14 @@ import collections
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 import dist_test
 from dist_test._cli import clusters, commands, values
 from dist_test._cli import console as consoles
 from dist_test._cli.commands import Option
+from dist_test._report import figures
+from dist_test._report import report as html_report
 from dist_test._results import interrupts, recording, results
 
 OUTPUT = Option(
@@ -27,7 +30,7 @@ OPTIONS = (
     Option(
         "artifacts_path",
         "DIR",
-        "Save JUnit XML, the manifest, final objects, events, logs and the diagnosis here.",
+        "Save report.html, JUnit XML, the manifest, final objects, events and logs here.",
         parse=values.folder,
     ),
 )
@@ -47,11 +50,19 @@ class Reporter:
     """Takes each result as it comes. `reported` makes one."""
 
     def __init__(
-        self, console: consoles.Console, recorder: recording.Recorder, *, as_json: bool
+        self,
+        console: consoles.Console,
+        recorder: recording.Recorder,
+        report: html_report.Report | None,
+        *,
+        as_json: bool,
     ) -> None:
         self._console = console
         self._recorder = recorder
+        self._report = report
         self._as_json = as_json
+        self._figures: list[figures.Table | figures.Plot] = []
+        self._more_json: dict[str, object] = {}
 
     @property
     def finished(self) -> list[results.Result]:
@@ -76,7 +87,18 @@ class Reporter:
             self._show(result)
             self._recorder.add(result)
         if result.exit_status > 128:
-            raise _Ended
+            self.end()
+
+    def end(self) -> NoReturn:
+        """Leaves the block of `reported`, for a reason that a result has given."""
+        raise _Ended
+
+    def add_figures(self, *added: figures.Table | figures.Plot) -> None:
+        """Adds to the HTML report. Tables are also printed, after the last result."""
+        self._figures += added
+
+    def add_to_json(self, key: str, value: object) -> None:
+        self._more_json[key] = value
 
     def check_rules(self, target: clusters.Target, *, allow_unmatched: bool = False) -> None:
         """Keeps a typo in a scenario from turning a test of a failure into a pass."""
@@ -122,6 +144,9 @@ class Reporter:
             self._recorder.close()
         finally:
             self._sum_up()
+        if self._report:
+            self._report.write(self.finished, self._figures)
+            self._console.progress(f"Wrote {self._report.path}")
 
     def _sum_up(self) -> None:
         found = self.finished
@@ -133,9 +158,14 @@ class Reporter:
                     "exit_status": self.exit_status,
                     "simulated": simulated,
                     "results": [result.to_dict() for result in found],
+                    **self._more_json,
                 }
             )
-        elif len(found) > 1:
+            return
+        for figure in self._figures:
+            if isinstance(figure, figures.Table):
+                self._console.result(f"\n{figure}\n\n")
+        if len(found) > 1:
             counts = collections.Counter[str](result.outcome for result in found)
             nouns = {
                 "passed": "passed",
@@ -169,7 +199,8 @@ def reported(
         junit_path=flags.junit_path, artifacts_path=artifacts_path, class_name=class_name
     )
     recorder = recording.Recorder(title, destination, planned)
-    reporter = Reporter(invocation.console, recorder, as_json=flags.output == "json")
+    report = html_report.Report(artifacts_path, title) if artifacts_path else None
+    reporter = Reporter(invocation.console, recorder, report, as_json=flags.output == "json")
     error: BaseException | None = None
     try:
         yield reporter

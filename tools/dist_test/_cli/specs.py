@@ -53,17 +53,20 @@ OPTIONS = (
 
 def load(invocation: commands.Invocation, spec: str) -> loading.Manifest:
     """Reads a spec as `OPTIONS` and `--namespace` say, and shows its warnings."""
+    manifest = loading.load(spec, dict(invocation.flags.param), changes(invocation))
+    for warning in manifest.warnings:
+        invocation.console.warning(warning)
+    return manifest
+
+
+def changes(invocation: commands.Invocation) -> overrides.Overrides:
     flags = invocation.flags
     literals: dict[str, dict[str, str]] = {}
     for name, key, value in flags.literal:
         literals.setdefault(name, {})[key] = value
-    changes = overrides.Overrides(
+    return overrides.Overrides(
         namespace=flags.namespace,
         images=dict(flags.image),
         replicas=dict(flags.replicas),
         literals=literals,
     )
-    manifest = loading.load(spec, dict(flags.param), changes)
-    for warning in manifest.warnings:
-        invocation.console.warning(warning)
-    return manifest

@@ -1,0 +1,72 @@
+"""Holds a sweep's medians against those of an earlier one."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dist_test import _errors
+from dist_test._bench import measurements, metrics, points, result_files, tables
+from dist_test._results import results
+
+_LABEL = "baseline"
+
+
+class Baseline:
+    """`threshold` is the fraction by which a median may be worse."""
+
+    def __init__(self, path: Path, threshold: float, planned: Sequence[points.Point]) -> None:
+        self._path = path
+        self._threshold = threshold
+        self._results = result_files.read(path)
+        self._by_name = {one.name: one for one in self._results.measured if one.passed}
+        if not any(point.name in self._by_name for point in planned):
+            held = ", ".join(map(repr, list(self._by_name)[:5])) or "no trial that passed"
+            raise _errors.UsageError(
+                f"{path} has no figure for any point of this sweep, such as {planned[0].name!r}; "
+                f"it holds {held}"
+            )
+
+    def check_comparable(self, cluster: str) -> None:
+        if self._results.simulated != (cluster == "simulated"):
+            raise _errors.UsageError(
+                f"{self._path} is from a {self._results.cluster} cluster and this one is "
+                f"{cluster}: simulated figures are never compared with real ones"
+            )
+
+    def compare(self, current: result_files.Results) -> Iterator[results.Result]:
+        """Yields a case for each point that has figures."""
+        for one in current.measured:
+            if one.passed:
+                case = results.Case(f"{one.name} against the baseline", _LABEL)
+                yield results.Result(case=case, problem=self._problem(one), cluster=current.cluster)
+
+    def _problem(self, now: measurements.Measurement) -> results.Problem | None:
+        if (before := self._by_name.get(now.name)) is None:
+            return results.Problem.skipped(f"{self._path} has no figure for it")
+        # By the baseline's metrics, so that one which has since gone missing is noticed.
+        regressions = [
+            regression
+            for name, better in before.judged_by.items()
+            if (regression := self._regression(name, better, before, now))
+        ]
+        if not regressions:
+            return None
+        return results.Problem(
+            outcome="failure", cause="regression", message="; ".join(regressions)
+        )
+
+    def _regression(
+        self,
+        name: str,
+        better: metrics.Direction,
+        before: measurements.Measurement,
+        now: measurements.Measurement,
+    ) -> str | None:
+        old, new = before.spread(name), now.spread(name)
+        if old is None or new is None:
+            return f"{name} was not measured {'in the baseline' if old is None else 'this time'}"
+        worse_by = old.median - new.median if better == "higher" else new.median - old.median
+        if worse_by <= self._threshold * abs(old.median):
+            return None
+        change = f"{name} went from {tables.number(old.median)} to {tables.number(new.median)}"
+        share = f", {worse_by / abs(old.median):.1%} worse" if old.median else ""
+        return f"{change}{share} (the threshold is {self._threshold * 100:g}%)"

@@ -1,0 +1,151 @@
+"""Reading configs into points. Running them is in _cli/bench_test.py."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+import yaml
+
+from _dist_test_formats.errors import FormatError
+from dist_test._bench import config, tensorflow_entries
+from test_support import training_jobs
+
+TEMPLATE = """\
+apiVersion: batch/v1
+kind: Job
+metadata: {name: demo, annotations: {model: "{{ model }}"}}
+spec:
+  completions: {{ workers - 1 }}
+"""
+SWEEP = """\
+version: 1
+trials: 3
+metrics:
+  speed: {pattern: 'speed (\\S+)', better: higher}
+benchmarks:
+  - name: demo
+    manifest: job.yaml.j2
+    warmups: 1
+    sweep:
+      model: [small, "1.10"]
+      workers: [2, 4]
+"""
+OLD = """\
+- benchmark_name: "cnn/Resnet_50"
+  args: {batch_size: 64, sync: True, rate: 0.10}
+  env_vars: {LEVEL: 1}
+  worker_count: 2
+  ps_count: 1
+  gpus_per_machine: 8
+  docker_file: Dockerfile
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("configs").mkdir()
+    Path("configs/job.yaml.j2").write_text(TEMPLATE)
+    Path("configs/plain.yaml").write_text(yaml.dump(training_jobs.job("TFJob", {"Worker": 1})))
+
+
+def load(text, **given):
+    path = Path("configs/bench.yaml")
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return config.load(str(path), config.Given(**given))
+
+
+def test_a_sweep_is_every_combination():
+    found = load(SWEEP)
+    assert [point.name for point in found] == [
+        "demo model=small workers=2",
+        "demo model=small workers=4",
+        "demo model=1.10 workers=2",
+        "demo model=1.10 workers=4",
+    ]
+    (job,) = found[-1].workload.objects
+    assert (job["metadata"]["annotations"], job["spec"]) == ({"model": "1.10"}, {"completions": 3})
+    assert (found[-1].scale.series, found[-1].scale.size) == ("demo model=1.10", 4)
+    method = found[0].method
+    assert (method.warmups, method.trials, list(method.metrics)) == (1, 3, ["speed"])
+
+
+def test_flags_win_over_the_file():
+    method = load(SWEEP, method={"trials": 1, "warmups": 0})[0].method
+    assert (method.warmups, method.trials) == (0, 1)
+
+
+def test_a_plain_manifest_is_swept_by_its_replicas():
+    entry = {"name": "tf", "manifest": "plain.yaml", "sweep": {"replicas.worker": [1, 8]}}
+    _, large = load(yaml.dump({"version": 1, "benchmarks": [entry]}))
+    assert training_jobs.role_of(large.workload.objects[0], "Worker")["replicas"] == 8
+    assert large.scale.size == 8
+
+
+def test_an_old_entry_keeps_its_values_as_they_were_typed():
+    site = tensorflow_entries.Site(results_dir="/results", cuda_lib_dir="/cuda")
+    (point,) = load(OLD, site=site)
+    pod = point.workload.objects()[0]
+    (container,) = pod["spec"]["containers"]
+    assert pod["metadata"]["name"] == "cnn-resnet-50-worker0"
+    assert container["args"][-3:] == ["--batch_size=64", "--sync=True", "--rate=0.10"]
+    assert {variable["name"]: variable["value"] for variable in container["env"]} == {
+        "TF_DIST_BENCHMARK_RESULTS_FILE": "/results/cnn-resnet-50.json",
+        "TF_DIST_BENCHMARK_NAME": "cnn-resnet-50",
+        "LD_LIBRARY_PATH": "/usr/lib/cuda:/usr/lib/nvidia",
+        "LEVEL": "1",
+    }
+    assert container["resources"] == {"limits": {"nvidia.com/gpu": 8}}
+    assert len(pod["spec"]["volumes"]) == 3
+
+
+def test_old_entries_that_differ_only_in_size_are_one_series():
+    larger = OLD.replace("Resnet_50", "larger").replace("worker_count: 2", "worker_count: 4")
+    other = OLD.replace("Resnet_50", "other").replace("64", "32")
+    series = [point.scale.series for point in load(OLD + larger + other)]
+    assert series == ["cnn/Resnet_50", "cnn/Resnet_50", "cnn/other"]
+
+
+@pytest.mark.parametrize("text", [SWEEP, OLD], ids=["sweep", "old"])
+@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(text, codec):
+    saved = text.replace("\n", "\r\n").encode(codec)
+    assert [p.fingerprint for p in load(saved)] == [p.fingerprint for p in load(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "before", "after", "message"),
+    [
+        (SWEEP, "version: 1\n", "", r":1: the key 'version' is missing"),
+        (SWEEP, "version: 1", "version: 2\nnovelty: 1", r":1: version: .* only version 1"),
+        (SWEEP, "trials: 3", "trails: 3", r":2: trails: unknown key; did you mean 'trials'"),
+        (SWEEP, "trials: 3", "trials: 0", r":2: trials: expected a count from 1"),
+        (SWEEP, "warmups: 1", "warmup: 1", r":8: benchmark 'demo': benchmarks\[0\].warmup: unk"),
+        (SWEEP, "warmups: 1", "timeout: soon", r":8: benchmark 'demo': .*timeout: .*soon"),
+        (SWEEP, ", better: higher", "", r":4: metrics.speed: the key 'better' is missing"),
+        (SWEEP, r"(\S+)", r"\S+", r":4: metrics.speed: pattern needs one group"),
+        (SWEEP, r"(\S+)", r"(\S+", r":4: metrics.speed: pattern is not a regular expression"),
+        (SWEEP, "  speed:", "  run_seconds:", r":4: metrics.run_seconds: a metric's name"),
+        (SWEEP, "job.yaml.j2", "absent.yaml", r":7: benchmark 'demo': .*manifest: .*absent.yaml"),
+        (SWEEP, "job.yaml.j2", "plain.yaml", r":6: benchmark 'demo': .* are the same job"),
+        (SWEEP, "model:", "modle:", r":7: benchmark 'demo': .*'model' has no value"),
+        (SWEEP, "[2, 4]", "[]", r":6: benchmark 'demo': .*no value for workers"),
+        (SWEEP, "[2, 4]", str(list(range(600))), r"has 1200 points, and the limit is 1000"),
+        (SWEEP, "warmups: 1", "scaling: {by: model}", r"'model' is not swept over numbers"),
+        (SWEEP, "warmups: 1", "scaling: {metric: sped}", r"did you mean 'speed'"),
+        (OLD, "  ps_count: 1\n", "", r":1: benchmark 'cnn/Resnet_50': \[0\]: .*'ps_count' is miss"),
+        (OLD, "worker_count: 2", "worker_count: two", r":4: .*\[0\].worker_count: expected a who"),
+        (OLD, "worker_count: 2", "worker_count: 0", r":4: .*worker_count: expected a count from 1"),
+        (OLD, "env_vars", "env_var", r":3: .*did you mean 'env_vars'"),
+        (OLD, "  docker_file: Dockerfile\n", "", r"'docker_file' is missing; or give 'docker_im"),
+        (OLD, "cnn/", "3d/", r"needs a letter first"),
+        (OLD, OLD, OLD * 2, r":8: .*there already is a 'cnn/Resnet_50 workers=2'"),
+        (OLD, OLD, "[]", r"expected a list of at least one benchmark"),
+        (OLD, OLD, "- resnet", r":1: \[0\]: expected a mapping"),
+    ],
+    ids=lambda value: textwrap.shorten(value, 24),
+)
+def test_a_bad_config_names_its_line_entry_and_key(text, before, after, message):
+    assert before in text
+    with pytest.raises(FormatError, match=message):
+        load(text.replace(before, after))

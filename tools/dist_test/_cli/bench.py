@@ -1,0 +1,171 @@
+"""`dist-test bench`: its flags, and what they ask to have measured."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from _dist_test_formats import documents
+from dist_test._cli import clusters, commands, deadlines, reporting, specs, values
+from dist_test._cli.commands import Option
+from dist_test._manifest import templates
+
+if TYPE_CHECKING:
+    from dist_test._bench import points
+
+
+def _execute(invocation: commands.Invocation) -> int:
+    from dist_test._cli import measuring
+
+    if len(invocation.operands) != 1:
+        raise commands.UsageError("name one benchmark config, or one manifest")
+    return measuring.measure(invocation, "dist-test bench", lambda: _points(invocation))
+
+
+def _points(invocation: commands.Invocation) -> list["points.Point"]:
+    from dist_test._bench import config, tensorflow_entries
+
+    flags, path = invocation.flags, invocation.operands[0]
+    given = config.Given(
+        method=method_of(invocation),
+        params=dict(flags.param),
+        changes=specs.changes(invocation),
+        site=tensorflow_entries.Site(docker_context_dir=flags.docker_context_dir),
+    )
+    if not _is_manifest(path, is_swept=bool(flags.sweep)):
+        if flags.sweep:
+            raise commands.UsageError(f"--sweep is for a manifest; {path} has `sweep` for that")
+        return config.load(path, given)
+    return config.of_manifest(path, dict(flags.sweep), given)
+
+
+def method_of(invocation: commands.Invocation) -> dict[str, Any]:
+    """Returns the fields of a Method that `MEASURING` sets."""
+    from dist_test._bench import metrics
+
+    flags = invocation.flags
+    method = {"warmups": flags.warmups, "trials": flags.num_trials, "metrics": {}}
+    if flags["timeout"].present:
+        method["timeout"] = None
+    for key, given in (("pattern", flags.metric), ("json", flags.json_metric)):
+        for name, better, source in given:
+            try:
+                metrics.check_name(name)
+                method["metrics"][name] = metrics.Metric(better=better, **{key: source})
+            except ValueError as error:
+                raise commands.UsageError(f"the metric {name}: {error}") from None
+    return {key: value for key, value in method.items() if value is not None or key == "timeout"}
+
+
+def _is_manifest(path: str, *, is_swept: bool) -> bool:
+    if templates.is_template(path) or Path(path).is_dir():
+        return True
+    try:
+        found = [node.value for node in documents.read(path)]
+    except ValueError:
+        return is_swept  # A template need not be YAML yet.
+    return any(isinstance(value, dict) and "kind" in value for value in found)
+
+
+def _metric(text: str) -> tuple[str, str, str]:
+    if not (match := re.fullmatch(r"([^:=]+)(?::(higher|lower))?=(.+)", text, re.DOTALL)):
+        raise ValueError("expected NAME=..., or NAME:lower=... if lower is better")
+    return match[1], match[2] or "higher", match[3]
+
+
+def _sweep(text: str) -> tuple[str, list[str]]:
+    key, listed = values.pair(text)
+    return key, [values.not_empty(value).strip() for value in listed.split(",")]
+
+
+def _percentage(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)? ?%", text):
+        raise ValueError("expected a percentage, such as 5%")
+    return float(text.removesuffix("%")) / 100
+
+
+def _json_path(text: str) -> Path:
+    if not text.lower().endswith(".json"):
+        raise ValueError("expected a name that ends in .json")
+    return Path(text).expanduser()
+
+
+MEASURING = (
+    Option("num_trials", "N", "Measured runs of each point.", parse=values.at_least(1)),
+    Option("warmups", "N", "Runs of each point before those.", parse=values.at_least(0)),
+    Option(
+        "metric",
+        "NAME=REGEX",
+        "Read the number that the pattern's group finds in the logs. Higher is better, unless "
+        "it is spelled NAME:lower=REGEX.",
+        parse=_metric,
+        repeated=True,
+    ),
+    Option(
+        "json_metric",
+        "NAME=KEY",
+        "Likewise, from log lines that are JSON objects.",
+        parse=_metric,
+        repeated=True,
+    ),
+    Option(
+        "max_concurrent",
+        "N",
+        "The most jobs to run at once.",
+        parse=values.at_least(1),
+        default="1",
+    ),
+    *deadlines.OPTIONS,
+)
+RESULTS = (
+    Option(
+        "results_path",
+        "FILE",
+        "The JSON file of results, with a CSV file beside it. By default bench-results.json, in "
+        "--artifacts_path or here.",
+        parse=_json_path,
+    ),
+    Option("restart", "", "Start afresh, though the file holds an interrupted sweep."),
+    Option("baseline", "FILE", "Fail if a median is worse than in these earlier results."),
+    Option("threshold", "PERCENT", "How much worse it may be.", parse=_percentage, default="5%"),
+    *reporting.OPTIONS,
+)
+DOCKER = (
+    Option("docker_context_dir", "DIR", "The context of builds; by default the file's folder."),
+    Option(
+        "docker_registry",
+        "REGISTRY",
+        "Push built images here, and do not load them into kind.",
+        parse=values.not_empty,
+    ),
+)
+COMMAND = commands.Command(
+    name="bench",
+    summary="Run a job over a sweep of parameters, and report times, metrics and scaling.",
+    usage="(CONFIG | SPEC) [FLAGS]",
+    details="""
+        CONFIG lists benchmarks, in dist-test's format or in TensorFlow's; flags win over it.
+        Each result is saved as it ends, and the same command resumes an interrupted sweep.
+
+        Examples:
+          dist-test bench benchmarks.yaml --artifacts_path out
+          dist-test bench benchmarks.yaml --baseline last-week.json --threshold 3%
+          dist-test bench job.yaml --sweep replicas.worker=1,2,4 --metric 'speed=(\\S+) samples/s'
+    """,
+    options={
+        "Measuring": (
+            Option(
+                "sweep",
+                "KEY=A,B,...",
+                "Try these values of a template's parameter, or of replicas.ROLE.",
+                parse=_sweep,
+                repeated=True,
+            ),
+            *MEASURING,
+        ),
+        "Manifest": specs.OPTIONS,
+        "Images": DOCKER,
+        "Results": RESULTS,
+        "Cluster": (*clusters.OPTIONS, reporting.ALLOW_UNMATCHED_RULES),
+    },
+    execute=_execute,
+)

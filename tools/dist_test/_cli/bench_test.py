@@ -1,0 +1,227 @@
+"""`dist-test bench` on the embedded cluster, with the figures printed by a scenario."""
+
+import csv
+import json
+import signal
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+import fake_apiserver
+from dist_test._cli import main
+from test_support import command_line, raw_client, training_jobs
+
+EXAMPLES = Path(__file__).parents[3] / "examples" / "bench"
+TEMPLATE = yaml.dump(training_jobs.job("TFJob", {"Worker": 77}, name="tf-77"))
+METRIC = {"pattern": r"speed (\S+)", "better": "higher", "across": "sum"}
+SWEEP = {"name": "tf", "manifest": "job.j2", "sweep": {"workers": [1, 2, 4]}}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("job.j2").write_text(TEMPLATE.replace("77", "{{ workers }}"))
+    save("bench.yaml", version=1, trials=2, metrics={"speed": METRIC}, benchmarks=[SWEEP])
+
+
+def save(name, **document):
+    Path(name).write_text(yaml.dump(document))
+    return name
+
+
+def scenario(speeds=(100, 90, 75), **outcomes):
+    """Each worker of a job of 1, 2 or 4 prints its speed, unless `tf_N` says otherwise."""
+    rules = [
+        {
+            "job": f"tf-{size}*",
+            "outcome": outcomes.get(f"tf_{size}", {"exit": 0, "after": "10m", "log": f"speed {s}"}),
+        }
+        for size, s in zip((1, 2, 4), speeds, strict=True)
+    ]
+    return save("scenario.yaml", version=1, rules=rules)
+
+
+def bench(*words):
+    return main.PROGRAM.main(["bench", *map(str, words)])
+
+
+def on_fake(*words, **script):
+    return bench("bench.yaml", "--fake", "--scenario", scenario(**script), *words)
+
+
+def stored(path="bench-results.json"):
+    return json.loads(Path(path).read_text())
+
+
+def outcomes(path="bench-results.json"):
+    return [[trial["outcome"] for trial in point["trials"]] for point in stored(path)["points"]]
+
+
+def test_a_sweep_gives_json_csv_junit_and_a_report(capsys):
+    assert on_fake("--artifacts_path=out", "--junit_path=junit.xml", "--warmups=1") == 0
+
+    results = stored("out/bench-results.json")
+    assert (results["version"], results["simulated"], results["complete"]) == (1, True, True)
+    summaries = [point["summary"] for point in results["points"]]
+    assert [summary["speed"]["median"] for summary in summaries] == [100, 180, 300]
+    assert [summary["speed"]["count"] for summary in summaries] == [2, 2, 2]
+    assert {summary["run_seconds"]["median"] for summary in summaries} == {600}
+    assert [point["scaling_efficiency"] for point in results["points"]] == [1, 0.9, 0.75]
+    with Path("out/bench-results.csv").open(newline="") as file:
+        rows = [(row["workers"], row["speed"], row["cluster"]) for row in csv.DictReader(file)]
+    assert rows[-2:] == [("4", "300.0", "simulated")] * 2
+    assert len(list(ElementTree.parse("junit.xml").iter("testcase"))) == 9
+    assert "75%" in Path("out/report.html").read_text()
+    assert "(simulated: no container ran)" in capsys.readouterr().out
+
+
+def test_queue_start_and_run_times_are_told_apart():
+    slow = [{"slow_pull": "2m"}, {"exit": 0, "after": "10m", "log": "speed 1"}]
+    entries = [SWEEP | {"name": name, "sweep": {"workers": [1]}} for name in ("first", "second")]
+    save("bench.yaml", version=1, benchmarks=entries)
+    save("one-pod.yaml", version=1, nodes=[{"pods": 1}], rules=[{"outcome": slow}])
+    with fake_apiserver.FakeCluster("one-pod.yaml", simulated_time=True) as fake:
+        fake.script(name="squatter", outcome=fake_apiserver.Exit(0, after="5m"))
+        spec = {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]}
+        pod = {"metadata": {"name": "squatter"}, "spec": spec}
+        raw_client.RawClient(fake.kubeconfig).call("POST", training_jobs.path("pods"), pod)
+        assert bench("bench.yaml", "--kubeconfig", fake.kubeconfig) == 0
+    first, second = (point["trials"][0]["values"] for point in stored()["points"])
+    assert first == {"queue_seconds": 300, "start_seconds": 120, "run_seconds": 600}
+    assert second["queue_seconds"] == 0
+
+
+def test_one_failure_does_not_lose_the_others(capsys):
+    assert on_fake(tf_2={"exit": 3}) == 1
+    assert outcomes() == [["passed"] * 2, ["failure"] * 2, ["passed"] * 2]
+    assert "exit code 3" in stored()["points"][1]["trials"][0]["message"]
+    assert [point["scaling_efficiency"] for point in stored()["points"]] == [1, None, 0.75]
+
+
+def test_a_run_that_prints_no_figure_fails(capsys):
+    assert on_fake(tf_4={"exit": 0, "log": "nothing"}) == 1
+    assert r"metric speed: no log has a line that matches 'speed (\S+)'" in capsys.readouterr().out
+
+
+def test_trials_after_a_failed_warmup_are_skipped():
+    assert on_fake("--warmups=1", tf_1={"exit": 3}) == 1
+    assert outcomes() == [["skipped"] * 2, ["passed"] * 2, ["passed"] * 2]
+
+
+@pytest.mark.parametrize("limit", [1, 3])
+def test_no_more_jobs_run_at_once_than_allowed(limit):
+    with fake_apiserver.FakeCluster(scenario(), simulated_time=True) as fake:
+        fake.inject(fake_apiserver.ApiFault("latency", verb="delete", delay=0.2, times=None))
+        assert bench("bench.yaml", "--kubeconfig", fake.kubeconfig, "--max_concurrent", limit) == 0
+        steps = [{"create": 1, "delete": -1}.get(r.verb, 0) for r in fake.requests if _is_job(r)]
+    alive = [sum(steps[:count]) for count in range(len(steps) + 1)]
+    assert (max(alive), alive[-1]) == (limit, 0)
+    assert outcomes() == [["passed"] * 2] * 3
+
+
+def _is_job(request):
+    return request.resource.startswith("tfjobs")
+
+
+def test_an_interrupted_sweep_cleans_up_and_resumes(capsys):
+    quick = {"exit": 0, "after": 0.01, "log": "speed 1"}
+    with fake_apiserver.FakeCluster(scenario(tf_1=quick, tf_2="hang")) as fake:
+        arguments = ("bench.yaml", "--kubeconfig", fake.kubeconfig)
+        with command_line.started("bench", *arguments) as process:
+            command_line.read_until(process.stderr, "Created TFJob default/tf-2")
+            command_line.read_until(process.stdout, "(trial 2)")
+            process.send_signal(signal.SIGTERM)
+            assert process.wait() == 128 + signal.SIGTERM
+        client = raw_client.RawClient(fake.kubeconfig)
+        assert client.call("GET", training_jobs.path("pods"))["items"] == []
+    assert outcomes() == [["passed"] * 2, [], []]
+
+    assert bench("bench.yaml", "--local") == 2
+    assert "unfinished sweep on a simulated cluster" in capsys.readouterr().err
+    assert on_fake("--allow_unmatched_rules") == 0
+    assert [point["summary"]["speed"]["median"] for point in stored()["points"]] == [1, 180, 300]
+    assert on_fake() == 0
+    assert stored()["points"][0]["summary"]["speed"]["median"] == 100
+
+
+def test_a_changed_job_is_not_resumed():
+    on_fake()
+    Path("bench-results.json").write_text(json.dumps(stored() | {"complete": False}))
+    Path("job.j2").write_text(Path("job.j2").read_text().replace("trainer", "trainer:v2"))
+    assert on_fake(speeds=(1, 1, 1)) == 0
+    assert stored()["points"][0]["summary"]["speed"]["median"] == 1
+
+
+class TestBaseline:
+    @pytest.fixture(autouse=True)
+    def baseline(self, folder, capsys):
+        assert on_fake("--results_path=old.json", "--num_trials=1") == 0
+        capsys.readouterr()
+
+    def test_passes_within_the_threshold(self):
+        assert on_fake("--baseline=old.json", "--num_trials=1", speeds=(96, 200, 75)) == 0
+
+    def test_fails_past_it(self, capsys):
+        words = ("--baseline=old.json", "--threshold=3%", "--num_trials=1")
+        assert on_fake(*words, speeds=(96, 200, 75)) == 1
+        expected = "workers=1 against the baseline: speed went from 100 to 96, 4.0% worse"
+        assert expected in capsys.readouterr().out
+
+    @pytest.mark.parametrize(
+        ("words", "message"),
+        [
+            (["bench.yaml", "--local"], "simulated figures are never compared with real ones"),
+            (["job.j2", "--sweep=workers=1", "--fake"], "has no figure for any point"),
+            (["bench.yaml", "--fake", "--results_path=old.json"], "would overwrite its baseline"),
+        ],
+    )
+    def test_is_checked_before_any_job(self, capsys, words, message):
+        assert bench(*words, "--baseline=old.json") == 2
+        errors = capsys.readouterr().err
+        assert message in errors
+        assert "Created" not in errors
+
+
+@pytest.mark.parametrize("name", ["bench-results.json", "bench-results.csv"])
+def test_a_file_of_the_user_is_not_overwritten(capsys, name):
+    Path(name).write_text("precious")
+    assert on_fake() == 2
+    assert Path(name).read_text() == "precious"
+    assert "name another --results_path" in capsys.readouterr().err
+
+
+def test_a_bad_last_entry_stops_the_first_from_starting(capsys):
+    save("bench.yaml", version=1, benchmarks=[SWEEP, {"name": "late", "manifest": "absent.yaml"}])
+    assert bench("bench.yaml", "--fake") == 2
+    errors = capsys.readouterr().err
+    assert "benchmark 'late': benchmarks[1].manifest" in errors
+    assert "Created" not in errors
+
+
+def test_a_manifest_needs_no_config(capsys):
+    Path("job.yaml").write_text(TEMPLATE.replace("77", "1"))
+    words = ["job.yaml", "--sweep=replicas.worker=1,3", r"--metric=cost:lower=speed (\S+)"]
+    script = ["--scenario", scenario(), "--allow_unmatched_rules"]
+    assert bench(*words, "--fake", *script, "--output=json") == 0
+    points = json.loads(capsys.readouterr().out)["benchmarks"]["points"]
+    assert [point["params"] for point in points] == [{"replicas.worker": 1}, {"replicas.worker": 3}]
+    assert points[1]["better"] == {"cost": "lower"}
+
+
+def test_an_old_config_runs_workers_and_servers():
+    rule = {"role": "worker", "outcome": {"exit": 0, "log": "total images/sec: 51.5"}}
+    script = save("scenario.yaml", version=1, rules=[rule])
+    assert bench(EXAMPLES / "tensorflow.yml", "--fake", "--scenario", script) == 0
+    assert stored()["points"][0]["summary"]["images_per_second"]["median"] == 51.5
+
+
+def test_a_real_allreduce(tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parents[1])
+    quick = ["--param=steps=2", "--warmups=0", "--num_trials=1"]
+    assert bench(EXAMPLES / "allreduce.yaml", "--local", *quick, "--artifacts_path", tmp_path) == 0
+    results = stored(tmp_path / "bench-results.json")
+    assert (results["cluster"], results["simulated"]) == ("local", False)
+    assert [point["params"]["workers"] for point in results["points"]] == [1, 2, 4]
+    assert all(point["scaling_efficiency"] > 0 for point in results["points"])
