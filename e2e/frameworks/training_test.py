@@ -39,12 +39,6 @@ def cluster(fake):
         yield connected
 
 
-def assert_trained(job, ranks):
-    job.wait()
-    job.wait_for(lambda progress: all(each.state == "succeeded" for each in progress.replicas))
-    training_logs.assert_trained(job.logs(), ranks=ranks)
-
-
 def torchrun_job():
     return yaml.safe_load((EXAMPLES / "torchrun.yaml").read_text())
 
@@ -56,7 +50,7 @@ def torchrun_job():
 def test_two_jobs_train_at_once(cluster, package, manifest, ranks):
     require(package)
     for job in [cluster.submit(EXAMPLES / manifest, name=name) for name in ("one", "other")]:
-        assert_trained(job, ranks)
+        training_logs.assert_job_trains(cluster, job, ranks=ranks)
 
 
 def test_an_elastic_job_meets_at_its_rendezvous(cluster):
@@ -64,7 +58,7 @@ def test_an_elastic_job_meets_at_its_rendezvous(cluster):
     job = torchrun_job()
     del job["spec"]["pytorchReplicaSpecs"]["Master"]
     job["spec"]["elasticPolicy"] = {"rdzvBackend": "c10d"}
-    assert_trained(cluster.submit(job), 2)
+    training_logs.assert_job_trains(cluster, cluster.submit(job), ranks=2)
 
 
 def test_a_train_job_finds_its_peers_by_their_pod_names(cluster):
@@ -76,7 +70,9 @@ def test_a_train_job_finds_its_peers_by_their_pod_names(cluster):
         "metadata": {"name": "ddp"},
         "spec": {"runtimeRef": {"name": "torch-distributed"}, "trainer": trainer},
     }
-    assert_trained(cluster.submit(job), 2)
+    submitted = cluster.submit(job)
+    submitted.wait()
+    training_logs.assert_trained(submitted.logs(), ranks=2)
 
 
 @pytest.mark.parametrize("launcher", ["python", "torchrun"])

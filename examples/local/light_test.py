@@ -30,24 +30,20 @@ def local_cluster(scenario=None):
         yield cluster
 
 
-def assert_trained(job, ranks):
-    job.wait()
-    job.wait_for(lambda progress: all(each.state == "succeeded" for each in progress.replicas))
-    training_logs.assert_trained(job.logs(), ranks=ranks)
-    assert "weights 3.000 1.000" in job.logs("worker", 1)
-
-
-@pytest.mark.parametrize(("name", "ranks"), [("light-pytorchjob.yaml", 3), ("light-tfjob.yaml", 2)])
-def test_jobs_on_the_same_ports_train_side_by_side(name, ranks):
+@pytest.mark.parametrize(("file", "ranks"), [("light-pytorchjob.yaml", 3), ("light-tfjob.yaml", 2)])
+def test_jobs_on_the_same_ports_train_side_by_side(file, ranks):
     with local_cluster() as one, local_cluster() as other:
-        jobs = [one.submit(FOLDER / name), one.submit(FOLDER / name, name="twin")]
-        for job in (*jobs, other.submit(FOLDER / name)):
-            assert_trained(job, ranks)
+        places = [(one, "light"), (one, "twin"), (other, "light")]
+        jobs = [(cluster, cluster.submit(FOLDER / file, name=name)) for cluster, name in places]
+        for cluster, job in jobs:
+            training_logs.assert_job_trains(cluster, job, ranks=ranks)
+            assert "weights 3.000 1.000" in job.logs("worker", 0)
 
 
 def test_a_production_manifest_runs_unchanged():
     with local_cluster("images.yaml") as cluster:
-        assert_trained(cluster.submit(FOLDER / "production.yaml"), 3)
+        job = cluster.submit(FOLDER / "production.yaml")
+        training_logs.assert_job_trains(cluster, job, ranks=3)
 
 
 def test_without_a_stand_in_for_its_image_it_says_what_to_do():
