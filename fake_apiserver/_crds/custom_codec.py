@@ -5,12 +5,11 @@ import functools
 from fake_apiserver._crds import pruning
 from fake_apiserver._machinery import fields
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._schema import bodies, codecs, go_json
+from fake_apiserver._schema import bodies, codecs, go_json, managed_fields, merging
 
 
 class CustomCodec(codecs.Codec):
     patch_types = (codecs.JSON_PATCH, codecs.MERGE_PATCH, codecs.APPLY_PATCH)
-    beyond_status = {"f:metadata": {}, "f:spec": {}}  # noqa: RUF012
 
     def __init__(self, api_version: str, kind: str, declared: Object) -> None:
         super().__init__(api_version, kind)
@@ -25,6 +24,13 @@ class CustomCodec(codecs.Codec):
             raise bodies.MissingKind
         if not body.api_version:
             raise self._other_version("")
+
+    def track(self, obj: Object, old: Object | None, writer: managed_fields.Writer) -> None:
+        """A value of the wrong type costs the object its entries, even where it goes unused."""
+        super().track(obj, old, writer)
+        unused = "spec" if writer.subresource == "status" else "status"
+        if any(merging.problems(self._shape.child(unused), obj.get(unused), repeats=True)):
+            obj["metadata"].pop("managedFields", None)
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         findings += go_json.duplicate_fields(value)

@@ -7,7 +7,15 @@ up into the spec. Its paths, such as `spec.validation`, are those of that form.
 from collections.abc import Iterator
 from typing import Any
 
-from fake_apiserver._crds import establishing, extensions, formats, rules, schema_keywords
+from fake_apiserver._crds import (
+    establishing,
+    extensions,
+    formats,
+    rules,
+    schema_keywords,
+    schema_rules,
+    schemas,
+)
 from fake_apiserver._machinery import fields, names
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
@@ -35,7 +43,7 @@ def problems(crd: Object, old: Object | None) -> Iterator[FieldError]:
     yield from _conversion(spec["conversion"])
     if old:
         yield from _immutable(spec, old)
-    yield from stored_versions(crd)
+    yield from _stored_versions(crd)
     yield from _approval(crd)
     if spec.get("preserveUnknownFields"):
         advice = (
@@ -44,7 +52,30 @@ def problems(crd: Object, old: Object | None) -> Iterator[FieldError]:
         yield fields.invalid("spec.preserveUnknownFields", True, f"cannot set to true, {advice}")
 
 
-def stored_versions(crd: Object) -> Iterator[FieldError]:
+def new_warnings(crd: Object, old: Object | None) -> list[str]:
+    earlier = set(_warnings(old)) if old else set()
+    return [warning for warning in dict.fromkeys(_warnings(crd)) if warning not in earlier]
+
+
+def _warnings(crd: Object) -> Iterator[str]:
+    for version in crd["spec"]["versions"]:
+        root = version["schema"]["openAPIV3Schema"]
+        for schema, _ in schemas.walk(root, nested=True):
+            if (
+                "format" in schema
+                and schema.get("type") == "string"
+                and not formats.effective(schema)
+            ):
+                yield f"unrecognized format {fields.quote(schema['format'])}"
+        yield from schema_rules.warnings(root)
+    if crd["spec"]["conversion"]["strategy"] == "Webhook":
+        yield (
+            "dist-test's fake cluster does not model conversion webhooks: "
+            "between versions, only apiVersion changes"
+        )
+
+
+def _stored_versions(crd: Object) -> Iterator[FieldError]:
     path, versions = "status.storedVersions", crd["spec"]["versions"] or []
     if not (stored := crd["status"]["storedVersions"]):
         yield fields.invalid(path, stored, "must have at least one stored version")
@@ -238,7 +269,7 @@ def _immutable(spec: Object, old: Object) -> Iterator[FieldError]:
     once_established = ["scope", "names.kind"] if establishing.is_established(old) else []
     for path in (*once_established, "group", "names.plural"):
         parent, _, key = path.rpartition(".")
-        now, before = (each.get(parent, each)[key] for each in (spec, old["spec"]))
+        now, before = ((each[parent] if parent else each)[key] for each in (spec, old["spec"]))
         if now != before:
             yield fields.immutable(f"spec.{path}", now)
 

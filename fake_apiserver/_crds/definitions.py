@@ -1,9 +1,9 @@
 """The CustomResourceDefinition kind itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from fake_apiserver._crds import definition_checks, establishing, formats, schema_rules, schemas
-from fake_apiserver._machinery import fields, names
+from fake_apiserver._crds import establishing
+from fake_apiserver._machinery import names
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import strategy
@@ -30,11 +30,14 @@ class _Definitions(strategy.Strategy):
         return names.dns_subdomain(name, prefix=prefix)
 
     def validate(self, obj: Object, write: strategy.Write) -> Sequence[FieldError]:
+        from fake_apiserver._crds import definition_checks  # Kept out of a cluster's start-up.
+
         return [] if write.subresource else list(definition_checks.problems(obj, write.old))
 
     def warnings(self, obj: Object, write: strategy.Write) -> Sequence[str]:
-        earlier = set(_warnings(write.old)) if write.old else set()
-        return [warning for warning in dict.fromkeys(_warnings(obj)) if warning not in earlier]
+        from fake_apiserver._crds import definition_checks
+
+        return definition_checks.new_warnings(obj, write.old)
 
 
 RESOURCE = strategy.Resource(
@@ -58,24 +61,6 @@ def installed(crd: Object, now: float) -> Object:
     RESOURCE.strategy.default(obj)
     obj["status"] = _first_status() | {"storedVersions": _stored_versions(obj, {})}
     return obj | {"status": establishing.status_of(obj, (), now)}
-
-
-def _warnings(crd: Object) -> Iterator[str]:
-    for version in crd["spec"]["versions"]:
-        root = version["schema"]["openAPIV3Schema"]
-        for schema, _ in schemas.walk(root, nested=True):
-            if (
-                "format" in schema
-                and schema.get("type") == "string"
-                and not formats.effective(schema)
-            ):
-                yield f"unrecognized format {fields.quote(schema['format'])}"
-        yield from schema_rules.warnings(root)
-    if crd["spec"]["conversion"]["strategy"] == "Webhook":
-        yield (
-            "dist-test's fake cluster does not model conversion webhooks: "
-            "between versions, only apiVersion changes"
-        )
 
 
 def _first_status() -> Object:

@@ -77,7 +77,7 @@ def _failures(parts: Sequence[Place]) -> Iterator[tuple[FieldError, bool]]:
 
 def _run(rule: Object, place: Place, variables: dict[str, Any]) -> FieldError | None:
     path, shown = place.path or places.NO_PATH, place.schema.get("type", "")
-    name = rule.get("message", rule["rule"]).strip()
+    name = (rule.get("message") or rule["rule"]).strip()
     try:
         if evaluation.evaluate(rule["rule"], variables) is True:
             return None

@@ -1,18 +1,36 @@
-"""Checks the CEL rules in a CRD's schema. Their cost is not estimated."""
+"""Checks the CEL rules in a CRD's schema."""
 
 from collections.abc import Iterator
 
 from fake_apiserver._crds import places, pruning, rules, schemas
-from fake_apiserver._crds.cel import checking, syntax
+from fake_apiserver._crds.cel import checking, cost, syntax
 from fake_apiserver._machinery import fields
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 
 _REASONS = tuple(f"FieldValue{name}" for name in ("Duplicate", "Forbidden", "Invalid", "Required"))
+_RULE_BUDGET, _SCHEMA_BUDGET = 10**7, 10**8
+_MOST_BLAMED = 4
 
 
 def problems(root: Object, root_path: str) -> Iterator[FieldError]:
-    return _below(root | {pruning.EMBEDDED: True}, root_path, unkeyed_list="")
+    root = root | {pruning.EMBEDDED: True}
+    if found := list(_below(root, root_path, unkeyed_list="")):
+        yield from found
+        return
+    costs = dict(_costs(root, root_path, 1))
+    for path, amount in costs.items():
+        if amount > _RULE_BUDGET:
+            subject = f"estimated {path.rpartition('.')[2]} cost"
+            yield _over_budget(path, subject, amount / _RULE_BUDGET)
+    if (total := sum(costs.values())) > _SCHEMA_BUDGET:
+        whole = "for entire OpenAPIv3 schema"
+        for path in sorted(costs, key=costs.__getitem__, reverse=True)[:_MOST_BLAMED]:
+            if costs[path] >= _SCHEMA_BUDGET // 100:
+                detail = f"contributed to estimated rule cost total exceeding cost limit {whole}"
+                yield fields.forbidden(path, detail)
+        subject = f"{rules.KEYWORD} estimated rule cost total {whole}"
+        yield _over_budget(root_path, subject, total / _SCHEMA_BUDGET)
 
 
 def warnings(root: Object) -> Iterator[str]:
@@ -35,6 +53,29 @@ def _below(schema: Object, path: str, unkeyed_list: str) -> Iterator[FieldError]
     for index, rule in enumerate(schema.get(rules.KEYWORD, ())):
         where = f"{path}.{rules.KEYWORD}[{index}]"
         yield from list(_form(rule, schema, where)) or _compile(rule, schema, where, unkeyed_list)
+
+
+def _costs(schema: Object, path: str, occurrences: int | None) -> Iterator[tuple[str, int]]:
+    """`occurrences` is how often one object can have this part, or None if nothing limits that."""
+    for child, child_path in schemas.children(schema, path):
+        limit = 1 if "properties" in schema else schema.get("maxItems", schema.get("maxProperties"))
+        bounded = occurrences is not None and limit is not None
+        yield from _costs(child, child_path, occurrences * limit if bounded else None)
+    for index, rule in enumerate(schema.get(rules.KEYWORD, ())):
+        where, scope = f"{path}.{rules.KEYWORD}[{index}]", checking.scope_of(rule, schema)
+        times = cost.most_occurrences(schema) if occurrences is None else occurrences
+        yield f"{where}.rule", times * cost.estimate(syntax.parse(rule["rule"]), scope)
+        if source := rule.get("messageExpression"):
+            yield f"{where}.messageExpression", cost.estimate(syntax.parse(source), scope)
+
+
+def _over_budget(path: str, subject: str, factor: float) -> FieldError:
+    shown = "more than 100" if factor > 100 else f"{factor:.{6 if factor < 1.5 else 1}f}"
+    return fields.forbidden(
+        path,
+        f"{subject} exceeds budget by factor of {shown}x (try simplifying the rule, or adding "
+        "maxItems, maxProperties, and maxLength where arrays, maps, and strings are declared)",
+    )
 
 
 def _form(rule: Object, schema: Object, path: str) -> Iterator[FieldError]:
@@ -75,7 +116,7 @@ def _compile(rule: Object, schema: Object, path: str, unkeyed_list: str) -> Iter
 
 def _compile_problem(rule: Object, key: str, schema: Object) -> str:
     try:
-        found = checking.check(rule[key], schema, optional_old=rule.get("optionalOldSelf", False))
+        found = checking.check(rule[key], checking.scope_of(rule, schema))
     except syntax.CompileError as error:
         subject = "compilation" if key == "rule" else f"{key} compilation"
         return f"{subject} failed: {error.shown_in(rule[key])}"

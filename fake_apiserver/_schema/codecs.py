@@ -48,8 +48,6 @@ class Codec:
     """Reads and patches the objects of one kind at one version."""
 
     patch_types: tuple[str, ...] = (JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH)
-    # What the status subresource cannot write, and so does not come to own.
-    beyond_status: FieldSet = {"f:spec": {}}  # noqa: RUF012
 
     def __init__(self, api_version: str, kind: str) -> None:
         self.api_version = api_version
@@ -182,8 +180,9 @@ class Codec:
         return f"{metadata.get('namespace', '')}/{metadata.get('name', '')}; {self._type}"
 
     def _ignored(self, writer: managed_fields.Writer) -> FieldSet:
+        """Returns what a write cannot change, and so does not come to own."""
         if writer.subresource == "status":
-            return self.beyond_status
+            return {"f:spec": {}}
         return {"f:status": {}} if writer.has_status else {}
 
     def _decode(self, body: bodies.Body, validation: str) -> Decoded:
@@ -235,7 +234,7 @@ class _BuiltIn(Codec):
         return {"$ref": self._definition}
 
     def convert(self, value: Object, findings: list[str]) -> Object:
-        obj = {"kind": self.kind, "apiVersion": self.api_version}
+        obj: Object = {"kind": self.kind, "apiVersion": self.api_version}
         obj = obj | typed.decode(self._definition, value, findings) | obj
         if "metadata" in obj and (value.get("metadata") or {}).get("managedFields") == []:
             obj["metadata"]["managedFields"] = [{}]  # Both ask for the entries to be cleared.

@@ -199,7 +199,7 @@ def _explain(error: json.JSONDecodeError) -> str:
 
 
 def _in_array(before: str) -> bool:
-    opened = []
+    opened: list[str] = []
     for bracket in re.findall(r"[][{}]", _STRING.sub("", before)):
         if bracket in "[{":
             opened.append(bracket)

@@ -17,8 +17,8 @@ _SCALARS: dict[str, tuple[type, ...]] = {
 }
 
 
-def problems(shape: Shape, value: Any, path: str = "") -> Iterator[str]:
-    """Yields the ways in which an applied value does not fit its schema."""
+def problems(shape: Shape, value: Any, path: str = "", *, repeats: bool = False) -> Iterator[str]:
+    """Yields the ways in which a value does not fit its schema. List keys may have `repeats`."""
     if value is None or not shape.type:
         return
     if shape.type in _SCALARS:
@@ -28,13 +28,13 @@ def problems(shape: Shape, value: Any, path: str = "") -> Iterator[str]:
         wanted = "map" if shape.type == "object" else "list"
         yield f"{path}: expected {wanted}, got &{{{go_json.sprint(value)}}}"
     elif isinstance(value, list):
-        yield from _item_problems(shape, value, path)
+        yield from _item_problems(shape, value, path, repeats)
     else:
         for key, item in value.items():
             if not shape.allows(key):
                 yield f"{path}.{key}: field not declared in schema"
                 return
-            yield from problems(shape.child(key), item, f"{path}.{key}")
+            yield from problems(shape.child(key), item, f"{path}.{key}", repeats=repeats)
 
 
 def fields_of(shape: Shape, value: Any) -> FieldSet:
@@ -131,17 +131,17 @@ def _merge_items(shape: Shape, live: list[Any], applied: list[Any]) -> list[Any]
     return result
 
 
-def _item_problems(shape: Shape, items: list[Any], path: str) -> Iterator[str]:
+def _item_problems(shape: Shape, items: list[Any], path: str, repeats: bool) -> Iterator[str]:
     seen = set()
     for index, item in enumerate(items):
         step = shape.identify(item) if shape.is_keyed_list else f"i:{index}"
         if shape.is_keyed_list and (problem := _key_problem(shape, item, step)):
             yield f"{path}: element {index}: {problem}"
             return
-        if step in seen:
+        if step in seen and not repeats:
             yield f"{path}: duplicate entries for key {field_sets.spell(step)}"
         seen.add(step)
-        yield from problems(shape.item, item, path + field_sets.spell(step))
+        yield from problems(shape.item, item, path + field_sets.spell(step), repeats=repeats)
 
 
 def _key_problem(shape: Shape, item: Any, step: str) -> str:

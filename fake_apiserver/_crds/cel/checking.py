@@ -26,18 +26,21 @@ _RESULTS = {
     "string": _STRING,
 }
 _BUILT_IN = ("&&", "||", "?:", "?", "[]", "has", "or", "orValue")
-_OBJECT_FIELDS = {
+_OBJECT_FIELDS: dict[str, Object] = {
     "apiVersion": _STRING,
     "kind": _STRING,
     "metadata": {"type": "object", "properties": {"name": _STRING, "generateName": _STRING}},
 }
 
 
-def check(source: str, schema: Object, *, optional_old: bool = False) -> str:
+def scope_of(rule: Object, schema: Object) -> _Scope:
+    return {"self": schema, "oldSelf": {} if rule.get("optionalOldSelf") else schema}
+
+
+def check(source: str, scope: _Scope) -> str:
     """Returns the result's type, such as "bool", or "" if unsure. Raises `syntax.CompileError`."""
-    scope = {"self": schema, "oldSelf": {} if optional_old else schema}
-    result = _type_of(syntax.parse(source), scope)
-    return _scalar(result) or ("other" if result.get("type") in ("object", "array") else "")
+    result = type_of(syntax.parse(source), scope)
+    return scalar_name(result) or ("other" if result.get("type") in ("object", "array") else "")
 
 
 def not_modelled(source: str) -> set[str]:
@@ -46,18 +49,13 @@ def not_modelled(source: str) -> set[str]:
     return calls & kubernetes_library.NOT_MODELLED
 
 
-def _scalar(schema: Object) -> str:
+def scalar_name(schema: Object) -> str:
     return (
         "" if schema.get("format") in _TYPED_FORMATS else _SCALARS.get(schema.get("type", ""), "")
     )
 
 
-def _undeclared(node: Node) -> syntax.CompileError:
-    problem = f"undeclared reference to '{node.name}' (in container '')"
-    return syntax.CompileError(problem, node.position)
-
-
-def _type_of(node: Node, scope: _Scope) -> Object:
+def type_of(node: Node, scope: _Scope) -> Object:
     if node.kind == "literal":
         return _LITERALS.get(type(node.value), {})
     if node.kind == "name":
@@ -66,25 +64,35 @@ def _type_of(node: Node, scope: _Scope) -> Object:
         return scope.get(node.name, {})
     if parts := evaluation.macro_parts(node):
         receiver, variables, bodies = parts
-        subject = _type_of(receiver, scope)
-        element = subject.get("items", {}) if len(variables) == 1 else {}
+        inner = macro_scope(receiver, variables, scope)
         for body in bodies:
-            _type_of(body, {**scope, **dict.fromkeys(variables, element)})
+            type_of(body, inner)
         return _RESULTS.get(node.name, {})
     if node.name == "has" and node.kind == "call":
         return _presence(node, scope)
-    operands = [_type_of(operand, scope) for operand in node.operands]
+    operands = [type_of(operand, scope) for operand in node.operands]
     if node.kind == "select":
         member = _member(operands[0], node)
         return {} if node.optional else member
     return {} if node.kind in ("list", "map") else _result(node, operands)
 
 
+def macro_scope(receiver: Node, variables: list[str], scope: _Scope) -> _Scope:
+    subject = type_of(receiver, scope)
+    element = subject.get("items", {}) if len(variables) == 1 else {}
+    return {**scope, **dict.fromkeys(variables, element)}
+
+
+def _undeclared(node: Node) -> syntax.CompileError:
+    problem = f"undeclared reference to '{node.name}' (in container '')"
+    return syntax.CompileError(problem, node.position)
+
+
 def _presence(node: Node, scope: _Scope) -> Object:
     if len(node.operands) != 1 or (subject := node.operands[0]).kind != "select":
         position = node.operands[0].position if node.operands else node.position
         raise syntax.CompileError("invalid argument to has() macro", position)
-    parent = _type_of(subject.operands[0], scope)
+    parent = type_of(subject.operands[0], scope)
     _member(parent, Node("select", subject.name, node.position))
     return _BOOL
 
@@ -93,7 +101,7 @@ def _member(parent: Object, node: Node) -> Object:
     name = values.field_name(node.name)
     if parent.get(pruning.EMBEDDED) and name in _OBJECT_FIELDS:
         return _OBJECT_FIELDS[name]
-    if scalar := _scalar(parent):
+    if scalar := scalar_name(parent):
         problem = f"type '{scalar}' does not support field selection"
         raise syntax.CompileError(problem, node.position)
     member = pruning.member_schema(parent, name)
@@ -107,7 +115,7 @@ def _result(node: Node, operands: list[Object]) -> Object:
     if not (name in library.FUNCTIONS or name in (*_BUILT_IN, *kubernetes_library.NOT_MODELLED)):
         raise _undeclared(node)
     if name in (*_ORDERINGS, *_ARITHMETIC, "==", "!="):
-        left, right = map(_scalar, operands)
+        left, right = map(scalar_name, operands)
         comparable = name in _ORDERINGS and {left, right} == {"int", "double"}
         if left and right and left != right and not comparable:
             problem = f"found no matching overload for '_{name}_' applied to '({left}, {right})'"

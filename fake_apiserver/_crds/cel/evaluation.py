@@ -101,7 +101,8 @@ class _Evaluator:
         return result
 
     def _holds(self, node: Node, scope: _Scope) -> bool:
-        if not isinstance(result := self.value(node, scope), bool):
+        result: object = self.value(node, scope)
+        if not isinstance(result, bool):
             raise values.NoOverload
         return result
 

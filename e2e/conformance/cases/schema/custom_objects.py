@@ -23,7 +23,7 @@ _OBJECT = {"type": "object"}
 _EMBEDDED = _OBJECT | ANYTHING | {"x-kubernetes-embedded-resource": True}
 _ITEM = record(a=STRING, b=INTEGER)
 _TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
-_FORMATS = {
+_FORMATS: dict[str, list[object]] = {
     "date-time": ["2020-01-02T03:04:05.1+01:00", "2020-01-02", 1],
     "date": ["2020-02-29", "2021-02-29"],
     "duration": ["1h30m", "3 days", "soon"],
@@ -185,7 +185,8 @@ def case_envelope(s: Session) -> None:
 
 def case_field_validation(s: Session) -> None:
     path = samples.install(s, _ITEM)
-    text = f'{{"apiVersion":"{s.group}/v1","kind":"Widget","metadata":{{"name":"a","x":1}},"spec":{{"z":1,"a":"","a":""}},"b":1}}'
+    members = '"metadata":{"name":"a","x":1},"spec":{"z":1,"a":"","a":""},"b":1'
+    text = f'{{"apiVersion":"{s.group}/v1","kind":"Widget",{members}}}'
     for level in ("Strict", "Warn", "Ignore"):
         s.post(f"{path}?dryRun=All&fieldValidation={level}", text.encode(), pick=samples.content)
     s.post(path, text.encode(), content_type="application/yaml", pick=samples.content)

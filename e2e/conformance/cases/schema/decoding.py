@@ -139,7 +139,7 @@ def _try_container(s: Session, members: Json, key: str) -> None:
         ),
         "int-or-string": (
             "livenessProbe",
-            [{"tcpSocket": {"port": each}} for each in (80, "http", 1.5, True, {}, None)],
+            [{"tcpSocket": {"port": each}} for each in (80, "http", 1.5, True, {"a": 1}, None)],
         ),
         "named-string": ("imagePullPolicy", [1, []]),
         "pointers": (

@@ -242,7 +242,33 @@ def case_root(s: Session, roots: list[Json]) -> None:
             )
         ],
         "rule-on-unkeyed-list": [array(ruled(INTEGER, "self == oldSelf")) | {"maxItems": 3}],
-        "rule-cost": [ruled(array(STRING), "self.all(a, self.all(b, a.contains(b)))")],
+        "rule-cost": [
+            ruled(array(STRING), each)
+            for each in (
+                "self.all(a, self.all(b, a.contains(b)))",
+                "self.all(a, a != '')",
+                "self.all(a, a.startsWith('a'))",
+                "self.exists(a, a in ['a', 'b'])",
+            )
+        ],
+        "rule-cost-of-items": [
+            array(ruled(STRING, each)) | {"maxItems": 100}
+            for each in (
+                "self.matches('^[a-z]+-[0-9]+$')",
+                "self.split(',').size() < 3",
+                "self.lowerAscii() == self",
+            )
+        ],
+        "rule-cost-of-objects": [
+            ruled(
+                array(_ITEM | {"required": ["a"]}) | {"maxItems": count},
+                "self.all(x, self.exists_one(y, has(y.a) && x.a == y.a))",
+            )
+            for count in (5, 10)
+        ],
+        "rule-cost-of-maps": [
+            ruled(samples.mapping(INTEGER), "self.filter(k, self[k] > 0).map(k, 1).size() > 0")
+        ],
     }
 )
 def case_schema(s: Session, schemas: list[Any]) -> None:

@@ -118,7 +118,7 @@ def case_bad_intent(s: Session, bodies: list[Any]) -> None:
 
 
 def case_bad_pod(s: Session) -> None:
-    for members in (
+    mistakes: list[Json] = [
         {"env": [{"name": "A"}, {"name": "A"}]},
         {"env": [{"value": "a"}]},
         {"env": ["a"]},
@@ -128,7 +128,8 @@ def case_bad_pod(s: Session) -> None:
         {"resources": {"limits": {"cpu": "x"}}},
         {"resources": {"limits": {"cpu": {}}}},
         {"imagee": "i"},
-    ):
+    ]
+    for members in mistakes:
         apply(s, "pods/a", "m", _pod(**members))
 
 

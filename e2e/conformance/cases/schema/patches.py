@@ -240,7 +240,7 @@ def case_keyed_list(s: Session, changes: list[Json]) -> None:
 
 def case_other_lists(s: Session) -> None:
     volume = {"name": "v", "hostPath": {"path": "/a"}, "$retainKeys": ["name", "hostPath"]}
-    patches = [
+    patches: list[Json] = [
         {"volumes": [volume]},
         {"tolerations": [{"key": "b"}]},
         {"containers": [{"name": "d", "image": "i"}]},
@@ -249,7 +249,7 @@ def case_other_lists(s: Session) -> None:
 
 
 def case_kubectl_apply_removes_what_was_dropped(s: Session) -> None:
-    manifest = _deployment() | {"apiVersion": "apps/v1", "kind": "Deployment"}
+    manifest: Json = _deployment() | {"apiVersion": "apps/v1", "kind": "Deployment"}
     s.quiet.kubectl("apply", "-f", "-", stdin=manifest)
     pod = manifest["spec"]["template"]["spec"]
     pod["containers"][0]["env"] = _env("D", "C", "A")

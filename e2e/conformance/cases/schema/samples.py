@@ -78,7 +78,7 @@ def crd(s: Session, *versions: Json, **spec: object) -> Json:
     }
 
 
-def install(s: Session, spec: Json, **members: object) -> str:
+def install(s: Session, spec: Json, **members: Any) -> str:
     """Installs Widget with this schema for its spec, and returns the path of the collection."""
     s.install_crd(crd(s, version(record(spec=spec, status=ANYTHING), **members)))
     return f"{s.group}/v1/widgets"

@@ -1,0 +1,163 @@
+"""A Hypothesis state machine that sends each request to both servers, and compares the answers."""
+
+import contextlib
+import copy
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hypothesis import stateful
+from hypothesis import strategies as st
+
+from e2e.conformance import differences, session
+from e2e.conformance.cases.schema import samples
+from e2e.conformance.cases.schema.samples import Json
+from e2e.conformance.sequences import subjects
+from e2e.conformance.session import Session
+
+_Edit = tuple[subjects.Path, Any]
+
+_MANAGERS = st.sampled_from("mn")
+_QUERIES = st.sampled_from(["", "", "", "", "&dryRun=All", "&fieldValidation=Strict"])
+_SUBRESOURCES = st.sampled_from(["", "", "", "/status"])
+# Known differences: how a whole object is spelled in a message, and the diff of a pod's spec.
+_SPELLED_OBJECT = re.compile(r'(?s)(?<=Invalid value: )"?\[?\{.*\}\]?"?|\n.*')
+
+
+def _edits(subject: subjects.Subject, *, nulls: bool = False) -> st.SearchStrategy[list[_Edit]]:
+    choices = [
+        (path, value)
+        for path, values in subject.choices.items()
+        for value in (*values, *[None] * nulls)
+    ]
+    return st.lists(st.sampled_from(choices), max_size=4)
+
+
+def _edited(start: Json, edits: Sequence[_Edit]) -> Json:
+    """Sets values in a copy. The only lists that paths lead through are those of containers."""
+    result = copy.deepcopy(start)
+    for (*parents, last), value in edits:
+        node: Any = result
+        for step in parents:
+            if isinstance(step, str) and not node.get(step):
+                node[step] = [{"name": "c"}] if step == "containers" else {}
+            node = node[step]
+        node[last] = copy.deepcopy(value)
+    return result
+
+
+def _pointer(path: subjects.Path) -> str:
+    return "".join(f"/{str(step).replace('/', '~1')}" for step in path)
+
+
+def _comparable(answer: Json) -> Json:
+    """Sorts what the real server lists in the order of a Go map, or of the second of a write."""
+    body = answer["body"]
+    if not isinstance(body, dict) or not (causes := body.get("details", {}).get("causes")):
+        return answer
+    lines = [
+        f"{each.get('field')} {each.get('reason')}: {_SPELLED_OBJECT.sub('', each['message'])}"
+        for each in causes
+    ]
+    return answer | {"body": {"reason": body["reason"], "causes": sorted(lines)}}
+
+
+def _shown(obj: Json) -> Json:
+    return obj | {"owners": samples.owners(obj)}
+
+
+class Machine(stateful.RuleBasedStateMachine):
+    """One run writes one object, of one kind, in a new namespace."""
+
+    def __init__(self, real: Path, fake: Path) -> None:
+        super().__init__()
+        self._stack = contextlib.ExitStack()
+        self._sessions = [self._stack.enter_context(Session(each)) for each in (real, fake)]
+        self._subject = subjects.SUBJECTS[0]
+        # What each server has answered about the object, latest last.
+        self._seen: dict[Session, list[Json]] = {each: [] for each in self._sessions}
+
+    def teardown(self) -> None:
+        self._stack.close()
+
+    @stateful.initialize(subject=st.sampled_from(subjects.SUBJECTS), data=st.data())
+    def start(self, subject: subjects.Subject, data: st.DataObject) -> None:
+        self._subject = subject
+        self.create(data, "m", "")
+
+    @stateful.rule(data=st.data(), manager=_MANAGERS, query=_QUERIES)
+    def create(self, data: st.DataObject, manager: str, query: str) -> None:
+        body = self._draw_object(data)
+        self._send("POST", f"?fieldManager={manager}{query}", lambda _: body)
+
+    @stateful.rule(data=st.data(), manager=_MANAGERS, query=_QUERIES, part=_SUBRESOURCES)
+    def replace(self, data: st.DataObject, manager: str, query: str, part: str) -> None:
+        """Sends a new object, or a change to the last or the first one seen."""
+        edits = data.draw(_edits(self._subject, nulls=True))
+        index = data.draw(st.sampled_from([-1, -1, 0, None]))
+
+        def body(s: Session) -> Json:
+            seen = self._seen[s]
+            return _edited(self._base() if index is None or not seen else seen[index], edits)
+
+        self._send("PUT", f"/a{part}?fieldManager={manager}{query}", body)
+
+    @stateful.rule(
+        data=st.data(),
+        manager=_MANAGERS,
+        query=_QUERIES,
+        part=_SUBRESOURCES,
+        media=st.sampled_from([session.MERGE_PATCH, session.STRATEGIC_PATCH]),
+    )
+    def merge(self, data: st.DataObject, manager: str, query: str, part: str, media: str) -> None:
+        patch = _edited({}, data.draw(_edits(self._subject, nulls=True)))
+        self._send("PATCH", f"/a{part}?fieldManager={manager}{query}", lambda _: patch, media)
+
+    @stateful.rule(data=st.data(), manager=_MANAGERS, part=_SUBRESOURCES)
+    def json_patch(self, data: st.DataObject, manager: str, part: str) -> None:
+        verbs = st.sampled_from(["add", "add", "replace", "remove", "test"])
+        patch = [
+            {"op": data.draw(verbs), "path": _pointer(path), "value": value}
+            for path, value in data.draw(_edits(self._subject))[:2]
+        ]
+        self._send("PATCH", f"/a{part}?fieldManager={manager}", lambda _: patch, session.JSON_PATCH)
+
+    @stateful.rule(data=st.data(), manager=_MANAGERS, force=st.booleans(), part=_SUBRESOURCES)
+    def apply(self, data: st.DataObject, manager: str, force: bool, part: str) -> None:
+        body = self._draw_object(data, nulls=data.draw(st.booleans()))
+        url = f"/a{part}?fieldManager={manager}&force={str(force).lower()}"
+        self._send("PATCH", url, lambda _: body, session.APPLY_PATCH)
+
+    @stateful.rule(query=_QUERIES)
+    def delete(self, query: str) -> None:
+        # The other policies set finalizers, which the garbage collector removes in its own time.
+        self._send("DELETE", f"/a?propagationPolicy=Background{query}", lambda _: None)
+
+    @stateful.invariant()
+    def stored_objects_agree(self) -> None:
+        self._send("GET", "/a", lambda _: None)
+
+    def _base(self) -> Json:
+        subject = self._subject
+        basics = {"apiVersion": subject.api_version, "kind": subject.kind}
+        return basics | {"metadata": {"name": "a"}} | subject.base
+
+    def _draw_object(self, data: st.DataObject, *, nulls: bool = False) -> Json:
+        return _edited(self._base(), data.draw(_edits(self._subject, nulls=nulls)))
+
+    def _send(
+        self,
+        method: str,
+        suffix: str,
+        body: Callable[[Session], object],
+        media: str = "application/json",
+    ) -> None:
+        for s in self._sessions:
+            path = self._subject.collection + suffix
+            answer = s.request(method, path, body(s), content_type=media, pick=_shown)
+            if method == "GET" and answer["kind"] == self._subject.kind:
+                self._seen[s].append(answer)
+        real, fake = ([_comparable(s.transcript[-1])] for s in self._sessions)
+        if found := differences.between(real, fake):
+            raise AssertionError(f"{body(self._sessions[1])}\n{differences.describe(found)}")

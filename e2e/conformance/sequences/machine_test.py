@@ -1,0 +1,48 @@
+"""Random sequences of writes find no difference between the real server and the fake.
+
+By default this is a short run of fixed sequences. DIST_TEST_SEQUENCE_MINUTES=10 goes on to further
+seeds for that long, from DIST_TEST_SEQUENCE_SEED.
+"""
+
+import itertools
+import os
+import time
+
+import hypothesis
+import pytest
+from hypothesis import stateful
+
+import fake_apiserver
+from e2e.conformance.sequences import machine, subjects
+from e2e.conformance.session import Session
+from test_support import control_plane
+
+_MINUTES = float(os.environ.get("DIST_TEST_SEQUENCE_MINUTES", "0"))
+_FIRST_SEED = int(os.environ.get("DIST_TEST_SEQUENCE_SEED", "0"))
+_SETTINGS = hypothesis.settings(
+    max_examples=30,
+    stateful_step_count=20,
+    deadline=None,
+    database=None,
+    report_multiple_bugs=False,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+
+
+@pytest.mark.timeout(600 + 60 * _MINUTES)
+def test_servers_agree():
+    deadline = time.monotonic() + 60 * _MINUTES
+    with (
+        control_plane.RealControlPlane() as real,
+        fake_apiserver.FakeCluster(run_pods=False, operator=False) as fake,
+        Session(real.kubeconfig) as on_real,
+        Session(fake.kubeconfig) as on_fake,
+    ):
+        on_real.install_crd(subjects.CRD)
+        on_fake.install_crd(subjects.CRD)
+        for seed in itertools.count(_FIRST_SEED):
+            print(f"Seed {seed}")
+            new = hypothesis.seed(seed)(lambda: machine.Machine(real.kubeconfig, fake.kubeconfig))
+            stateful.run_state_machine_as_test(new, settings=_SETTINGS)
+            if time.monotonic() > deadline:
+                break
