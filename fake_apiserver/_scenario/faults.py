@@ -21,6 +21,14 @@ Verb = Literal["get", "list", "watch", "create", "update", "patch", "delete", "d
 
 WATCH_EFFECTS = frozenset({"drop_watch", "silent_watch", "expire_watch"})
 _ERROR_CODES = range(400, 600)
+# The effects that read each setting.
+_SETTINGS = {
+    "code": {"error"},
+    "retry_after": {"throttle"},
+    "delay": {"latency"},
+    "after_events": WATCH_EFFECTS,
+    "after_bytes": {"cut_log"},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,8 +73,6 @@ class ApiFault:
         _check_choice("clients", self.clients, ("user", "all"))
         if self.verb is not None:
             _check_choice("verb", self.verb, get_args(Verb))
-        if self.effect in WATCH_EFFECTS and self.verb not in (None, "watch"):
-            raise ValueError(f"{self.effect} hits only watches, so verb cannot be {self.verb!r}")
         if self.code not in _ERROR_CODES:
             raise ValueError(f"code must be from 400 to 599, not {self.code!r}")
         if self.times is not None and self.times < 1:
@@ -75,6 +81,16 @@ class ApiFault:
             if getattr(self, count) < 0:
                 raise ValueError(f"{count} must not be negative")
         durations.parse(self.delay)
+        self._refuse_what_would_be_ignored()
+
+    def _refuse_what_would_be_ignored(self) -> None:
+        if self.effect in WATCH_EFFECTS and self.verb not in (None, "watch"):
+            raise ValueError(f"{self.effect} hits only watches, so verb cannot be {self.verb!r}")
+        if self.effect == "cut_log" and self.resource not in (None, "pods/log"):
+            raise ValueError(f"cut_log hits only pods/log, so resource cannot be {self.resource!r}")
+        for setting, effects in _SETTINGS.items():
+            if self.effect not in effects and getattr(self, setting) != getattr(ApiFault, setting):
+                raise ValueError(f"{setting} has no meaning for {self.effect}")
 
 
 def _check_choice(key: str, value: str, choices: tuple[str, ...]) -> None:

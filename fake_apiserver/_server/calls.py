@@ -101,7 +101,7 @@ class Call:
 
     def refuse(self, refusal: errors.ApiError) -> web.Response:
         response = self.reply_json(refusal.to_status(), code=refusal.code)
-        if seconds := (refusal.details or {}).get("retryAfterSeconds"):
+        if (seconds := (refusal.details or {}).get("retryAfterSeconds")) is not None:
             response.headers["Retry-After"] = str(seconds)
         return response
 

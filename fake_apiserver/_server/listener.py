@@ -85,7 +85,8 @@ class Listener:
         known = from_user or secrets.compare_digest(token.encode(), self.operator_token.encode())
         if scheme.lower() != "bearer" or not known:
             raise errors.unauthorized()
-        if call.header("Impersonate-User"):
+        # Not on discovery, whose refusals kubectl does not show.
+        if call.route and call.header("Impersonate-User"):
             raise errors.not_modelled("impersonation or RBAC enforcement")
         return from_user
 

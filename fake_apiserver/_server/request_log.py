@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from fake_apiserver._server.calls import Call
 
 _MOST_REQUESTS = 10_000
-_MOST_BYTES = 8 << 20
+MOST_BYTES = 8 << 20
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ class RequestLog:
         with self._lock:
             self._entries.append(entry)
             self._bytes += entry.size
-            while len(self._entries) > _MOST_REQUESTS or self._bytes > _MOST_BYTES:
+            while len(self._entries) > _MOST_REQUESTS or self._bytes > MOST_BYTES:
                 self._bytes -= self._entries.popleft().size
         return entry
 
