@@ -22,6 +22,7 @@ _PACKAGE_HEADER = re.compile(r"^package\(.*?\)$", re.DOTALL | re.MULTILINE)
 _FILES_WITHOUT_TARGETS = (
     "**/testdata/**",
     "examples/bench/*.py",
+    "examples/consumer/*.py",
     "examples/local/*.py",
     "third_party/pypi/install.py",
     "tools/build_defs/pytest_main.py",
