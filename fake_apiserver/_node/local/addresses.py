@@ -17,6 +17,7 @@ LOOPBACK = "127.0.0.1"
 _HOST_WORDS = "ADDR|ADDRESS|HOST|IP|URI|URL|ENDPOINT|SERVER|MASTER|PEER|CLUSTER_SPEC"
 _HOST_SETTING = re.compile(rf"(?P<stem>(?:.*_)?)(?:{_HOST_WORDS})(?:E?S)?")
 _PORT_SETTING = re.compile(r"(?P<stem>(?:.*_)?)PORT")
+_NETWORK_SCHEMES = ("http://", "https://", "tcp://", "grpc://", "ws://", "redis://")
 _NAME = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
 _SHELL_VARIABLE = r"\$\{?(?P<variable>[A-Za-z_]\w*)\}?"
 _PORT = r"[0-9]{2,5}(?![\w.])"
@@ -86,7 +87,9 @@ class Rewriter:
         if partner is not None and (host := self._hosts.recognise(partner)):
             return self._lend(host, port)
         is_own = partner is None or partner in host_names.OWN_ADDRESSES
-        if is_own and self._hosts.declares(port):
+        # Replicas that each take themselves for the master must not meet here by accident.
+        is_own_master = partner is not None and setting["stem"].endswith("MASTER_")
+        if is_own and (is_own_master or self._hosts.declares(port)):
             return self._lend(*self._hosts.own(port))
         return value
 
@@ -110,7 +113,7 @@ class Rewriter:
         name, spelling = self._name_in(address), address[0]
         if not address["port"]:
             recognise = self._hosts.recognise if expects_host else self._hosts.unmistakable
-            if address["host"] and recognise(name):
+            if address["host"] and recognise(name) and not _is_bucket(address):
                 self.changes[name] = spelling = LOOPBACK
             return spelling
         head, port = spelling[: address.start("colon") - address.start()], int(address["port"])
@@ -131,6 +134,12 @@ class Rewriter:
             self._lent.add(port)
             self.changes[f"{host[1]}:{original}"] = f"{LOOPBACK}:{port}"
         return str(port)
+
+
+def _is_bucket(address: re.Match[str]) -> bool:
+    """Tells `gs://job-0/data` from `http://job-0/data`."""
+    before = address.string[max(0, address.start() - 16) : address.start()]
+    return before.endswith("://") and not before.endswith(_NETWORK_SCHEMES)
 
 
 def _setting(flag: re.Match[str]) -> str:

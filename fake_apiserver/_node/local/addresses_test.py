@@ -120,6 +120,11 @@ def test_commands(before, after):
     assert rewrite(JOBSET, MASTER, before)[1] == after
 
 
+def test_a_master_on_localhost_is_private_to_its_pod():
+    env = rewrite(KUBEFLOW, {"MASTER_ADDR": "localhost", "MASTER_PORT": "29500"})[0]
+    assert env == {"MASTER_ADDR": "localhost", "MASTER_PORT": "<demo-worker-1:29500>"}
+
+
 def test_hosts_of_services_that_do_not_exist_yet():
     argv = ["--worker_hosts=w0:5000,w1:5000", "--cluster_spec=ps|p0:5000;p1:5000"]
     assert rewrite(PLAIN, {}, argv)[1] == [
@@ -144,6 +149,8 @@ def test_what_is_no_address_of_the_cluster_stays(pod):
         "DB_PORT": "2222",
         "METRICS_PORT": "9090",
         "MODEL_URI": "s3://bucket/train/demo-worker-1",
+        "DATA_URL": "gs://train/a,s3://demo-2024/b",
+        "CACHE_URI": "demo-cache",
         "TRACKING_URL": "http://localhost:5001",
         "IMAGE": "python:312",
     }

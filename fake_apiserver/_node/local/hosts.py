@@ -30,9 +30,7 @@ class Hosts:
             return match[2], match[1]
         name = self._without_namespace(name)
         hostname, _, subdomain = name.partition(".")
-        is_peer = subdomain == self._pod["spec"].get("subdomain") and hostname.startswith(
-            self._prefixes
-        )
+        is_peer = subdomain == self._pod["spec"].get("subdomain") and self._is_replica(hostname)
         return (self._namespace, name) if is_peer else None
 
     def recognise(self, name: str) -> Host | None:
@@ -46,7 +44,7 @@ class Hosts:
                 "subdomain"
             )
         else:
-            is_known = hostname in self._services or hostname.startswith(self._prefixes)
+            is_known = hostname in self._services or self._is_replica(hostname)
         return (self._namespace, name) if is_known else None
 
     def presume(self, name: str) -> Host | None:
@@ -65,6 +63,9 @@ class Hosts:
         if not self._is_kubeflow and (found := self._own_service(port)):
             return (self._namespace, found[0]), found[1]
         return (self._namespace, self._pod["metadata"]["name"]), port
+
+    def _is_replica(self, hostname: str) -> bool:
+        return hostname.startswith(self._prefixes) and hostname[-1].isdecimal()
 
     def _without_namespace(self, name: str) -> str:
         shorter = name.removesuffix(f".{self._namespace}")

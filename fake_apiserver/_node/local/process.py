@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -65,7 +66,8 @@ class Process:
         self._loop.add_reader(self._channel, self._read_channel)
 
     def follow(self, outcome: outcomes.Logged) -> None:
-        """A real process goes on as it is."""
+        if isinstance(outcome, outcomes.Hang):
+            self.signal(signal.SIGSTOP)
 
     def signal(self, number: int) -> None:
         self._send(str(int(number)))

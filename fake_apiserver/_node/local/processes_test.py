@@ -49,8 +49,8 @@ def output(rig, main, pod="p", **spec):
     return rig.log(pod)
 
 
-def first_line(rig):
-    with rig.client.open("GET", f"{CORE}/pods/p/log?follow=true") as stream:
+def first_line(rig, pod="p"):
+    with rig.client.open("GET", f"{CORE}/pods/{pod}/log?follow=true") as stream:
         return stream.readline()
 
 
@@ -157,6 +157,25 @@ def test_a_claim_is_shared_by_pods_and_goes_with_the_cluster(rig):
     assert folder.is_dir()
     rig.fake.close()
     assert not folder.exists()
+
+
+def test_servers_on_one_port_are_each_reached_through_their_own_service(rig):
+    serve = """
+import os, socket, sys
+with socket.create_server(("", int(sys.argv[2]))) as server:
+    print("ready", flush=True)
+    server.accept()[0].sendall(os.environ["HOSTNAME"].encode())
+"""
+    ask = """
+import socket, sys
+for address in sys.argv[1].partition("=")[2].split(","):
+    print(socket.create_connection(address.split(":")).recv(99).decode())
+"""
+    for name in ("w0", "w1"):
+        rig.create("services", name, spec={"selector": {"is": name}, "ports": [{"port": 5000}]})
+        rig.add_pod(f"{name}-pod", python(serve, "--port", "5000"), {"labels": {"is": name}})
+        assert first_line(rig, f"{name}-pod") == b"ready\n"
+    assert output(rig, python(ask, "--worker_hosts=w1:5000,w0:5000")) == "w1-pod\nw0-pod\n"
 
 
 def test_the_script_that_the_kubeflow_sdk_saves_does_not_overwrite_its_source(tmp_path):
