@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import dist_test
-from dist_test._cli import commands, values
+from dist_test._cli import commands, shortcuts, values
 from dist_test._cli.commands import Option
 from dist_test._results import interrupts, text
 
@@ -76,11 +76,12 @@ def embedded(
     invocation: commands.Invocation, *, simulated_time: bool
 ) -> Iterator["fake_apiserver.FakeCluster"]:
     """Runs the embedded cluster that `EMBEDDED_OPTIONS` describe."""
-    import fake_apiserver
-
     flags = invocation.flags
     stack = contextlib.ExitStack()
     try:
+        stack.enter_context(shortcuts.taken())
+        import fake_apiserver
+
         with interrupts.postponed():
             fake = fake_apiserver.FakeCluster(
                 flags.scenario,

@@ -43,6 +43,16 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"kopf", "kubernetes", "aiohttp", "fake_apiserver", "jinja2", "rich"}
 
 
+def test_a_simulated_run_loads_kopf_but_not_the_kubernetes_package(spec):
+    with command_line.started(
+        "run", spec, "--fake", env={"PYTHONPROFILEIMPORTTIME": "1"}
+    ) as process:
+        out, imports = process.communicate()
+    assert out.startswith("PASSED")
+    assert "kopf._core" in imports
+    assert "kubernetes.config" not in imports
+
+
 @pytest.mark.parametrize(
     "command", list(map(main.PROGRAM.load, main.PROGRAM.names)), ids=lambda command: command.name
 )

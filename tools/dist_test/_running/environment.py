@@ -1,6 +1,8 @@
-"""The environment in which other programs find one cluster, and no other."""
+"""Environment variables, above all those by which other programs find a cluster."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -19,3 +21,17 @@ def pointing_at(kubeconfig: Path, scratch: Path) -> dict[str, str | None]:
         "KUBERNETES_SERVICE_HOST": None,
         "KUBERNETES_SERVICE_PORT": None,
     }
+
+
+@contextlib.contextmanager
+def variable_set(name: str, value: str) -> Iterator[None]:
+    """Sets a variable of this process until the block ends."""
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import dist_test
+from dist_test._running import environment
 
 _GCLOUD_SECONDS = 120
-_SETTINGS = "CLOUDSDK_CONFIG"
 
 
 @contextlib.contextmanager
@@ -22,25 +22,12 @@ def kubeconfig_of(cluster: str, zone: str, project: str | None) -> Iterator[Path
     ):
         kubeconfig = Path(scratch, "kubeconfig")
         if key := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-            stack.enter_context(_settings_in(Path(scratch, "gcloud")))
+            # It is set for this whole process, since the kubeconfig runs gcloud for each token.
+            stack.enter_context(environment.variable_set("CLOUDSDK_CONFIG", f"{scratch}/gcloud"))
             _gcloud(kubeconfig, "auth", "activate-service-account", f"--key-file={key}")
         place = [f"--zone={zone}", *([f"--project={project}"] if project else [])]
         _gcloud(kubeconfig, "container", "clusters", "get-credentials", cluster, *place)
         yield kubeconfig
-
-
-@contextlib.contextmanager
-def _settings_in(folder: Path) -> Iterator[None]:
-    """It is this process's environment that changes, as the kubeconfig runs gcloud for tokens."""
-    before = os.environ.get(_SETTINGS)
-    os.environ[_SETTINGS] = str(folder)
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_SETTINGS]
-        else:
-            os.environ[_SETTINGS] = before
 
 
 def _gcloud(kubeconfig: Path, *arguments: str) -> None:
