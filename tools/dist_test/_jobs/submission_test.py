@@ -1,0 +1,197 @@
+import re
+import signal
+import threading
+
+import pytest
+import yaml
+
+import dist_test
+import fake_apiserver
+from fake_apiserver import ApiFault, Hang
+from test_support import hand_played, workloads
+
+pytest_plugins = ["dist_test.pytest_plugin"]
+
+NAMESPACES = "/api/v1/namespaces"
+CONFIG_MAPS = f"{NAMESPACES}/default/configmaps"
+
+
+def in_namespace(obj, namespace):
+    return {**obj, "metadata": {**obj["metadata"], "namespace": namespace}}
+
+
+def exists(cluster, path):
+    try:
+        return bool(cluster.request("GET", path))
+    except dist_test.ApiError as error:
+        if error.code != 404:
+            raise
+        return False
+
+
+def test_all_that_a_run_made_is_removed_and_nothing_else(cluster):
+    theirs = cluster.request("POST", CONFIG_MAPS, workloads.config_map("theirs", rate="1"))
+    manifest = [
+        workloads.tf_job(),
+        workloads.config_map("theirs", rate="2"),
+        workloads.config_map(),
+    ]
+    job = cluster.submit(manifest)
+    assert job.wait().warnings == (
+        "ConfigMap/theirs already exists, and is used as it is. It differs from the manifest.",
+    )
+    assert job.delete() == dist_test.Cleanup(deleted=("TFJob/demo", "ConfigMap/settings"))
+    assert cluster.request("GET", f"{CONFIG_MAPS}/theirs") == theirs
+    stage = hand_played.Stage(cluster)
+    assert stage.names("pods") == stage.names("services") == []
+    assert job.diagnose().succeeded
+
+
+def test_a_job_that_was_there_before_is_left_alone(cluster):
+    theirs = cluster.submit(workloads.tf_job())
+    with pytest.raises(dist_test.ManifestError, match="TFJob/demo already exists"):
+        cluster.submit([workloads.config_map(), workloads.tf_job()])
+    assert theirs.wait().succeeded
+    assert not exists(cluster, f"{CONFIG_MAPS}/settings")
+
+
+def test_the_last_run_to_use_a_namespace_or_a_companion_removes_it(cluster):
+    first, second = (
+        cluster.submit([workloads.config_map(), workloads.pod(name)], namespace="lab")
+        for name in "ab"
+    )
+    assert first.delete().deleted == ("Pod/a",)
+    assert second.wait().warnings == ()
+    assert second.delete().deleted == ("Pod/b", "ConfigMap/settings", "Namespace/lab")
+    assert not exists(cluster, f"{NAMESPACES}/lab")
+
+
+def test_a_namespace_that_others_have_come_to_use_is_kept(cluster):
+    job = cluster.submit(in_namespace(workloads.tf_job(), "lab"))
+    cluster.request("POST", f"{NAMESPACES}/lab/configmaps", workloads.config_map("theirs"))
+    assert job.delete().kept == ("Namespace/lab: it now holds ConfigMap/theirs",)
+    assert exists(cluster, f"{NAMESPACES}/lab/configmaps/theirs")
+
+
+def test_a_connections_namespace_overrides_the_manifests(fake_cluster):
+    with dist_test.connect(fake_cluster.kubeconfig, namespace="mine") as cluster:
+        assert cluster.submit(in_namespace(workloads.pod(), "theirs")).namespace == "mine"
+
+
+def test_a_namespace_that_may_not_be_made_is_denied_access(fake_cluster, cluster):
+    fake_cluster.inject(ApiFault("error", code=403, resource="namespaces"))
+    with pytest.raises(dist_test.ClusterError, match="'lab' does not exist, and cannot be created"):
+        cluster.submit(workloads.pod(), namespace="lab")
+
+
+def test_what_does_not_go_is_reported_and_tried_again(cluster):
+    job = cluster.submit(workloads.tf_job(1))
+    job.wait()
+    service = f"{NAMESPACES}/default/services/demo-worker-0"
+    cluster.request("PATCH", service, {"metadata": {"finalizers": ["example.com/hold"]}})
+    leak = "Service/demo-worker-0: after 2m it is still held by the finalizer example.com/hold"
+    assert job.delete().leaked == job.delete().leaked == (leak,)
+    cluster.request("PATCH", service, {"metadata": {"finalizers": None}})
+    assert job.delete().leaked == ()
+
+
+def test_a_refused_deletion_is_a_leak_and_the_rest_goes_on(fake_cluster, cluster):
+    job = cluster.submit([workloads.config_map(), workloads.pod()])
+    fake_cluster.inject(ApiFault("error", code=403, verb="delete", resource="pods", times=2))
+    cleanup = job.delete()
+    assert (cleanup.deleted, cleanup.leaked[0][:9]) == (("ConfigMap/settings",), "Pod/demo:")
+    with pytest.raises(dist_test.ClusterError):
+        cluster.job("po/demo").delete()
+
+
+def test_an_interrupt_rolls_back_even_a_creation_in_flight(fake_cluster, cluster):
+    fake_cluster.script(outcome=Hang())
+    fake_cluster.inject(ApiFault("latency", verb="create", resource="tfjobs", delay=1))
+    main = threading.current_thread()
+
+    def interrupt():
+        while not any(request.fault for request in fake_cluster.requests):
+            fake_cluster.settle()
+        signal.pthread_kill(main.ident, signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            cluster.submit([workloads.config_map(), workloads.tf_job()], namespace="lab")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    deleted = [request.name for request in fake_cluster.requests if request.verb == "delete"]
+    assert deleted == ["demo", "settings", "lab"]
+
+
+def test_a_suffix_comes_with_a_warning_if_the_manifest_names_itself(cluster):
+    job = cluster.submit(workloads.tf_job(), keep_name=False)
+    assert re.fullmatch("demo-[a-z0-9]{5}", job.name)
+    assert job.wait().warnings == ()
+    manifest = workloads.with_workers(workloads.tf_job(), {"args": ["--peer=demo-worker-1:2222"]})
+    assert "--keep_name" in cluster.submit(manifest, keep_name=False).wait().warnings[0]
+
+
+@pytest.mark.parametrize(
+    "manifest", [workloads.job_set(), workloads.train_job(), workloads.batch_job(), workloads.pod()]
+)
+def test_the_longest_name_of_any_kind_takes_a_suffix(cluster, manifest):
+    assert cluster.submit(manifest, name="x" * 253, keep_name=False).wait().succeeded
+
+
+@pytest.mark.parametrize("manifest", [workloads.tf_job(), workloads.batch_job(), workloads.pod()])
+def test_a_job_saved_from_a_cluster_runs_again(cluster, manifest):
+    with cluster.submit(manifest) as job:
+        job.wait()
+        saved = job.get()
+    again = cluster.submit(saved, keep_name=False)
+    assert again.diagnose().verdict is dist_test.Verdict.UNFINISHED
+    assert again.wait().succeeded
+
+
+def test_a_helper_beside_a_training_job_is_a_companion(cluster):
+    job = cluster.submit(
+        [workloads.pod("board"), workloads.batch_job("prepare"), workloads.tf_job()]
+    )
+    assert job.kind == "TFJob"
+    assert job.delete().deleted == ("TFJob/demo", "Job/prepare", "Pod/board")
+
+
+@pytest.mark.parametrize(
+    ("manifest", "line", "words"),
+    [
+        ([workloads.tf_job(replcas=2)], "replcas", 'unknown field "spec.replcas"'),
+        ([workloads.batch_job(parallelism=-1)], "parallelism", "spec.parallelism: Invalid value"),
+        ([workloads.with_workers(workloads.tf_job(), {"name": "x"})], "", "admission webhook"),
+        ([workloads.config_map()], "ConfigMap", "there is no job to run, only ConfigMap"),
+        ([workloads.tf_job(), workloads.pytorch_job()], "", "may hold one job"),
+        ([workloads.tf_job(10**9)], "", "the embedded cluster's limit is 10000"),
+        ([workloads.batch_job(completions=10**6)], "", "it asks for 1000000 replicas"),
+        ([workloads.tf_job() | {"apiVersion": "kubeflow.org/v9"}], "TFJob", "does not serve"),
+        ([workloads.tf_job() | {"spec": {"tfReplicaSpecs": [1]}}], "", "tfReplicaSpecs"),
+        ([workloads.pod() | {"spec": "none"}], "", "refuses Pod/demo"),
+        ([workloads.pod("a/b")], "a/b", "is no name for a Pod"),
+        ([in_namespace(workloads.pod(), "Not_Valid")], "Not_Valid", "cannot be created"),
+    ],
+)
+def test_a_bad_manifest_is_located_and_leaves_nothing(cluster, tmp_path, manifest, line, words):
+    text = yaml.safe_dump_all([*manifest, workloads.config_map("companion")])
+    (path := tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(dist_test.ManifestError, match=re.escape(words)) as caught:
+        cluster.submit(path)
+    number = int(re.match(rf"{re.escape(str(path))}:(\d+): ", str(caught.value))[1])
+    assert line in text.splitlines()[number - 1]
+    assert caught.value.exit_status == 2
+    assert not exists(cluster, f"{CONFIG_MAPS}/companion")
+
+
+def test_a_missing_crd_says_what_to_install():
+    with (
+        fake_apiserver.FakeCluster(operator=False) as fake,
+        dist_test.connect(fake.kubeconfig) as cluster,
+    ):
+        with pytest.raises(dist_test.ManifestError, match="install the Kubeflow training operator"):
+            cluster.submit(workloads.tf_job())
+        with pytest.raises(dist_test.JobNotFound, match="does not serve TFJob"):
+            cluster.job("tfjob/demo")

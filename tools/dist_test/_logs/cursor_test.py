@@ -1,0 +1,60 @@
+import hypothesis
+from hypothesis import strategies as st
+
+from dist_test._logs import cursor
+
+TEXTS = st.sampled_from([b"", b"same", b"\xff\r", b"2030-01-01T00:00:00.5Z inner", b"x" * 1500])
+LINES = st.lists(st.tuples(st.sampled_from([0, 0, 250, 1000]), TEXTS), max_size=12)
+
+
+def stamp(milliseconds):
+    return b"2030-01-01T00:00:%02d.%03d000000Z" % divmod(milliseconds, 1000)
+
+
+def served(lines, query):
+    since = query.get("sinceTime", "").encode()
+    return b"".join(at + b" " + text for at, text in lines if at[:19] >= since[:19])
+
+
+@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@hypothesis.given(LINES, st.booleans(), st.data())
+def test_any_cuts_and_chunks_give_the_log_once(steps, ends_in_newline, data):
+    lines, now = [], 0
+    for step, text in steps:
+        now += step
+        lines.append((stamp(now), text + b"\n"))
+    if not ends_in_newline:
+        lines.append((stamp(now), b"unfinished"))
+    reader, copied = cursor.Cursor(), b""
+    for is_cut in [True] * data.draw(st.integers(0, 3)) + [False]:
+        stream = served(lines, reader.begin())
+        stream = stream[: data.draw(st.integers(0, len(stream)))] if is_cut else stream
+        size = data.draw(st.sampled_from([1, 7, 40, 10_000]))
+        copied += b"".join(
+            reader.feed(stream[at : at + size]) for at in range(0, len(stream), size)
+        )
+        copied += reader.end()
+    assert copied == b"".join(text for _, text in lines)
+
+
+def test_a_rotated_log_goes_on_where_the_new_file_begins():
+    reader = cursor.Cursor()
+    reader.begin()
+    assert reader.feed(stamp(100) + b" old\n") == b"old\n"
+    assert reader.begin()["sinceTime"] == "2030-01-01T00:00:00Z"
+    assert reader.feed(stamp(200) + b" new\n") == b"new\n"
+
+
+def test_a_server_that_adds_no_timestamps_is_resumed_by_bytes():
+    reader = cursor.Cursor()
+    reader.begin()
+    assert reader.feed(b"one\n") == b"one\n"
+    assert "sinceTime" not in reader.begin()
+    assert reader.feed(b"one\ntwo") + reader.end() == b"two"
+
+
+def test_the_kubelets_own_words_are_not_the_log():
+    excuse, reader = b"unable to retrieve container logs for containerd://1", cursor.Cursor()
+    reader.begin()
+    assert reader.feed(stamp(0) + b" " + excuse + b"\n" + excuse) + reader.end() == excuse + b"\n"
+    assert reader.notice == excuse.decode()
