@@ -265,10 +265,11 @@ def test_control_characters_reach_neither_junit_nor_a_terminal(tmp_path):
     (tmp_path / "scenario.yaml").write_text(yaml.safe_dump(scenario))
     (tmp_path / "job.yaml").write_text(yaml.safe_dump(workloads.pod()))
     flags = [f"--scenario={tmp_path}/scenario.yaml", f"--artifacts_path={tmp_path}/out"]
-    finished = command_line.run("run", str(tmp_path / "job.yaml"), "--fake", *flags)
+    with command_line.started("run", tmp_path / "job.yaml", "--fake", *flags) as process:
+        shown = "".join(process.communicate())
     failure = ET.parse(next((tmp_path / "out").glob("junit_*.xml"))).find(".//failure")
     assert "ValueError: red" in failure.get("message")
-    assert "\x1b" not in finished.stdout + finished.stderr + failure.text
+    assert "\x1b" not in shown + failure.text
     assert noise.encode() in next((tmp_path / "out").rglob("main.0.log")).read_bytes()
 
 

@@ -16,7 +16,6 @@ from dist_test._diagnosis.pod_history import Mishap
 _TOO_CLOSE_TO_TELL = 1
 # A replica that was restarted longer than this before the last failure has got over its own.
 _ONE_EPISODE = 60
-_MOST_LOGS_READ = 32
 _SIGABRT = 134
 
 _LOST_PEER = re.compile(
@@ -47,9 +46,8 @@ class Blame:
 
 
 def suspects(replicas: roster.Roster) -> list[Mishap]:
-    """Returns the failures whose logs are worth reading, if there are too many to read all."""
-    likeliest = sorted(_episode(replicas), key=lambda mishap: _evidence(mishap, ""))
-    return likeliest[:_MOST_LOGS_READ]
+    """Returns the failures in the order in which their logs are worth reading."""
+    return sorted(_episode(replicas), key=lambda mishap: _evidence(mishap, ""))
 
 
 def assign(

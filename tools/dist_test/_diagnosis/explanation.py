@@ -18,6 +18,7 @@ _COUNTED_FAILURES = re.compile(
 )
 # From the most telling. A queue explains its unscheduled pods, and not the other way round.
 _PRECEDENCE = ("invalid", "missing_object", "quota", "queued", "suspended")
+_USUAL_LAG = 10
 _LONGEST_BACK_OFF = 5 * 60 + 30
 
 
@@ -59,7 +60,14 @@ def status_of(story: Story) -> str:
     tally = ", ".join(f"{count} {state}" for state, count in story.roster.counts().items())
     if (missing := (story.expected or 0) - len(story.roster.members)) > 0 and tally:
         tally += f", {missing} not created"
-    if obstacle := _most_telling(story):
+    obstacle = _most_telling(story)
+    if (
+        obstacle
+        and obstacle.cause == "no_operator"
+        and story.now() < (obstacle.since or 0) + _USUAL_LAG
+    ):
+        return "waiting for its controller"
+    if obstacle:
         return "; ".join(filter(None, (tally, _about_subjects(story, obstacle)[0].split("\n")[0])))
     return tally or "no pods yet"
 

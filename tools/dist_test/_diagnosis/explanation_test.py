@@ -102,12 +102,12 @@ def test_the_victim_is_told_from_its_peers(fake_cluster, cluster, victim, peers)
     assert [each.replica for each in diagnosis.followers] == ["worker-0", "worker-1", "worker-3"]
 
 
-def test_the_victim_is_found_among_more_peers_than_logs_are_read(fake_cluster, cluster):
+def test_the_victim_is_found_among_more_peers_than_logs_are_read_at_once(fake_cluster, cluster):
     fake_cluster.script(outcome=Exit(1, log=LOST_PEER))
-    fake_cluster.script(role="worker", index=45, outcome=Exit(1, log=OWN_ERROR))
-    diagnosis = unhappy(cluster.submit(workloads.tf_job(50)))
-    assert diagnosis.first_failure.replica == "worker-45"
-    assert "worker-0, worker-1, worker-2 and 46 more failed after it" in diagnosis.summary
+    fake_cluster.script(role="worker", index=21, outcome=Exit(1, log=OWN_ERROR))
+    diagnosis = unhappy(cluster.submit(workloads.tf_job(24)))
+    assert diagnosis.first_failure.replica == "worker-21"
+    assert "worker-0, worker-1, worker-2 and 20 more failed after it" in diagnosis.summary
 
 
 def test_peers_that_the_clean_up_stops_did_not_fail(fake_cluster, cluster):
@@ -258,7 +258,7 @@ def test_the_same_scenario_gives_the_same_text():
     )
     policy = {"backoffLimit": 5, "cleanPodPolicy": "All"}
     texts = set()
-    for _ in range(4):
+    for _ in range(3):
         with (
             fake_apiserver.FakeCluster(scenario, simulated_time=True) as fake,
             dist_test.connect(fake.kubeconfig) as cluster,

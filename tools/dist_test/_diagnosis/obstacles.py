@@ -11,7 +11,7 @@ from dist_test._kinds import containers, kind
 from dist_test._values import Object, Verdict
 
 # Time for the kubelet to try once more: a registry can lag behind a push.
-_PULL_GRACE = 15
+_GRACE = 15
 _SIDECAR_GRACE = 60
 _OPERATOR_PATIENCE = 2 * 60
 _MISSING_OBJECT_PATIENCE = 5 * 60
@@ -25,7 +25,9 @@ _WRAPPERS = re.compile(
     r'|failed to (pull and unpack image|resolve reference) "[^"]*": '
 )
 # Other errors in creating a container are the runtime's, and can pass.
-_CANNOT_RUN = re.compile(r"no command specified|runAsNonRoot|--local |in a scenario")
+_CANNOT_RUN = re.compile(
+    r"no command specified|runAsNonRoot|--local |in a scenario|^annotation simulate\."
+)
 _MISSING = re.compile(
     r'(configmap|secret|persistentvolumeclaim|serviceaccount)s? "([^"]+)" not found', re.I
 )
@@ -140,7 +142,8 @@ def of_waiting_container(pod: Object, status: Object, pull_error: str) -> Obstac
     if _MISSING.search(message) or _MISSING_KEY.search(message):
         return _missing(text, objects.namespace(pod))
     if _CANNOT_RUN.search(message):
-        return Obstacle("container_config", text, "", patience=0, verdict=Verdict.STUCK)
+        patience = _GRACE if " at most " in message else 0  # Another's end may make room.
+        return Obstacle("container_config", text, "", patience=patience, verdict=Verdict.STUCK)
     if reason in ("CreateContainerConfigError", "CreateContainerError", "ImageInspectError"):
         advice = "Check the container's command, env, mounts and securityContext."
         return Obstacle("container_config", text, advice, patience=_MISSING_OBJECT_PATIENCE)
@@ -253,7 +256,7 @@ def _failed_pull(image: str, error: str) -> Obstacle:
     else:
         advice = "Check the registry's name, and that the nodes can reach it."
         return Obstacle("image_pull", text, advice, patience=_ERROR_PATIENCE)
-    return Obstacle("image_pull", text, advice, patience=_PULL_GRACE, verdict=Verdict.STUCK)
+    return Obstacle("image_pull", text, advice, patience=_GRACE, verdict=Verdict.STUCK)
 
 
 def _missing(text: str, namespace: str) -> Obstacle:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dist_test._api import objects
 from dist_test._diagnosis import obstacles
 from dist_test._kinds import containers, kind
-from dist_test._values import Object, State
+from dist_test._values import Object, State, Verdict
 
 ENDED: frozenset[State] = frozenset({"succeeded", "failed", "stopped"})
 
@@ -83,6 +83,11 @@ class PodHistory:
         self._pull_error = ""
         self._set_up_trouble: obstacles.Obstacle | None = None
         self._is_pulling = False
+        waiting = (
+            objects.text(status, "state", "waiting", "reason")
+            for status, _ in containers.statuses(pod)
+        )
+        self._was_found_failing_to_pull = any("ImagePull" in reason for reason in waiting)
 
     @property
     def node(self) -> str | None:
@@ -122,7 +127,7 @@ class PodHistory:
             self._disruption = mishaps[-1]
         self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at
         for attempt in changed:
-            at = objects.moment(attempt.state, "finishedAt") or now
+            at = objects.moment(attempt.state, "finishedAt") or cut_at or now
             if attempt.has_failed and not self._was_stopped(attempt, at, cut_at):
                 self._has_failed_container = True
                 add(attempt, at, text=objects.text(attempt.state, "message"))
@@ -154,6 +159,8 @@ class PodHistory:
         known, latest = self.attempts.get(key), self.latest.get(attempt.container)
         if known is not None and (known.has_ended or not attempt.has_ended):
             return False
+        if known is None and attempt.reason == "ContainerStatusUnknown":
+            return False  # The kubelet makes this up for a container that never ran.
         is_identified = "containerID" in attempt.state and attempt.is_previous
         if is_identified and latest is not None and latest.state == attempt.state:
             return False  # The count went up before the next attempt began.
@@ -188,6 +195,10 @@ class PodHistory:
             return
         self.obstacle = None
         self.state, self.detail = self._ending() or self._standing()
+        is_hopeless = self.obstacle is not None and self.obstacle.verdict is Verdict.STUCK
+        if self.obstacle and is_hopeless and self._was_found_failing_to_pull and not self.attempts:
+            # It began before we looked. Only a short grace may be cut short on that guess.
+            self.obstacle = dataclasses.replace(self.obstacle, since=self.scheduled_at)
         self.last_obstacle = self.obstacle or self.last_obstacle
 
     def _ending(self) -> tuple[State, str] | None:

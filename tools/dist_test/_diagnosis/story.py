@@ -6,7 +6,7 @@ import dataclasses
 from dist_test._api import clock, objects
 from dist_test._diagnosis import obstacles, pod_history, roster, sightings
 from dist_test._kinds import built_in, containers, kind
-from dist_test._values import Object, Phase, Verdict
+from dist_test._values import Object, Phase
 
 _REFUSALS = (
     "FailedCreate",
@@ -141,7 +141,7 @@ class Story:
             self.sightings.note(history.uid, "starting")
         for attempt in attempts:
             self.sightings.note(history.uid, attempt.container, attempt.number, attempt.has_ended)
-        self._recount(history, mishaps, is_new=known is None)
+        self._recount(history, mishaps)
         if self._counted.pop(history.uid, None) is not None:
             self._pods_of_owner[owner] -= 1
         if history.state not in ("failed", "stopped"):
@@ -160,7 +160,7 @@ class Story:
             self.events[objects.uid(event)] = event
         if history := self.roster.pods.get(about):
             history.note_event(event)
-            self._recount(history, [], is_new=False)
+            self._recount(history, [])
             return
         if reason in _REFUSALS or reason.endswith("FailedValidation"):
             self._complaints[about] = event
@@ -217,18 +217,9 @@ class Story:
         self.roster.add(history)
         return history
 
-    def _recount(
-        self, history: pod_history.PodHistory, mishaps: list[pod_history.Mishap], *, is_new: bool
-    ) -> None:
+    def _recount(self, history: pod_history.PodHistory, mishaps: list[pod_history.Mishap]) -> None:
         self.roster.recount(history, mishaps)
-        obstacle = history.obstacle
-        if is_new and obstacle and obstacle.cause == "image_pull" and not history.attempts:
-            # It was failing before we looked. Only a short grace may be cut short on that guess.
-            is_hopeless = obstacle.verdict is Verdict.STUCK
-            obstacle = dataclasses.replace(
-                obstacle, since=history.scheduled_at if is_hopeless else None
-            )
-        self.ledger.put(history.uid, obstacle)
+        self.ledger.put(history.uid, history.obstacle)
 
     def _review_owner(self, uid: str) -> None:
         """Finds what keeps a job, or a Job of it, from having its pods."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable
 from typing import TypeVar
 
@@ -14,6 +15,8 @@ from dist_test._values import Verdict
 
 _Result = TypeVar("_Result")
 
+_LOGS_READ_AT_ONCE = 16
+_MOST_LOGS_READ = 512
 # Real seconds that a verdict waits for each extra. Simulated time is in no hurry.
 _TIME_FOR_EXTRAS = 3
 _TIME_FOR_EXTRAS_WHEN_SIMULATED = 30
@@ -72,10 +75,16 @@ async def _explain(
     async def read(mishap: Mishap) -> None:
         tails[mishap] = await _tail(observer, mishap.history, mishap.attempt)
 
-    if ruling.verdict is not Verdict.SUCCEEDED:
-        unread = [each for each in blame.suspects(observer.story.roster) if each not in tails]
-        await asyncio.gather(*map(read, unread))
-    return explanation.explain(observer.story, ruling, tails)
+    suspects = [] if ruling.verdict is Verdict.SUCCEEDED else blame.suspects(observer.story.roster)
+    unread = [each for each in suspects[:_MOST_LOGS_READ] if each not in tails]
+    give_up_at = time.monotonic() + _time_for_extras(observer)
+    while True:
+        await asyncio.gather(*map(read, unread[:_LOGS_READ_AT_ONCE]))
+        del unread[:_LOGS_READ_AT_ONCE]
+        found = explanation.explain(observer.story, ruling, tails)
+        is_victim_unknown = found.culprits is not None and found.culprits.lost_a_peer
+        if not (unread and is_victim_unknown and time.monotonic() < give_up_at):
+            return found
 
 
 async def _linger(observer: Observer, seconds: float) -> None:
@@ -135,11 +144,14 @@ def _note_log_trouble(observer: Observer, found: explanation.Explanation) -> Non
         observer.story.notes[note] = None
 
 
+def _time_for_extras(observer: Observer) -> float:
+    return (
+        _TIME_FOR_EXTRAS_WHEN_SIMULATED if observer.session.clock.is_simulated else _TIME_FOR_EXTRAS
+    )
+
+
 async def _if_possible(observer: Observer, extra: Awaitable[_Result]) -> _Result | None:
-    is_simulated = observer.session.clock.is_simulated
     with contextlib.suppress(TimeoutError, _errors.ClusterError):
-        async with asyncio.timeout(
-            _TIME_FOR_EXTRAS_WHEN_SIMULATED if is_simulated else _TIME_FOR_EXTRAS
-        ):
+        async with asyncio.timeout(_time_for_extras(observer)):
             return await extra
     return None

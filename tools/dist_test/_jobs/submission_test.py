@@ -7,7 +7,7 @@ import yaml
 
 import dist_test
 import fake_apiserver
-from fake_apiserver import ApiFault, Hang
+from fake_apiserver import ApiFault
 from test_support import hand_played, workloads
 
 pytest_plugins = ["dist_test.pytest_plugin"]
@@ -43,7 +43,7 @@ def test_all_that_a_run_made_is_removed_and_nothing_else(cluster):
     assert job.delete() == dist_test.Cleanup(deleted=("TFJob/demo", "ConfigMap/settings"))
     assert cluster.request("GET", f"{CONFIG_MAPS}/theirs") == theirs
     stage = hand_played.Stage(cluster)
-    assert stage.names("pods") == stage.names("services") == []
+    assert (stage.names("pods"), stage.names("services")) == ([], ["kubernetes"])
     assert job.diagnose().succeeded
 
 
@@ -105,7 +105,6 @@ def test_a_refused_deletion_is_a_leak_and_the_rest_goes_on(fake_cluster, cluster
 
 
 def test_an_interrupt_rolls_back_even_a_creation_in_flight(fake_cluster, cluster):
-    fake_cluster.script(outcome=Hang())
     fake_cluster.inject(ApiFault("latency", verb="create", resource="tfjobs", delay=1))
     main = threading.current_thread()
 

@@ -58,12 +58,15 @@ class Wait:
         self._judge: judge.Judge | None = None
         self._real_deadline = time.monotonic() + (deadlines.total or 0) + _OVERTIME
         self._reported: tuple[int, str] | None = None
-        self._reported_at = -math.inf
+        self._reported_at = 0.0
+        self._has_reported_the_end = False
         self._queued_since: float | None = None
         self._second_looks: list[float] = []
         self._ended = 0
 
     async def next(self) -> _values.Progress | End:
+        # Counted from here, or a slow caller would get reports and the wait would get nowhere.
+        self._reported_at = time.monotonic()
         with self._clock.held(), self._observer.signal() as changed:
             try:
                 async with asyncio.timeout(None) as limit:
@@ -136,8 +139,9 @@ class Wait:
 
     def _report_in(self, *, is_last: bool) -> float:
         """Returns the real seconds until the caller should hear how the job stands."""
-        if not self._reports:
+        if not self._reports or (is_last and self._has_reported_the_end):
             return math.inf
+        self._has_reported_the_end = is_last
         waited = time.monotonic() - self._reported_at
         if self._reported is not None and self._reported[0] == self._observer.changes:
             return math.inf if is_last else self._heartbeat - waited
@@ -146,10 +150,8 @@ class Wait:
         return 0 if is_urgent else _REPORT_INTERVAL - waited
 
     def _report(self, referee: judge.Judge) -> _values.Progress:
-        progress = report.progress(self._story, began=referee.began)
         self._reported = (self._observer.changes, self._story.phase)
-        self._reported_at = time.monotonic()
-        return progress
+        return report.progress(self._story, began=referee.began)
 
     async def _mind_the_queue(self, now: float) -> float:
         """Returns when to look again, if the job's wait in the queue may need explaining."""

@@ -199,12 +199,13 @@ def test_progress_and_the_timeline(fake_cluster, cluster):
     assert [(span.state, span.start - began) for span in lasting] == [
         ("starting", 0),
         ("running", 60),
-        ("running", 90),
-        ("restarting", 120),
-        ("running", 130),
+        ("restarting", 90),
+        ("running", 91),
+        ("restarting", 121),
+        ("running", 131),
     ]
     times = (diagnosis.created_at, diagnosis.scheduled_at, diagnosis.started_at, diagnosis.ended_at)
-    assert [moment - began for moment in times] == [0, 0, 60, 230]
+    assert [moment - began for moment in times] == [0, 0, 60, 231]
 
 
 def test_a_hang_without_a_timeout_still_ends_in_simulated_time(fake_cluster, cluster):

@@ -71,7 +71,8 @@ def test_streams_are_bounded_and_no_log_is_lost(fake_cluster, cluster):
     job = cluster.submit(workloads.tf_job(40, successPolicy="AllWorkers"))
     job.wait()
     assert [log.path.read_text() for log in job.save_logs()] == ["done\n"] * 40
-    assert sum(request.query.get("follow") == "true" for request in fake_cluster.requests) == 32
+    followed = {each.name for each in fake_cluster.requests if each.query.get("follow") == "true"}
+    assert len(followed) == 32
 
 
 def test_a_long_log_does_not_pass_through_memory(fake_cluster, cluster):

@@ -94,7 +94,7 @@ class Copy:
 
     async def tail(self) -> str:
         """Returns the last lines, without waiting for a long log to be copied."""
-        if not self.is_done:
+        if self.trouble or not self.is_done:
             with contextlib.suppress(source.Unavailable, *_TROUBLES):
                 if (fetched := await self._fetch_tail()) is not None:
                     return _last_lines(fetched)
