@@ -35,6 +35,9 @@ class Cache:
             collections.OrderedDict()
         )
 
+    def __len__(self) -> int:
+        return sum(map(len, self._objects.values()))
+
     def has_listed(self, resources: Iterable[Resource]) -> bool:
         return all(resource in self._listed_at for resource in resources)
 
@@ -51,6 +54,7 @@ class Cache:
     def put(self, resource: Resource, obj: Object) -> None:
         key = objects.key_of(obj)
         if self._is_news(resource, key, revision_of(obj)):
+            obj["metadata"].pop("managedFields", None)  # Large, and an update can do without.
             self._set(resource, key, obj)
 
     def remove(self, resource: Resource, last_state: Object) -> None:

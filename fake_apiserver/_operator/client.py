@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import socket
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
@@ -60,7 +60,9 @@ class Client:
         self._connections = _Connector(endpoint.tls)
         self._session = self.open_session()
 
-    def open_session(self, traces: Sequence[aiohttp.TraceConfig] = ()) -> aiohttp.ClientSession:
+    def open_session(
+        self, reply_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse
+    ) -> aiohttp.ClientSession:
         """Returns a session for its caller to close, on this client's connections."""
         return aiohttp.ClientSession(
             connector=self._connections,
@@ -68,7 +70,7 @@ class Client:
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=_TIMEOUT,
-            trace_configs=list(traces),
+            response_class=reply_class,
         )
 
     async def aclose(self) -> None:

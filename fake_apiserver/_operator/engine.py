@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from fake_apiserver._machinery import clock as clocks
@@ -54,12 +54,17 @@ class Engine:
         else:
             self._cache.put(resource, obj)
 
-    async def run(self, before_round: Callable[[], Awaitable[None]]) -> None:
+    @property
+    def objects_known(self) -> int:
+        return len(self._cache)
+
+    async def run(self, turn: Callable[[], contextlib.AbstractAsyncContextManager[None]]) -> None:
+        """Runs until it is cancelled, each round inside a `turn`."""
         try:
             while True:
                 await self._has_work.wait()
-                await before_round()
-                await self._round()
+                async with turn():
+                    await self._round()
                 if not self._marked:
                     self._has_work.clear()
                     self.idle.set()

@@ -6,6 +6,7 @@ finalizer, an annotation or a status field on the user's object.
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import os
 import threading
@@ -34,6 +35,19 @@ class Sink(Protocol):
     def on_event(self, resource: Resource, obj: Object, *, deleted: bool) -> None: ...
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Spares kopf a deep copy for each event, which only the handlers that we avoid would need."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 class Informer:
     def __init__(self, client: clients.Client, sink: Sink, *, follow_crds: bool) -> None:
         """With `follow_crds`, a resource that is not installed is watched once it is."""
@@ -42,6 +56,8 @@ class Informer:
         self._follow_crds = follow_crds
         self._resources: Collection[Resource] = ()
         self._outdated = asyncio.Event()
+        self._is_kopfs = contextvars.ContextVar("is_kopfs", default=False)
+        self._kopfs_tasks: set[asyncio.Task[Any]] = set()
 
     def watch(self, resources: Collection[Resource]) -> None:
         """Starts afresh on these resources, with a list of each."""
@@ -49,6 +65,9 @@ class Informer:
         self._outdated.set()
 
     async def run(self) -> None:
+        """Runs until it is cancelled, on a loop whose task factory it may replace."""
+        asyncio.get_running_loop().set_task_factory(self._new_task)
+        self._is_kopfs.set(True)
         await self._outdated.wait()
         while True:
             self._outdated.clear()
@@ -60,24 +79,40 @@ class Informer:
         """Returns once the resources have changed, or kopf has given up."""
         async with contextlib.AsyncExitStack() as sessions:
             # Not `kopf.operator`, which on its way out cancels every other task of the loop.
-            tasks = await kopf.spawn_tasks(
-                registry=self._registry(sessions),
-                settings=self._settings(),
-                standalone=True,
-                clusterwide=True,
-                identity="dist-test",  # type: ignore[arg-type]
-            )
-            tasks = [*tasks, asyncio.create_task(self._outdated.wait())]
+            roots: list[asyncio.Task[Any]] = []
             try:
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                roots += await kopf.spawn_tasks(
+                    registry=self._registry(sessions),
+                    settings=self._settings(),
+                    standalone=True,
+                    clusterwide=True,
+                    identity="dist-test",  # type: ignore[arg-type]
+                )
+                roots.append(asyncio.create_task(self._outdated.wait()))
+                await asyncio.wait(roots, return_when=asyncio.FIRST_COMPLETED)
             finally:
-                for task in tasks:
-                    task.cancel()
-                await _outlast_cancellation(tasks)
+                try:
+                    await _cancel(roots)
+                finally:
+                    while self._kopfs_tasks:  # It loses track of its requests for discovery.
+                        await _cancel(list(self._kopfs_tasks))
+
+    def _new_task(self, loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> Any:
+        task: asyncio.Task[Any] = asyncio.Task(coro, loop=loop, **options)
+        if self._is_kopfs.get():
+            self._kopfs_tasks.add(task)
+            task.add_done_callback(self._note_end)
+        return task
+
+    def _note_end(self, task: asyncio.Task[Any]) -> None:
+        self._kopfs_tasks.discard(task)
+        if not task.cancelled() and (failure := task.exception()):
+            _logger.debug("A task of kopf has failed: %r", failure)
 
     def _settings(self) -> kopf.OperatorSettings:
         settings = kopf.OperatorSettings()
         settings.posting.enabled = False
+        settings.persistence.diffbase_storage = _NoDiffBase()
         settings.scanning.disabled = not self._follow_crds
         settings.process.ultimate_exiting_timeout = None  # It would SIGKILL the process.
         settings.networking.error_backoffs = _REQUEST_BACKOFFS
@@ -94,7 +129,7 @@ class Informer:
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            session = self._client.open_session([self._list_trace()])
+            session = self._client.open_session(self._reply_class())
             sessions.push_async_callback(session.close)
             return kopf.AiohttpSession(server=self._client.url, aiohttp_session=session)
 
@@ -107,37 +142,38 @@ class Informer:
 
     def _handler(self, resource: Resource) -> Callable[..., Any]:
         async def forward(event: Any, **_: Any) -> None:
-            if event["type"] is not None:  # Else it is an item of a list, which the sink has had.
-                self._sink.on_event(resource, event["object"], deleted=event["type"] == "DELETED")
+            self._sink.on_event(resource, event["object"], deleted=event["type"] == "DELETED")
 
         return forward
 
-    def _list_trace(self) -> aiohttp.TraceConfig:
-        """Reads kopf's lists: it tells no handler that one is complete, or what is not in it."""
-        by_path = {self._client.url + resource.path(): resource for resource in self._resources}
+    def _reply_class(self) -> type[aiohttp.ClientResponse]:
+        """Diverts kopf's lists: it tells no handler when one is complete, or what it lacks."""
+        by_url = {self._client.url + resource.path(): resource for resource in self._resources}
+        sink = self._sink
 
-        async def on_reply(_: object, __: object, call: aiohttp.TraceRequestEndParams) -> None:
-            resource = by_path.get(str(call.url.with_query(None)))
-            if resource and call.response.ok and "watch" not in call.url.query:
-                listing = orjson.loads(await call.response.read())
+        class Reply(aiohttp.ClientResponse):
+            async def json(self, **options: Any) -> Any:
+                resource = by_url.get(str(self.url.with_query(None)))
+                if resource is None or not self.ok:
+                    return await super().json(**options)
+                listing = orjson.loads(await self.read())
                 head = {"apiVersion": resource.api_version, "kind": resource.kind}
-                items = [head | item for item in listing["items"]]
-                self._sink.on_list(resource, items, int(listing["metadata"]["resourceVersion"]))
+                items = [head | item for item in listing.pop("items")]
+                sink.on_list(resource, items, int(listing["metadata"]["resourceVersion"]))
+                return listing
 
-        trace = aiohttp.TraceConfig()
-        trace.on_request_end.append(on_reply)
-        return trace
+        return Reply
 
 
-async def _outlast_cancellation(tasks: Collection[asyncio.Task[Any]]) -> None:
-    """Waits for tasks that are ending. kopf leaks its own if it is cancelled a second time."""
-    ending = asyncio.gather(*tasks, return_exceptions=True)
-    try:
-        await asyncio.shield(ending)
-    finally:
-        for outcome in await ending:
-            if isinstance(outcome, Exception):
-                _logger.debug("kopf stopped: %r", outcome)
+async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Ends tasks and waits for them, even if it is cancelled itself meanwhile."""
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        try:
+            await asyncio.wait(tasks)
+        finally:
+            await asyncio.wait(tasks)
 
 
 def endpoint_from(kubeconfig: str) -> clients.Endpoint:
@@ -154,6 +190,7 @@ def endpoint_from(kubeconfig: str) -> clients.Endpoint:
 @contextlib.contextmanager
 def muted_in_this_thread() -> Iterator[None]:
     """Keeps kopf out of the host's logs, but not a kopf that the host runs itself."""
+    asyncio.get_running_loop().set_exception_handler(_ignore_abandoned_streams)
     thread = threading.get_ident()
 
     def is_foreign(record: logging.LogRecord) -> bool:
@@ -169,3 +206,9 @@ def muted_in_this_thread() -> Iterator[None]:
     finally:
         for logger in loggers:
             logger.removeFilter(is_foreign)
+
+
+def _ignore_abandoned_streams(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # A cancelled kopf leaves nested generators, which the loop may close in the wrong order.
+    if "asyncgen" not in context:
+        loop.default_exception_handler(context)

@@ -7,7 +7,7 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import errors
@@ -83,7 +83,13 @@ async def _serve(endpoint: clients.Endpoint, settings: Settings) -> None:
         print(READY, flush=True)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watcher.run())
-            tasks.create_task(reconciler.run(lambda: asyncio.sleep(_PAUSE_BEFORE_ROUND)))
+            tasks.create_task(reconciler.run(_after_a_pause))
+
+
+@contextlib.asynccontextmanager
+async def _after_a_pause() -> AsyncIterator[None]:
+    await asyncio.sleep(_PAUSE_BEFORE_ROUND)
+    yield
 
 
 async def _install(client: clients.Client, settings: Settings) -> None:

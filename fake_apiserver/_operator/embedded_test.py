@@ -1,0 +1,161 @@
+"""The operator stays right, and the cluster knows when it has settled, whatever goes wrong."""
+
+import logging
+import subprocess
+import sys
+
+import pytest
+
+import fake_apiserver
+from fake_apiserver import ApiFault, Exit, Hang
+from test_support import training_jobs
+from test_support.training_jobs import job
+
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_SUCCEEDED = ["Created", "!Running", "Succeeded"]
+_THREE = job("PyTorchJob", {"Master": 1, "Worker": 2}, restart="Never")
+_PODS = ["demo-master-0", "demo-worker-0", "demo-worker-1"]
+_JOB = "pytorchjobs/demo"
+
+
+@pytest.fixture
+def bench(caplog):
+    caplog.set_level(logging.INFO)
+    with fake_apiserver.FakeCluster(simulated_time=True) as fake:
+        yield training_jobs.Bench(fake)
+    records = caplog.get_records("call")
+    assert not [r for r in records if r.name.startswith("kopf") or r.levelno > logging.INFO]
+
+
+def _owners(bench):
+    return {pod["metadata"]["ownerReferences"][0]["uid"] for pod in bench.get("pods")["items"]}
+
+
+def test_a_cluster_without_jobs_never_loads_kopf():
+    program = (
+        "import sys, fake_apiserver as f; f.FakeCluster().close(); print('kopf' in sys.modules)"
+    )
+    environment = {"PYTHONPATH": ":".join(sys.path)}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"False\n"
+
+
+@pytest.mark.parametrize("failing", ["master", "worker"])
+def test_what_happens_in_one_instant_is_judged_together(bench, failing):
+    bench.fake.script(outcome=Exit(0, after="1h"))
+    bench.fake.script(role=failing, outcome=Exit(1, after="1h"))
+    bench.create(_THREE)
+    bench.fake.advance("1h")
+    assert bench.conditions(_JOB) == ["Created", "!Running", "Failed"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"effect": "error", "verb": "create", "resource": "pods", "skip": 1, "times": 3},
+        {"effect": "error", "verb": "update", "code": 409, "times": 3},
+        {"effect": "error", "verb": "list", "times": 12},
+        {"effect": "error", "verb": "watch", "code": 404},
+        {"effect": "error", "resource": "events", "times": None},
+        {"effect": "throttle", "verb": "create", "times": 4},
+        {"effect": "lost_reply", "verb": "create", "resource": "pods", "times": 3},
+        {"effect": "lost_reply", "verb": "update", "times": 3},
+        {"effect": "expired_token", "verb": "list", "times": 2},
+        {"effect": "drop_watch", "after_events": 1, "times": 6},
+        {"effect": "expire_watch", "after_events": 1, "times": 6},
+        {"effect": "silent_watch", "resource": "pods", "after_events": 1},
+    ],
+    ids=lambda fault: "-".join(map(str, fault.values())),
+)
+def test_a_job_outlives_faults_that_hit_the_operator(bench, fault):
+    bench.fake.inject(ApiFault(**{"resource": _resource_for(fault), **fault}, clients="all"))
+    bench.create(_THREE)
+    bench.fake.advance("1m")
+    assert not bench.fake.unmatched_faults
+    assert bench.conditions(_JOB) == _SUCCEEDED
+    assert bench.names("pods") == _PODS
+    # A pod that was made twice would show here.
+    assert all(e["count"] == 1 for e in _pod_events(bench, "Scheduled"))
+    assert len(_pod_events(bench, "Scheduled")) == 3
+
+
+def _resource_for(fault):
+    """Keeps a fault away from the test's own requests."""
+    return "pytorchjobs/status" if fault.get("verb") == "update" else "services"
+
+
+def _pod_events(bench, reason):
+    return [e for e in bench.get("events")["items"] if e["reason"] == reason]
+
+
+def test_a_refused_pod_is_reported_and_tried_again(bench):
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "2"}}}
+    bench.create(quota)
+    bench.create(_THREE)
+    bench.fake.advance("10m")
+    (event,) = _pod_events(bench, "FailedCreatePod")
+    assert event["message"].startswith(
+        'Error creating: pods "demo-worker-1" is forbidden: exceeded'
+    )
+    assert event["count"] > 1
+    bench.write("DELETE", "resourcequotas/q")
+    bench.fake.advance("2m")
+    assert bench.conditions(_JOB) == _SUCCEEDED
+
+
+def test_a_job_made_anew_waits_for_the_pods_of_its_namesake(bench):
+    bench.fake.script(outcome=Hang())
+    bench.create(_THREE)
+    bench.write("PATCH", "pods/demo-worker-0", {"metadata": {"finalizers": ["test.dev/slow"]}})
+    bench.client.call("DELETE", training_jobs.path(_JOB))
+    uid = bench.create(_THREE)["metadata"]["uid"]
+    assert len(_owners(bench)) == 2
+    bench.write("PATCH", "pods/demo-worker-0", {"metadata": {"finalizers": None}})
+    assert (bench.names("pods"), _owners(bench)) == (_PODS, {uid})
+    assert bench.conditions(_JOB) == ["Created", "Running"]
+    assert bench.events("FailedCreatePod") == []
+
+
+def test_orphans_are_adopted(bench):
+    bench.fake.script(outcome=Hang())
+    bench.create(_THREE)
+    before = bench.get("pods/demo-worker-0")["metadata"]["uid"]
+    bench.write("DELETE", _JOB, {"propagationPolicy": "Orphan"})
+    uid = bench.create(_THREE)["metadata"]["uid"]
+    assert _owners(bench) == {uid}
+    assert bench.get("pods/demo-worker-0")["metadata"]["uid"] == before
+
+
+def test_a_deleted_service_is_made_again(bench):
+    bench.create(_THREE)
+    bench.write("DELETE", "services/demo-worker-0")
+    assert bench.names("services") == _PODS
+
+
+def test_a_crd_can_be_replaced_mid_job(bench):
+    bench.create(_THREE)
+    path = f"{_CRDS}/pytorchjobs.kubeflow.org"
+    crd = bench.client.call("GET", path)
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = anything
+    bench.client.call("PUT", path, crd)
+    bench.fake.advance("1m")
+    assert bench.conditions(_JOB) == _SUCCEEDED
+
+    bench.client.call("DELETE", path)
+    bench.fake.settle()
+    assert bench.names("pods") == []
+    bench.client.call("POST", _CRDS, {**crd, "metadata": {"name": crd["metadata"]["name"]}})
+    bench.fake.settle()
+    bench.create(_THREE)
+    bench.fake.advance("1m")
+    assert bench.conditions(_JOB) == _SUCCEEDED
+
+
+def test_a_flood_of_changes_is_caught_up_with(bench):
+    bench.fake.script(role="worker", index=149, outcome=Exit(1, after="1h"))
+    bench.create(job("PyTorchJob", {"Master": 1, "Worker": 150}, restart="Never"))
+    assert bench.get(_JOB)["status"]["replicaStatuses"]["Worker"]["active"] == 150
+    assert len(bench.events("SuccessfulCreatePod")) == 25
+    bench.fake.advance("1h")
+    assert bench.conditions(_JOB)[-1] == "Failed"
+    assert len(bench.events("PyTorchJobFailed")) == 1
