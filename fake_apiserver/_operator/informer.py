@@ -57,7 +57,7 @@ class Informer:
         self._resources: Collection[Resource] = ()
         self._outdated = asyncio.Event()
         self._is_kopfs = contextvars.ContextVar("is_kopfs", default=False)
-        self._kopfs_tasks: set[asyncio.Task[Any]] = set()
+        self._kopfs_tasks: dict[asyncio.Task[Any], None] = {}
 
     def watch(self, resources: Collection[Resource]) -> None:
         """Starts afresh on these resources, with a list of each."""
@@ -94,18 +94,22 @@ class Informer:
                 try:
                     await _cancel(roots)
                 finally:
-                    while self._kopfs_tasks:  # It loses track of its requests for discovery.
-                        await _cancel(list(self._kopfs_tasks))
+                    await self._cancel_strays()
+
+    async def _cancel_strays(self) -> None:
+        """Ends what kopf has lost track of. Oldest first: a watcher needs its helpers to stop."""
+        while self._kopfs_tasks:
+            await _cancel([next(iter(self._kopfs_tasks))])
 
     def _new_task(self, loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> Any:
         task: asyncio.Task[Any] = asyncio.Task(coro, loop=loop, **options)
         if self._is_kopfs.get():
-            self._kopfs_tasks.add(task)
+            self._kopfs_tasks[task] = None
             task.add_done_callback(self._note_end)
         return task
 
     def _note_end(self, task: asyncio.Task[Any]) -> None:
-        self._kopfs_tasks.discard(task)
+        del self._kopfs_tasks[task]
         if not task.cancelled() and (failure := task.exception()):
             _logger.debug("A task of kopf has failed: %r", failure)
 
