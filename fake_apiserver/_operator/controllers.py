@@ -39,12 +39,12 @@ def build(settings: Settings) -> Sequence[plans.Controller]:
     return [*training, jobset, trainjob]
 
 
-def needed_for(resource_name: str, controllers: Sequence[plans.Controller]) -> list[Resource]:
-    """Returns all that must be watched to run objects of a resource, and the jobs they make."""
-    needed: list[Resource] = []
-    for controller in controllers:
-        if controller.resource.name == resource_name:
-            needed += controller.watched
-            for owned in controller.owns:
-                needed += needed_for(owned.name, controllers)
-    return list(dict.fromkeys(needed))
+def needs(controllers: Sequence[plans.Controller]) -> dict[str, list[Resource]]:
+    """Returns, by the name of a job kind, all that must be watched for it and the jobs it makes."""
+    by_resource = {controller.resource: controller for controller in controllers}
+
+    def closure(controller: plans.Controller) -> list[Resource]:
+        below = (by_resource[owned] for owned in controller.owns if owned in by_resource)
+        return [*controller.watched, *(each for other in below for each in closure(other))]
+
+    return {c.resource.name: list(dict.fromkeys(closure(c))) for c in controllers}

@@ -45,6 +45,7 @@ class EmbeddedOperator:
         self._cluster = host.context
         self._settings = settings
         self._controllers = controllers.build(settings)
+        self._needs = controllers.needs(self._controllers)
         self._ledger = ledgers.Ledger()
         self._watched: dict[str, Resource] = {}
         self._uninstalled: set[str] = set()
@@ -80,8 +81,8 @@ class EmbeddedOperator:
         if resource := self._watched.get(change.resource):
             if resource.selects(change.obj) or (change.old and resource.selects(change.old)):
                 self._ledger.expect(resource, change.obj)
-        elif not self._is_stopped:
-            self._watch(controllers.needed_for(change.resource, self._controllers))
+        elif needed := self._needs.get(change.resource):
+            self._watch(needed)
 
     def _on_definition_change(self, change: component.Change) -> None:
         name = change.obj["metadata"]["name"]
@@ -94,7 +95,7 @@ class EmbeddedOperator:
         elif name in self._uninstalled:
             self._uninstalled.remove(name)
             for watched_name in list(self._watched):
-                self._watch(controllers.needed_for(watched_name, self._controllers))
+                self._watch(self._needs.get(watched_name, []))
 
     def _watch(self, needed: list[Resource]) -> None:
         missing = [r for r in needed if r.name not in self._watched.keys() | self._uninstalled]

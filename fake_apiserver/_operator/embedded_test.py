@@ -159,3 +159,13 @@ def test_a_flood_of_changes_is_caught_up_with(bench):
     bench.fake.advance("1h")
     assert bench.conditions(_JOB)[-1] == "Failed"
     assert len(bench.events("PyTorchJobFailed")) == 1
+
+
+def test_a_cluster_can_be_closed_at_any_stage_of_the_operators_start(caplog):
+    for requests in range(8):
+        with fake_apiserver.FakeCluster() as fake:
+            bench = training_jobs.Bench(fake)
+            bench.client.call("POST", training_jobs.path("pytorchjobs"), _THREE)
+            for _ in range(requests):
+                bench.get("pods")
+    assert not caplog.records

@@ -77,29 +77,34 @@ class Informer:
 
     async def _run_kopf(self) -> None:
         """Returns once the resources have changed, or kopf has given up."""
-        async with contextlib.AsyncExitStack() as sessions:
+        async with contextlib.AsyncExitStack() as sessions, contextlib.AsyncExitStack() as first:
             # Not `kopf.operator`, which on its way out cancels every other task of the loop.
-            roots: list[asyncio.Task[Any]] = []
-            try:
-                roots += await kopf.spawn_tasks(
+            spawning = asyncio.create_task(
+                kopf.spawn_tasks(
                     registry=self._registry(sessions),
                     settings=self._settings(),
                     standalone=True,
                     clusterwide=True,
                     identity="dist-test",  # type: ignore[arg-type]
                 )
-                roots.append(asyncio.create_task(self._outdated.wait()))
-                await asyncio.wait(roots, return_when=asyncio.FIRST_COMPLETED)
+            )
+            first.push_async_callback(self._cancel_strays)
+            try:
+                # Shielded, since its tasks can only be stopped all together.
+                roots = await asyncio.shield(spawning)
+                outdated = asyncio.create_task(self._outdated.wait())
+                await asyncio.wait([*roots, outdated], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                try:
-                    await _cancel(roots)
-                finally:
-                    await self._cancel_strays()
+                await _cancel(await spawning)
 
     async def _cancel_strays(self) -> None:
         """Ends what kopf has lost track of. Oldest first: a watcher needs its helpers to stop."""
-        while self._kopfs_tasks:
-            await _cancel([next(iter(self._kopfs_tasks))])
+        try:
+            while self._kopfs_tasks:
+                await _cancel([next(iter(self._kopfs_tasks))])
+        except asyncio.CancelledError:
+            await self._cancel_strays()
+            raise
 
     def _new_task(self, loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> Any:
         task: asyncio.Task[Any] = asyncio.Task(coro, loop=loop, **options)

@@ -1,5 +1,5 @@
 """The case files of this area."""
 
-from types import ModuleType
+from e2e.conformance.cases.operator import jobs, replication
 
-MODULES: tuple[ModuleType, ...] = ()
+MODULES = (jobs, replication)

@@ -1,0 +1,1 @@
+"""Unmodified Kubeflow SDKs as clients of the embedded cluster."""
