@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 _MOUNT = Path("/sys/fs/cgroup")
+# The weight of eight processes. By default, a cluster's daemons and pods would share that of one.
+_CPU_SHARES = 8 * 1024
 
 
 def is_version_1() -> bool:
@@ -27,6 +29,8 @@ def create(folders: Mapping[str, Path]) -> None:
         if hierarchy == "cpuset":  # A new one has no CPU and no memory, and cannot be joined.
             for setting in ("cpuset.cpus", "cpuset.mems"):
                 (folder / setting).write_text((folder.parent / setting).read_text())
+        if "cpu" in hierarchy.split(","):
+            (folder / "cpu.shares").write_text(str(_CPU_SHARES))
 
 
 def try_to_remove(folder: Path) -> bool:
