@@ -90,7 +90,9 @@ class Bench:
         return self.client.call("GET", path(what))
 
     def names(self, plural: str) -> list[str]:
-        return [item["metadata"]["name"] for item in self.get(plural)["items"]]
+        """Leaves out the Service that every cluster has."""
+        names = [item["metadata"]["name"] for item in self.get(plural)["items"]]
+        return [name for name in names if name != "kubernetes"]
 
     def conditions(self, what: str) -> list[str]:
         """Returns the types in order, with "!" before one that is not true."""

@@ -55,7 +55,7 @@ def test_what_happens_in_one_instant_is_judged_together(bench, failing):
         {"effect": "error", "verb": "update", "code": 409, "times": 3},
         {"effect": "error", "verb": "list", "times": 12},
         {"effect": "error", "verb": "watch", "code": 404},
-        {"effect": "error", "resource": "events", "times": None},
+        {"effect": "error", "verb": "create", "resource": "events", "times": None},
         {"effect": "throttle", "verb": "create", "times": 4},
         {"effect": "lost_reply", "verb": "create", "resource": "pods", "times": 3},
         {"effect": "lost_reply", "verb": "update", "times": 3},

@@ -87,10 +87,14 @@ class Progress:
             if pods.phase_of(pod) == "Succeeded":
                 self._count_success(pod)
             else:
-                self.count_failure(pod)
+                self._count_failure(pod)
         return ended
 
-    def count_failure(self, pod: Object) -> None:
+    def count_stopped(self, pod: Object) -> None:
+        """Counts a pod that its Job's failure ends. That is no fault of its index."""
+        self.failed += job_policies.action_for(self._spec, pod)[0] != "Ignore"
+
+    def _count_failure(self, pod: Object) -> None:
         index = self.index_of(pod)
         if self.is_indexed and index is None:
             return

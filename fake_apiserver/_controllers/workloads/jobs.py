@@ -101,7 +101,7 @@ class JobController:
         self._set_condition(status, outcome.condition, True, outcome.reason, outcome.message)
         for pod in self._owned(job):
             if job_progress.is_tracked(pod) and outcome.condition == "FailureTarget":
-                progress.count_failure(pod)
+                progress.count_stopped(pod)
             self._untrack(pod)
             if pods.is_active(pod):
                 self._pods.delete(job, pod)

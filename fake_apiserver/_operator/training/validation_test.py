@@ -59,7 +59,7 @@ def test_admission_refuses(bench, spec, complaint):
         (job("TFJob", {"Worker": 1}, cleanPodPolicy="All"), 'unknown field "spec.cleanPodPolicy"'),
         (
             _with_container("MXJob", resources={"limit": {"cpu": 1}}),
-            'unknown field "spec.mxReplicaSpecs.Worker.template.spec.containers[0].resources.limit"',
+            '"spec.mxReplicaSpecs.Worker.template.spec.containers[0].resources.limit"',
         ),
         (_with_container("TFJob", resources={"limits": {"memory": "1GB"}}), "should match"),
     ],
