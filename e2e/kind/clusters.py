@@ -23,6 +23,7 @@ class Cluster:
     kubeconfig: Path
     workload_image: str
     init_image: str | None = None
+    programs: Path | None = None  # Holds a `kind`, and if need be a `docker`, for this cluster.
 
     def kubectl_command(self, *arguments: str) -> list[Word]:
         cache = self.kubeconfig.with_name("kubectl-cache")
@@ -76,7 +77,9 @@ def _kubectl() -> Path:
 
 
 def _cluster_of(provider: providers.Provider) -> Cluster:
-    return Cluster(provider.kubeconfig, provider.workload_image, provider.init_image)
+    return Cluster(
+        provider.kubeconfig, provider.workload_image, provider.init_image, provider.programs
+    )
 
 
 def _provider_of(folder: Path) -> providers.Provider | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 KUBECONFIG_VARIABLE = "DIST_TEST_E2E_KUBECONFIG"
 IMAGE_VARIABLE = "DIST_TEST_E2E_IMAGE"
+PATH_VARIABLE = "DIST_TEST_E2E_PATH"
 
 
 def kubeconfig() -> Path:
@@ -17,6 +18,11 @@ def kubeconfig() -> Path:
 def image() -> str:
     """Returns an image that has `sh` and `python3`."""
     return _read(IMAGE_VARIABLE)
+
+
+def path_with_kind() -> str | None:
+    """Returns a PATH whose `docker` and `kind` reach the cluster, unless it is the user's own."""
+    return os.environ.get(PATH_VARIABLE)
 
 
 def _read(variable: str) -> str:

@@ -3,6 +3,7 @@
 import abc
 import os
 import platform
+import shlex
 import shutil
 import socket
 from pathlib import Path
@@ -28,6 +29,7 @@ class Provider(abc.ABC):
 
     def __init__(self, folder: Path) -> None:
         self.kubeconfig = folder / "kubeconfig"
+        self.programs = folder / "bin"
 
     @abc.abstractmethod
     def obstacle(self) -> str | None:
@@ -43,13 +45,22 @@ class Provider(abc.ABC):
     def load(self, archive: Path) -> None:
         self._kind("load", "image-archive", archive.absolute())
 
+    def _offer(self, name: str, program: Word) -> None:
+        """Writes a script into `programs` that runs a program beside the cluster's engine."""
+        prefix = shlex.join(map(str, self._beside_engine("env")))
+        self.programs.mkdir(exist_ok=True)
+        script = self.programs / name
+        inner = f'sh -c \'cd "$0" && exec "$@"\' "$PWD" {shlex.quote(str(program))}'
+        script.write_text(f'#!/bin/sh\nexec {prefix} {inner} "$@"\n')
+        script.chmod(0o755)
+
     def _create(self, image: str, config: str) -> None:
         options = (f"--image={image}", f"--kubeconfig={self.kubeconfig}", "--config=-")
         self._kind("create", "cluster", *options, stdin=config)
+        self._offer("kind", _kind())
 
     def _kind(self, *arguments: Word, stdin: str = "") -> None:
-        kind = install.ensure("kind") / "bin/kind"
-        commands.run(*self._beside_engine(kind, *arguments, f"--name={_CLUSTER}"), stdin=stdin)
+        commands.run(*self._beside_engine(_kind(), *arguments, f"--name={_CLUSTER}"), stdin=stdin)
 
     def _beside_engine(self, *command: Word) -> list[Word]:
         return list(command)
@@ -128,6 +139,9 @@ kubeadmConfigPatches:
         self._create(self._NODE_IMAGE, _CONFIG + self._PATCHES)
         self._start_relay()
         self.load(workload)
+        # So that `docker build` has an image to start from.
+        commands.run(*self._beside_engine("docker", "load", f"--input={workload}"))
+        self._offer("docker", "docker")
 
     def remove(self) -> None:
         self._sandbox.remove()
@@ -170,6 +184,10 @@ def choose(folder: Path, wanted: str | None) -> Provider:
             return provider
         obstacles.append(f"  {provider.name}: {obstacle}")
     raise SetupError("\n".join(["No kind cluster can be made here.", *obstacles]))
+
+
+def _kind() -> Path:
+    return install.ensure("kind") / "bin/kind"
 
 
 def _has_docker_engine() -> bool:

@@ -1,6 +1,7 @@
 """Brings up a kind cluster with the training operator, runs a command, and removes the cluster.
 
-The command gets KUBECONFIG, and a kubectl at the end of its PATH. Its exit status becomes ours.
+The command gets KUBECONFIG, and a PATH with kubectl, kind and the cluster's docker. Its exit
+status becomes ours.
 """
 
 import argparse
@@ -77,9 +78,12 @@ def _run(options: argparse.Namespace) -> int:
         )
         if not options.no_operator:
             stack.enter_context(training_operator.running(cluster))
+        folders = (cluster.programs, os.environ["PATH"], install.ensure("kubectl") / "bin")
+        path = os.pathsep.join(str(folder) for folder in folders if folder)
         variables = {
             "KUBECONFIG": str(cluster.kubeconfig),
-            "PATH": f"{os.environ['PATH']}{os.pathsep}{install.ensure('kubectl') / 'bin'}",
+            "PATH": path,
+            environment.PATH_VARIABLE: path if cluster.programs else "",
             environment.KUBECONFIG_VARIABLE: str(cluster.kubeconfig),
             environment.IMAGE_VARIABLE: options.image or cluster.workload_image,
         }
