@@ -43,16 +43,6 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"kopf", "kubernetes", "aiohttp", "fake_apiserver", "jinja2", "rich"}
 
 
-def test_a_simulated_run_loads_kopf_but_not_the_kubernetes_package(spec):
-    with command_line.started(
-        "run", spec, "--fake", env={"PYTHONPROFILEIMPORTTIME": "1"}
-    ) as process:
-        out, imports = process.communicate()
-    assert out.startswith("PASSED")
-    assert "kopf._core" in imports
-    assert "kubernetes.config" not in imports
-
-
 @pytest.mark.parametrize(
     "command", list(map(main.PROGRAM.load, main.PROGRAM.names)), ids=lambda command: command.name
 )
@@ -100,16 +90,18 @@ def test_a_signal_cleans_up_and_is_no_pass(spec, hanging, number):
     assert second.find("skipped") is not None
 
 
-def test_under_bazel_run_and_with_no_reader_the_results_are_still_saved(spec):
+def test_a_cold_run_under_bazel_with_no_reader_saves_its_results(spec):
     reader, writer = os.pipe()
     os.close(reader)
     words = ["run", spec.name, "--fake", "--junit_path=junit.xml"]
-    env = {"BUILD_WORKING_DIRECTORY": str(spec.parent)}
+    env = {"BUILD_WORKING_DIRECTORY": str(spec.parent), "PYTHONPROFILEIMPORTTIME": "1"}
     with command_line.started(*words, env=env, stdout=writer) as process:
         os.close(writer)
         _, err = process.communicate()
     assert process.returncode == 0, err
     assert "Broken" not in err
+    assert "kopf._core" in err
+    assert "kubernetes.config" not in err
     assert ElementTree.parse(spec.with_name("junit.xml")).find(".//testsuite").get("errors") == "0"
 
 
