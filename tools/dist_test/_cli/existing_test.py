@@ -103,6 +103,7 @@ def test_waits_for_a_condition_or_for_nothing_to_be_scheduled(fake_cluster, crea
     gated["spec"]["schedulingGates"] = [{"name": "example.com/quota"}]
     create(tfjob(), gated)
     assert command("wait", "tfjob/demo", "--for=condition=Running")[0] == 0
+    assert "does not apply" in command("wait", "tfjob/demo", "--for=Running", "--run_timeout=1")[2]
     assert command("wait", "tfjob/demo", "--unscheduled_for=1m")[0] == 1
     assert command("wait", "pod/gated", "--unscheduled_for=1m")[0] == 0
 

@@ -42,6 +42,11 @@ def _judge(invocation: commands.Invocation) -> runs.Judge:
     conditions, unscheduled_for = invocation.flags["for"].value, invocation.flags.unscheduled_for
     if conditions and unscheduled_for is not None:
         raise commands.UsageError("give --for or --unscheduled_for, not both")
+    for option in deadlines.OPTIONS:
+        is_used = unscheduled_for is None and (option.name == "timeout" or not conditions)
+        if invocation.flags[option.name].present and not is_used:
+            other = "--for" if conditions else "--unscheduled_for"
+            raise commands.UsageError(f"--{option.name} does not apply with {other}")
 
     def judge(live: runs.Live) -> dist_test.Diagnosis:
         if unscheduled_for is not None:

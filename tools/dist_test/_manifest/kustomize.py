@@ -66,6 +66,10 @@ class _Copy:
         self.kustomizations[mirror / file.name] = document.value
         for path in _paths_in(document, folder):
             self._add(path, folder)
+        if resources := document.children.get("resources"):
+            # kustomize reads only UTF-8. Other files, which may go into a ConfigMap, stay as is.
+            for path in filter(Path.is_file, _paths_in(resources, folder)):
+                self._named(path, folder).write_bytes(encoding.read_file(path).encode())
         for key in document.children.keys() & _PLUGIN_LISTS:
             for config in filter(Path.is_file, _paths_in(document.children[key], folder)):
                 for path in (p for d in documents.read(config) for p in _paths_in(d, folder)):
@@ -73,12 +77,16 @@ class _Copy:
         return mirror
 
     def _add(self, path: Path, folder: Path) -> None:
-        named = self._mirror(Path(os.path.normpath(folder.resolve() / path.relative_to(folder))))
+        named = self._named(path, folder)
         named.parent.mkdir(parents=True, exist_ok=True)
         if path.is_file():
             shutil.copyfile(path, named)
         elif (mirror := self.add_folder(path)).exists() and not named.exists():
             named.symlink_to(mirror)
+
+    def _named(self, path: Path, folder: Path) -> Path:
+        """Returns where kustomize will look for a path that `folder` names."""
+        return self._mirror(Path(os.path.normpath(folder.resolve() / path.relative_to(folder))))
 
     def _mirror(self, path: Path) -> Path:
         return self.root / path.relative_to(path.anchor)
@@ -92,7 +100,7 @@ def _kustomization_in(folder: Path) -> Path | None:
 def _paths_in(document: documents.Node, folder: Path) -> Iterator[Path]:
     """Yields each text that names a file or folder, whichever of the many fields holds it."""
     for node in document.walk():
-        if isinstance(node.value, str):
+        if isinstance(node.value, str) and "literals" not in node.path:
             for name in dict.fromkeys([node.value, node.value.partition("=")[2]]):
                 if name and not name.startswith("/") and os.path.exists(folder / name):  # noqa: PTH110
                     yield folder / name
@@ -118,8 +126,9 @@ def _edit(
 
 def _set_literals(generator: dict[str, Any], values: Mapping[str, object], folder: Path) -> None:
     """Sets values before the build, so that name hashes, `vars` and `replacements` see them."""
-    if not values:
-        return
+    lists = (generator.get(key) or [] for key in ("literals", "files", "envs"))
+    if not values or not all(isinstance(entries, list) for entries in lists):
+        return  # kustomize itself refuses what is no list.
 
     def others(entries: list[Any] | None) -> list[Any]:
         return [e for e in entries or () if Path(str(e).partition("=")[0]).name not in values]

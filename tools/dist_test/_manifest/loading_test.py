@@ -229,7 +229,7 @@ def test_an_override_that_matches_nothing_is_an_error(save, changes, message):
 @pytest.fixture
 def overlay(save, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", kubectl.environment(tmp_path / "none")["PATH"])
-    save(JOB, "elsewhere.yaml")
+    Path("elsewhere.yaml").write_text(JOB, encoding="utf-16", newline="\r\n")
     save("name=from-env\nkept=yes\n", "base/settings.env")
     Path("base/job.yaml").symlink_to("../elsewhere.yaml")
     base = """
