@@ -74,9 +74,7 @@ def _quorum(job: Object | None) -> int:
     }
     if fewest_workers := (spec.get("elasticPolicy") or {}).get("minReplicas"):
         counts["Worker"] = min(fewest_workers, counts.get("Worker", 0))
-    total: int = sum(counts.values())
-    policy = (spec.get("runPolicy") or {}).get("schedulingPolicy") or {}
-    return min(total, int(policy.get("minAvailable") or total))
+    return int(sum(counts.values()))
 
 
 def _finish(crew: _Crew) -> None:

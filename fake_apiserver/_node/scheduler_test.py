@@ -37,7 +37,7 @@ def why(rig, pod="p"):
     "spec",
     [
         {"main": asking(gpu=8, cpu=96, memory="2Ti")},
-        {"main": asking(cpu=10**7)},
+        {"main": asking(cpu=10**7, memory="1Ei")},
         {
             "main": {
                 "resources": {"limits": {"google.com/tpu": 4, "hugepages-2Mi": "2Gi", "cpu": 1}}
