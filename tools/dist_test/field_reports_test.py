@@ -261,7 +261,7 @@ def test_a_log_that_is_cut_is_resumed_without_repeats(fake_cluster, cluster, aft
 
 def test_control_characters_reach_neither_junit_nor_a_terminal(tmp_path):
     noise = "\x1b[31mValueError: red\x00\x1b]0;title\x07"
-    scenario = {"version": 1, "rules": [{"outcome": {"exit": {"code": 1, "log": noise}}}]}
+    scenario = {"version": 1, "rules": [{"outcome": {"exit": 1, "log": noise}}]}
     (tmp_path / "scenario.yaml").write_text(yaml.safe_dump(scenario))
     (tmp_path / "job.yaml").write_text(yaml.safe_dump(workloads.pod()))
     flags = [f"--scenario={tmp_path}/scenario.yaml", f"--artifacts_path={tmp_path}/out"]

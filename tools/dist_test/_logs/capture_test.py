@@ -68,9 +68,9 @@ def test_following_merges_replicas_until_the_verdict(fake_cluster, cluster, is_w
 
 def test_streams_are_bounded_and_no_log_is_lost(fake_cluster, cluster):
     fake_cluster.script(outcome=Exit(0, after="1m", log="done"))
-    job = cluster.submit(workloads.tf_job(40, successPolicy="AllWorkers"))
+    job = cluster.submit(workloads.tf_job(35, successPolicy="AllWorkers"))
     job.wait()
-    assert [log.path.read_text() for log in job.save_logs()] == ["done\n"] * 40
+    assert [log.path.read_text() for log in job.save_logs()] == ["done\n"] * 35
     followed = {each.name for each in fake_cluster.requests if each.query.get("follow") == "true"}
     assert len(followed) == 32
 

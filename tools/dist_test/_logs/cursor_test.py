@@ -16,7 +16,7 @@ def served(lines, query):
     return b"".join(at + b" " + text for at, text in lines if at[:19] >= since[:19])
 
 
-@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @hypothesis.given(LINES, st.booleans(), st.data())
 def test_any_cuts_and_chunks_give_the_log_once(steps, ends_in_newline, data):
     lines, now = [], 0

@@ -1,0 +1,1 @@
+"""The waiter against the real API server and controller manager."""
