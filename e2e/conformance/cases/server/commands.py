@@ -129,3 +129,23 @@ def case_custom_resource(s: Session) -> None:
     s.kubectl("apply", "-f", "-", stdin=samples.widget(s, "a"))
     s.kubectl("get", f"widgets.{s.group}")
     s.kubectl("delete", f"widgets.{s.group}/a")
+
+
+def case_get_subresources(s: Session) -> None:
+    s.quiet.post("replicationcontrollers", samples.replication_controller("a"))
+    s.kubectl("get", "rc", "a", "--subresource=scale")
+    s.kubectl("get", "rc", "a", "--subresource=status")
+
+
+def case_run_expose_and_replace(s: Session) -> None:
+    s.kubectl("run", "a", "--image=busybox:1", "--port=80")
+    s.kubectl("expose", "pod", "a", "--cluster-ip=None")
+    s.kubectl("replace", "-f", "-", stdin=_SETTINGS)
+    s.kubectl("replace", "--force", "-f", "-", stdin=_SETTINGS)
+    s.kubectl("replace", "-f", "-", stdin=_CHANGED)
+
+
+def case_drain(s: Session) -> None:
+    s.quiet.post("pods", samples.placed_pod(s, "a", terminationGracePeriodSeconds=0))
+    s.kubectl("drain", f"{s.namespace}-a", "--force")
+    s.kubectl("get", "pods")

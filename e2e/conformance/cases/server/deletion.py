@@ -168,3 +168,29 @@ def case_collection_of_pods(s: Session) -> None:
         pick=lambda listed: [samples.deletion_state(p | {"kind": "Pod"}) for p in listed["items"]],
     )
     s.get("pods")
+
+
+def case_collection_of_jobs_and_custom_objects(s: Session) -> None:
+    widgets = samples.install_widgets(s)
+    s.quiet.post(
+        widgets, samples.widget(s, "a") | {"metadata": {"name": "a", "finalizers": [HOLD]}}
+    )
+    s.delete(widgets)
+    s.get(widgets)
+    s.delete("batch/v1/jobs")
+
+
+def case_collection_with_a_precondition(s: Session) -> None:
+    s.post("secrets", {"metadata": {"name": "a"}})
+    s.delete("secrets", {"preconditions": {"uid": _UID}})
+
+
+def case_dry_run_with_a_finalizer(s: Session) -> None:
+    s.post("configmaps", config_map("a", finalizers=[HOLD]))
+    s.delete("configmaps/a?dryRun=All")
+    s.get("configmaps/a")
+
+
+def case_bad_options_for_an_absent_object(s: Session) -> None:
+    s.delete("configmaps/a", {"propagationPolicy": "Nope"})
+    s.delete("configmaps/a", {"preconditions": {"uid": _UID}})

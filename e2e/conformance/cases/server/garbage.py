@@ -185,3 +185,18 @@ def case_namespace_finalizer_of_a_third_party(s: Session) -> None:
     s.note("status", held["status"])
     s.put(f"{path}/finalize", held | {"spec": {}}, pick=lambda found: found["spec"])
     s.wait_until_gone(path)
+
+
+def case_policy_can_change_while_held(s: Session) -> None:
+    _create(s, "b", owner(_create(s, "a", held=True), blockOwnerDeletion=True), held=True)
+    _let_the_collector_catch_up(s)
+    for policy in ("Foreground", None, "Background"):
+        s.delete("configmaps/a", {"propagationPolicy": policy}, pick=samples.deletion_state)
+
+
+def case_finalizer_chooses_the_policy(s: Session) -> None:
+    _create(s, "b", owner(s.quiet.post("configmaps", config_map("a", finalizers=["orphan"]))))
+    _let_the_collector_catch_up(s)
+    s.delete("configmaps/a")
+    s.wait_until_gone("configmaps/a")
+    s.get("configmaps/b")

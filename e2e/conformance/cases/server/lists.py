@@ -1,7 +1,6 @@
 """Selectors, pages, resourceVersions, and the forms of an answer."""
 
 import urllib.parse
-from typing import Any
 
 from e2e.conformance import case
 from e2e.conformance.cases.server import samples
@@ -29,11 +28,6 @@ def _select(s: Session, path: str, parameter: str, selectors: list[str]) -> None
 
 def _as(kind: str, version: str = "v1") -> dict[str, str]:
     return {"Accept": f"application/json;as={kind};g=meta.k8s.io;v={version}"}
-
-
-def _without_descriptions(table: Any) -> object:
-    columns = [column | {"description": ""} for column in table["columnDefinitions"] or ()]
-    return table | {"columnDefinitions": columns}
 
 
 @case.table(
@@ -189,19 +183,21 @@ def case_get_with_a_bad_version(s: Session) -> None:
 def case_table_includes(s: Session, part: str) -> None:
     s.quiet.post("secrets", {"metadata": {"name": "a"}})
     for path in ("secrets", "secrets/a"):
-        s.get(f"{path}?includeObject={part}", headers=samples.TABLE, pick=_without_descriptions)
+        s.get(
+            f"{path}?includeObject={part}", headers=samples.TABLE, pick=samples.without_descriptions
+        )
 
 
 def case_table_pages_and_old_version(s: Session) -> None:
-    s.get("secrets", headers=samples.TABLE, pick=_without_descriptions)
+    s.get("secrets", headers=samples.TABLE, pick=samples.without_descriptions)
     _create_five(s)
-    s.get("secrets?limit=1", headers=_as("Table", "v1beta1"), pick=_without_descriptions)
+    s.get("secrets?limit=1", headers=_as("Table", "v1beta1"), pick=samples.without_descriptions)
     s.get("secrets/absent", headers=samples.TABLE)
 
 
 def case_table_of_writes(s: Session) -> None:
     body = {"metadata": {"name": "a"}}
-    s.post("secrets", body, headers=samples.TABLE, pick=_without_descriptions)
+    s.post("secrets", body, headers=samples.TABLE, pick=samples.without_descriptions)
     s.delete("secrets/a", headers=samples.TABLE)
 
 
@@ -211,3 +207,21 @@ def case_metadata_only(s: Session, kind: str) -> None:
     s.quiet.post("secrets", {"metadata": {"name": "a"}, "stringData": {"k": "v"}})
     s.get("secrets", headers=_as(kind))
     s.get("secrets/a", headers=_as(kind))
+
+
+def case_pages_across_namespaces(s: Session) -> None:
+    for name in "ab":
+        s.quiet.post("secrets", {"metadata": {"name": name, "labels": {"of": s.namespace}}})
+    path = f"/api/v1/secrets?labelSelector=of%3D{s.namespace}"
+    token = s.get(f"{path}&limit=1", pick=samples.names)["metadata"]["continue"]
+    s.get(f"{path}&continue={token}", pick=samples.names)
+
+
+def case_labels_and_fields_together(s: Session) -> None:
+    _create_five(s)
+    s.get("secrets?labelSelector=rank&fieldSelector=metadata.name!%3Da", pick=samples.names)
+    s.get("secrets?labelSelector=rank&labelSelector=absent", pick=samples.names)
+    s.get("secrets?labelSelector=tier+in+(web)", pick=samples.names)
+    s.get("secrets?labelSelector=a;b", pick=samples.names)
+    s.get("secrets?labelSelector=%zz", pick=samples.names)
+    s.get("secrets/a?labelSelector=absent")

@@ -80,6 +80,11 @@ def names(listed: Object) -> object:
     return [listed["metadata"], [item["metadata"]["name"] for item in listed["items"]]]
 
 
+def without_descriptions(table: Object) -> object:
+    columns = [column | {"description": ""} for column in table["columnDefinitions"] or ()]
+    return table | {"columnDefinitions": columns}
+
+
 def brief(event: Object) -> object:
     return [event["type"], metadata(event["object"])]
 

@@ -164,3 +164,33 @@ def case_log_option(s: Session, queries: list[str]) -> None:
 def case_log_media_types(s: Session) -> None:
     s.quiet.post("pods", samples.pod("a"))
     s.get("pods/a/log", headers={"Accept": "text/plain"})
+
+
+def case_scale_in_other_forms(s: Session) -> None:
+    s.quiet.post("replicationcontrollers", samples.replication_controller("a"))
+    s.wait("replicationcontrollers/a", lambda found: found["status"].get("observedGeneration"))
+    s.get(_SCALE, headers=samples.TABLE, pick=samples.without_descriptions)
+    s.get(
+        _SCALE, headers={"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+    )
+
+
+def case_status_cannot_change_owners_or_name(s: Session) -> None:
+    s.quiet.post("pods", samples.pod("a"))
+    owner = {"apiVersion": "example.com/v1", "kind": "Absent", "name": "o", "uid": _UID}
+    change = {"ownerReferences": [owner], "finalizers": [samples.HOLD], "annotations": {"a": "b"}}
+    s.patch("pods/a/status", {"metadata": change}, pick=samples.metadata)
+    s.put("pods/a/status", samples.pod("b"))
+
+
+def case_apply_status(s: Session) -> None:
+    body = samples.pod("a") | {"status": {"message": "m"}}
+    s.patch("pods/a/status?fieldManager=m", body, content_type=APPLY_PATCH)
+    s.patch("pods/a?fieldManager=m", body, content_type=APPLY_PATCH, pick=_parts)
+    s.patch("pods/a/status?fieldManager=m", body, content_type=APPLY_PATCH, pick=_parts)
+
+
+def case_eviction_of_a_pending_pod(s: Session) -> None:
+    s.quiet.post("pods", samples.pod("a"))
+    s.post("pods/a/eviction", {"metadata": {"name": "a"}})
+    s.get("pods/a")

@@ -184,3 +184,24 @@ def case_from_the_future_is_silent(s: Session) -> None:
 )
 def case_bad_option(s: Session, query: str) -> None:
     s.get(f"secrets?watch=true&timeoutSeconds=1&{query}")
+
+
+@case.table(
+    {"one": "watch=1", "capital": "watch=True", "bare": "watch", "limit": "watch=1&limit=1"}
+)
+def case_spelling(s: Session, query: str) -> None:
+    _create(s, "a")
+    s.get(f"secrets?{query}&resourceVersion=0&timeoutSeconds=1")
+
+
+def case_negative_timeout(s: Session) -> None:
+    s.get("secrets?watch=true&resourceVersion=0&timeoutSeconds=-1")
+
+
+def case_absent_namespace(s: Session) -> None:
+    s.get("/api/v1/namespaces/absent/secrets?watch=true&resourceVersion=0&timeoutSeconds=1")
+
+
+def case_yaml(s: Session) -> None:
+    path = "secrets?watch=true&resourceVersion=0&timeoutSeconds=1"
+    s.get(path, headers={"Accept": "application/yaml"})

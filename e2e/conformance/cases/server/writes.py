@@ -30,6 +30,7 @@ _OWNER = {"apiVersion": "example.com/v1", "kind": "Absent", "name": "o", "uid": 
         "empty-namespace": {"namespace": ""},
         "name-and-prefix": {"generateName": "b-"},
         "long-prefix": {"name": "", "generateName": "x" * 100},
+        "bad-prefix": {"generateName": "Bad_"},
         "name-with-slash": {"name": "a/b"},
         "long-name": {"name": "a" * 254},
         "bad-label-key": {"labels": {"a b": "c"}},
@@ -203,3 +204,26 @@ def case_apply(s: Session, row: tuple[str, dict[str, str]]) -> None:
             s.quiet.post("configmaps", config_map(name))
         body = config_map(name) | {"metadata": {"name": name} | metadata}
         s.patch(f"configmaps/{name}{query}", body, content_type=APPLY_PATCH)
+
+
+def case_apply_in_an_absent_namespace(s: Session) -> None:
+    path = "/api/v1/namespaces/absent/configmaps/a?fieldManager=m"
+    s.patch(path, config_map("a"), content_type=APPLY_PATCH)
+
+
+def case_invalid_namespace_in_the_path(s: Session) -> None:
+    s.post("/api/v1/namespaces/Bad_Name/configmaps", config_map("a"))
+    s.get("/api/v1/namespaces/Bad_Name/configmaps/a")
+    s.get("/api/v1/namespaces//configmaps/a")
+
+
+def case_bad_managed_fields(s: Session) -> None:
+    s.post("configmaps", config_map("a", managedFields=[{"operation": "Nope"}]))
+
+
+def case_name_is_free_after_deletion(s: Session) -> None:
+    first = s.post("configmaps", config_map("a"))
+    s.quiet.delete("configmaps/a")
+    s.post("configmaps", first)
+    s.post("configmaps", config_map("a"))
+    s.put("configmaps/a", first)
