@@ -17,6 +17,8 @@ class GarbageCollector:
         self._queue: workqueue.WorkQueue[_Key] = work.queue(self._reconcile)
         # The owners in foreground deletion, by UID, whom a dependent's change may set free.
         self._waiting: dict[str, _Key] = {}
+        # The owners that each queued dependent was seen to lose. Their kind may be gone too.
+        self._lost_owners: dict[_Key, set[str]] = {}
         registry.subscribe(None, self._notice)
 
     def _notice(self, change: component.Change) -> None:
@@ -27,7 +29,9 @@ class GarbageCollector:
         if gone:
             self._waiting.pop(meta["uid"], None)
             for resource, dependent in self._dependents(meta["uid"]):
-                self._queue.add((resource, *objects.key_of(dependent)))
+                key = (resource, *objects.key_of(dependent))
+                self._lost_owners.setdefault(key, set()).add(meta["uid"])
+                self._queue.add(key)
         elif references_changed or _policy_of(meta):
             self._queue.add((change.resource, *objects.key_of(change.obj)))
         if gone or references_changed:
@@ -36,6 +40,7 @@ class GarbageCollector:
                     self._queue.add(owner)
 
     def _reconcile(self, key: _Key) -> None:
+        lost_owners = self._lost_owners.pop(key, set())
         obj = self._registry.get(*key)
         if obj is None:
             return
@@ -48,7 +53,7 @@ class GarbageCollector:
             case metadata.FOREGROUND:
                 self._delete_in_foreground(key, meta["uid"])
             case _ if "deletionTimestamp" not in meta:
-                self._collect_if_abandoned(key[0], obj)
+                self._collect_if_abandoned(key[0], obj, lost_owners)
 
     def _delete_in_foreground(self, key: _Key, uid: str) -> None:
         if uid not in self._waiting:
@@ -60,10 +65,13 @@ class GarbageCollector:
             del self._waiting[uid]
             self._drop_finalizer(key, metadata.FOREGROUND)
 
-    def _collect_if_abandoned(self, resource: str, obj: Object) -> None:
+    def _collect_if_abandoned(self, resource: str, obj: Object, lost_owners: set[str]) -> None:
         references = obj["metadata"].get("ownerReferences", ())
         absent, waiting = [], []
         for reference in references:
+            if reference["uid"] in lost_owners:
+                absent.append(reference["uid"])
+                continue
             kind = self._registry.resources.of_kind(reference["apiVersion"], reference["kind"])
             namespace = obj["metadata"].get("namespace", "")
             if kind is None or (kind.namespaced and not namespace):

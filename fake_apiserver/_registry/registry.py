@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import deletion, event_recorder, placement, reads, resources, writes
+from fake_apiserver._registry import (
+    deletion,
+    event_recorder,
+    placement,
+    preconditions,
+    reads,
+    resources,
+    writes,
+)
 from fake_apiserver._registry.options import DeleteOptions, WriteOptions
 from fake_apiserver._registry.resources import Target
 from fake_apiserver._registry.strategy import Resource
@@ -95,5 +103,5 @@ class Registry:
     def _current(self, resource: str, obj: Object) -> tuple[Target, Record]:
         target = Target(self.resources.require(resource), *objects.key_of(obj))
         current = self.reader.get(target)
-        writes.require_same_uid(target, obj, current)
+        preconditions.require_same_uid(target, obj, current)
         return target, current

@@ -7,26 +7,29 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Resource
 from fake_apiserver._schema import field_sets, managed_fields
 
-API_VERSION, KIND = "autoscaling/v1", "Scale"
-
+_API_VERSION = "autoscaling/v1"
 _UNSET = -(1 << 31)  # As upstream marks a count that a patch has yet to give.
 _REPLICAS = ("spec", "replicas")
 _SHARED_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
 
-def of(resource: Resource, parent: Object, *, must_have_replicas: bool = False) -> Object:
+def require_replicas(resource: Resource, parent: Object) -> None:
+    assert resource.scale is not None
+    if _read(parent, resource.scale.spec_replicas) is None:
+        raise errors.internal(f"{_subject(resource.scale.spec_replicas)} does not exist")
+
+
+def of(resource: Resource, parent: Object) -> Object:
     paths = resource.scale
     assert paths is not None
     wanted = _read(parent, paths.spec_replicas)
-    if wanted is None and must_have_replicas:
-        raise errors.internal(f"{_subject(paths.spec_replicas)} does not exist")
     status = {"replicas": _read(parent, paths.status_replicas) or 0}
     if selector := paths.selector and _read(parent, paths.selector):
         status["selector"] = _spell(resource, selector)
     meta = parent["metadata"]
     return {
-        "kind": KIND,
-        "apiVersion": API_VERSION,
+        "kind": "Scale",
+        "apiVersion": _API_VERSION,
         "metadata": {key: meta[key] for key in _SHARED_METADATA if key in meta},
         "spec": {"replicas": wanted} if wanted else {},
         "status": status,
@@ -38,7 +41,7 @@ def to_patch(resource: Resource, parent: Object) -> Object:
     assert resource.scale is not None
     scale, count = of(resource, parent), _field_set(resource.scale.spec_replicas)
     scale["metadata"]["managedFields"] = [
-        entry | {"apiVersion": API_VERSION, "fieldsV1": _field_set(_REPLICAS)}
+        entry | {"apiVersion": _API_VERSION, "fieldsV1": _field_set(_REPLICAS)}
         for entry in managed_fields.entries_of(parent)
         if field_sets.intersection(entry["fieldsV1"], count)
     ]

@@ -1,6 +1,7 @@
 """One request, as the API understands it, and the answers to it."""
 
 import dataclasses
+import re
 import urllib.parse
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ TEXT = "text/plain; charset=utf-8"
 
 _BODY_BYTES = 3 << 20
 _VERBS = {"POST": "create", "GET": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_MALFORMED_PAIR = re.compile(";|%(?![0-9a-fA-F]{2})")
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 
 
@@ -45,9 +47,7 @@ class Call:
         self.method = request.method
         path, _, query = request.raw_path.partition("?")
         self.path = urllib.parse.unquote(path)
-        self.query: options.Query = (
-            urllib.parse.parse_qs(query, keep_blank_values=True) if query else {}
-        )
+        self.query = _parse_query(query) if query else {}
         self.route = _route_of(self.path)
         self.verb = self._verb()
         self.body = b""
@@ -140,6 +140,12 @@ class Call:
         if verb == "get":
             return "watch" if options.flag(self.query, "watch") else "list"
         return "deletecollection" if verb == "delete" else verb
+
+
+def _parse_query(query: str) -> options.Query:
+    """Drops malformed pairs, as Go does."""
+    pairs = (pair for pair in query.split("&") if not _MALFORMED_PAIR.search(pair))
+    return urllib.parse.parse_qs("&".join(pairs), keep_blank_values=True)
 
 
 def _route_of(path: str) -> Route | None:

@@ -1,6 +1,7 @@
 """The routes that only the fake has, under /dist-test/v1."""
 
 import dataclasses
+import re
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
@@ -13,6 +14,8 @@ from fake_apiserver._registry.registry import Registry
 from fake_apiserver._server.calls import Call
 
 PREFIX = "/dist-test/"
+
+_REVISION = re.compile("[0-9]{1,20}")
 
 
 class Step(Protocol):
@@ -54,7 +57,7 @@ async def _step(body: Object, registry: Registry, extras: Extras) -> None:
     if extras.step is None or not registry.clock.simulated:
         raise errors.ApiError(409, "Conflict", "this cluster follows wall time, so cannot jump")
     match body:
-        case {"until": int(until) | float(until), "seen": str(seen)} if seen.isdecimal():
+        case {"until": int(until) | float(until), "seen": str(seen)} if _REVISION.fullmatch(seen):
             try:
                 await extras.step(until=until, seen_revision=int(seen))
             except (RuntimeError, TimeoutError) as problem:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fake_apiserver._machinery import errors
 
@@ -34,9 +34,8 @@ def choose(accept: str) -> Form:
         return max(choices, key=lambda choice: choice[:2])[2]
     if _PROTOBUF in accept:
         message = "dist-test's fake cluster does not answer in protobuf; also accept JSON"
-    else:
-        message = f"only the following media types are accepted: {', '.join(_MEDIA_TYPES)}"
-    raise errors.ApiError(406, "NotAcceptable", message)
+        raise errors.ApiError(406, "NotAcceptable", message)
+    raise _not_acceptable(_MEDIA_TYPES)
 
 
 def require_offered(accept: str, *, streams: bool) -> None:
@@ -45,6 +44,16 @@ def require_offered(accept: str, *, streams: bool) -> None:
         offered = ", ".join(_MEDIA_TYPES + _STREAMS if streams else _MEDIA_TYPES)
         message = f"406: Not Acceptable\n\nAvailable representations: {offered}"
         raise errors.ApiError(406, "NotAcceptable", message, {})
+
+
+def require_streamable(form: Form) -> None:
+    if form.media_type != JSON:
+        raise _not_acceptable(_STREAMS)
+
+
+def _not_acceptable(accepted: Sequence[str]) -> errors.ApiError:
+    message = f"only the following media types are accepted: {', '.join(accepted)}"
+    return errors.ApiError(406, "NotAcceptable", message)
 
 
 def _quality(parameters: Mapping[str, str]) -> float:

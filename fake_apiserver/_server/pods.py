@@ -7,7 +7,7 @@ from aiohttp import web
 
 from fake_apiserver._machinery import errors, fields, logs, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import metadata, options, placement, writes
+from fake_apiserver._registry import metadata, options, placement, preconditions
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
 from fake_apiserver._schema import codecs
@@ -34,7 +34,7 @@ def bind(registry: Registry, call: Call, target: Target) -> web.Response:
         raise errors.unclassified(errors.summarize(problems))
     target = Target(registry.resources.require("pods"), target.namespace, wanted.get("name", ""))
     current = registry.reader.get(target)
-    writes.require_same_uid(target, binding, current)
+    preconditions.require_same_uid(target, binding, current)
     pod = placement.bound(current.obj, node["name"], registry.clock.now())
     annotations = pod["metadata"].get("annotations", {}) | wanted.get("annotations", {})
     if not write_options.dry_run:

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping
 
-from fake_apiserver._registry import scale
 from fake_apiserver._registry.strategy import Resource
 
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
@@ -56,5 +55,5 @@ def of(resource: Resource) -> Mapping[str, Subresource]:
     if resource.has_status:
         found["status"] = Subresource()
     if resource.scale is not None:
-        found["scale"] = Subresource(kind=scale.KIND, api_version=scale.API_VERSION)
+        found["scale"] = Subresource(kind="Scale", api_version="autoscaling/v1")
     return found if resource.custom else dict(sorted(found.items()))

@@ -2,11 +2,13 @@
 
 from aiohttp import web
 
+from fake_apiserver._kinds import scale as scale_kind
 from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import options, resources, scale, writes
+from fake_apiserver._registry import options, preconditions, resources, scale, writes
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import Target
+from fake_apiserver._registry.strategy import Resource
 from fake_apiserver._schema import bodies, codecs, go_json, managed_fields
 from fake_apiserver._server import views
 from fake_apiserver._server.calls import Call
@@ -16,7 +18,7 @@ from fake_apiserver._storage.records import Record
 def get(registry: Registry, call: Call, target: Target) -> web.Response:
     record = registry.reader.get(target, options.text(call.query, "resourceVersion"))
     if target.subresource == "scale":
-        return call.reply_json(scale.of(target.resource, record.obj, must_have_replicas=True))
+        scale.require_replicas(target.resource, record.obj)
     return _reply(registry, call, target, record)
 
 
@@ -34,12 +36,12 @@ def create(registry: Registry, call: Call, target: Target) -> web.Response:
 
 def update(registry: Registry, call: Call, target: Target) -> web.Response:
     write_options = options_of(call, "UpdateOptions")
-    obj = decode(call, _codec_of(target), write_options)
-    writes.require_named(target, obj)
+    obj = decode(call, _kind_of(target).codec, write_options)
+    preconditions.require_named(target, obj)
     current = registry.reader.find(target)
     if current is None and (target.subresource or not target.resource.create_on_update):
         raise errors.not_found(target.resource.name, target.name)
-    writes.require_same_uid(target, obj, current)
+    preconditions.require_same_uid(target, obj, current)
     if current is not None:
         return _replace(registry, call, target, obj, current, write_options)
     obj["metadata"].pop("resourceVersion", None)
@@ -58,7 +60,7 @@ def patch(registry: Registry, call: Call, target: Target) -> web.Response:
     old = resources.as_served(resource, current.obj) if current else None
     if old and target.subresource == "scale":
         old = scale.to_patch(resource, old)
-    codec, validation = _codec_of(target), write_options.field_validation
+    codec, validation = _kind_of(target).codec, write_options.field_validation
     if old and not applied:
         decoded = codec.patch(old, call.body, patch_type, validation)
     else:
@@ -66,7 +68,7 @@ def patch(registry: Registry, call: Call, target: Target) -> web.Response:
         decoded = codec.apply(old, call.body, author, write_options.force, validation)
     call.warnings += decoded.warnings
     obj = decoded.obj
-    writes.require_named(target, obj)
+    preconditions.require_named(target, obj)
     if current is not None:
         obj["metadata"].setdefault("resourceVersion", str(current.revision))
         return _replace(registry, call, target, obj, current, write_options, applied=applied)
@@ -121,13 +123,13 @@ def success(**content: object) -> Object:
 def _reply(
     registry: Registry, call: Call, target: Target, record: Record, *, code: int = 200
 ) -> web.Response:
-    return views.View(call, target.resource).reply_object(record, registry.clock.now(), code=code)
-
-
-def _codec_of(target: Target) -> codecs.Codec:
     if target.subresource == "scale":
-        return codecs.built_in(scale.API_VERSION, scale.KIND)
-    return target.resource.codec
+        record = Record(scale.of(target.resource, record.obj), record.revision)
+    return views.View(call, _kind_of(target)).reply_object(record, registry.clock.now(), code=code)
+
+
+def _kind_of(target: Target) -> Resource:
+    return scale_kind.RESOURCE if target.subresource == "scale" else target.resource
 
 
 def _replace(
@@ -141,14 +143,15 @@ def _replace(
     applied: bool = False,
 ) -> web.Response:
     resource = target.resource
-    if target.subresource != "scale":
-        record = registry.writer.update(target, obj, current, write_options, applied=applied)
-        return _reply(registry, call, target, record)
-    parent = scale.applied_to(resource, resources.as_served(resource, current.obj), obj)
-    if applied:
-        scale.take_owners(resource, parent, obj)
-    record = registry.writer.update(target, parent, current, write_options, applied=applied)
-    return call.reply_json(scale.of(resource, record.obj))
+    if target.subresource == "scale":
+        wanted, obj = (
+            obj,
+            scale.applied_to(resource, resources.as_served(resource, current.obj), obj),
+        )
+        if applied:
+            scale.take_owners(resource, obj, wanted)
+    record = registry.writer.update(target, obj, current, write_options, applied=applied)
+    return _reply(registry, call, target, record)
 
 
 def _delete_options(call: Call, target: Target) -> options.DeleteOptions:

@@ -35,6 +35,7 @@ class Watching:
     async def serve(self, call: calls.Call, target: Target) -> web.StreamResponse:
         if call.header("Upgrade").lower() == "websocket":
             raise errors.not_modelled("watches over WebSocket")
+        negotiation.require_streamable(call.form)
         view = views.View(call, target.resource)
         list_options = options.for_list(call.query, watch=True)
         drop = functools.partial(call.hang_up, flush=False)

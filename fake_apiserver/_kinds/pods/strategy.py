@@ -47,6 +47,9 @@ class Pods(base.BuiltIn):
             obj["status"] = _first_status(obj["spec"], write.now)
             _select_by_own_labels(obj)
         elif write.subresource == "status":
+            base.put(
+                obj["metadata"], "ownerReferences", write.old["metadata"].get("ownerReferences")
+            )
             status = obj["status"]
             base.put(
                 status, "qosClass", status.get("qosClass", write.old["status"].get("qosClass"))

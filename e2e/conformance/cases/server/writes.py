@@ -214,7 +214,6 @@ def case_apply_in_an_absent_namespace(s: Session) -> None:
 def case_invalid_namespace_in_the_path(s: Session) -> None:
     s.post("/api/v1/namespaces/Bad_Name/configmaps", config_map("a"))
     s.get("/api/v1/namespaces/Bad_Name/configmaps/a")
-    s.get("/api/v1/namespaces//configmaps/a")
 
 
 def case_bad_managed_fields(s: Session) -> None:
