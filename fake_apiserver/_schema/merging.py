@@ -42,7 +42,7 @@ def fields_of(shape: Shape, value: Any) -> FieldSet:
     return {
         step: {**node, field_sets.SELF: {}} if node and not is_named else node
         for step, _, child, item, is_named in _parts(shape, value)
-        if (node := fields_of(child, item)) or not (is_named and _is_empty_keyed_list(child, item))
+        if (node := fields_of(child, item)) or not (is_named and _claims_only_parts(child, item))
     }
 
 
@@ -89,8 +89,9 @@ def _has_items(shape: Shape, value: Any) -> bool:
     return isinstance(value, list) and bool(value) and shape.is_keyed_list
 
 
-def _is_empty_keyed_list(shape: Shape, value: Any) -> bool:
-    return shape.is_keyed_list and value == []
+def _claims_only_parts(shape: Shape, value: Any) -> bool:
+    """An empty map claims itself, but an empty keyed list claims nothing."""
+    return _has_members(shape, value) or (shape.is_keyed_list and isinstance(value, list))
 
 
 def _parts(shape: Shape, value: Any) -> Iterator[tuple[str, str, Shape, Any, bool]]:

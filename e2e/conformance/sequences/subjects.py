@@ -128,7 +128,13 @@ SUBJECTS = (
         {
             "spec": {
                 "managedBy": "x.io/nobody",
-                "template": {"spec": _POD_SPEC | {"restartPolicy": "Never"}},
+                # With a generated selector, the real server counts the first no-op as a change.
+                "manualSelector": True,
+                "selector": {"matchLabels": {"a": "1"}},
+                "template": {
+                    "metadata": {"labels": {"a": "1"}},
+                    "spec": _POD_SPEC | {"restartPolicy": "Never"},
+                },
             }
         },
         _METADATA

@@ -255,6 +255,7 @@ def case_custom_kind(s: Session) -> None:
     apply(s, path, "n", samples.widget(s, {"keyed": [{"name": "b"}], "free": {"a": {"c": 2}}}))
     apply(s, f"{path}/status", "o", samples.widget(s, {"size": 3}, status={"a": 1}))
     apply(s, path, "m", samples.widget(s, {}))
+    apply(s, path, "p", samples.widget(s, {"keyed": []}))
     apply(s, path, "m", samples.widget(s, {"x": 1}))
     apply(s, path, "m", samples.widget(s, {"size": "a"}))
     s.patch(f"{path}?fieldManager=u", {"spec": {"free": {"a": 1}}}, pick=samples.owners)
