@@ -125,6 +125,15 @@ def test_orphans_are_adopted(bench):
     assert bench.get("pods/demo-worker-0")["metadata"]["uid"] == before
 
 
+def test_pods_that_fail_at_once_do_not_stop_time(bench):
+    bench.fake.script(outcome=Exit(137, after=0))
+    bench.create(
+        job("TFJob", {"Worker": 1}, restart="ExitCode", runPolicy={"activeDeadlineSeconds": 3})
+    )
+    bench.fake.advance(5)
+    assert bench.last_condition("tfjobs/demo")[1].endswith("longer than specified deadline")
+
+
 def test_a_deleted_service_is_made_again(bench):
     bench.create(_THREE)
     bench.write("DELETE", "services/demo-worker-0")

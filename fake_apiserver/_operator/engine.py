@@ -20,6 +20,8 @@ _Key: TypeAlias = tuple[plans.Controller, str, str]
 
 _FIRST_RETRY_DELAY = 0.25
 _LONGEST_RETRY_DELAY = 60.0
+# And then one a second. Replacing pods that fail at once must not stop simulated time for ever.
+_DELETING_PASSES_AT_ONCE = 20
 
 
 class Engine:
@@ -38,6 +40,7 @@ class Engine:
         self._marked: set[_Key] = set()
         self._timers: dict[_Key, clocks.Timer] = {}
         self._retry_delays: dict[_Key, float] = {}
+        self._calm_at: dict[_Key, float] = {}
         self._has_work = asyncio.Event()
         self.idle = asyncio.Event()
         self.idle.set()
@@ -105,6 +108,7 @@ class Engine:
             obj = self._cache.get(controller.resource, namespace, name)
             if obj is None or plans.is_deleting(obj):
                 self._retry_delays.pop(key, None)
+                self._calm_at.pop(key, None)
             elif self._cache.has_listed(controller.watched):
                 due.append((key, obj))
         self._marked.clear()
@@ -125,9 +129,15 @@ class Engine:
             return plans.Plan(events=[plans.Event("InternalError", message, True, message)])
 
     async def _carry_out(self, key: _Key, obj: Object, plan: plans.Plan) -> None:
+        now = self._clock.now()
+        calm_at = self._calm_at.get(key, now)
+        if (allowed_at := calm_at - _DELETING_PASSES_AT_ONCE) > now:
+            self._wake(key, allowed_at)
+            return
         wake_times = [] if plan.wake_at is None else [plan.wake_at]
         try:
-            await self._executor.carry_out(key[0], obj, plan)
+            if await self._executor.carry_out(key[0], obj, plan):
+                self._calm_at[key] = max(calm_at, now) + 1
         except Exception as error:
             level = logging.DEBUG if isinstance(error, errors.ApiError) else logging.ERROR
             _logger.log(level, "A write for %s %s failed.", obj["kind"], key[1:], exc_info=True)
@@ -137,8 +147,10 @@ class Engine:
         else:
             self._retry_delays.pop(key, None)
         if wake_times:
-            wake = functools.partial(self._mark_from_clock, key)
-            self._timers[key] = self._clock.call_at(min(wake_times), wake)
+            self._wake(key, min(wake_times))
+
+    def _wake(self, key: _Key, when: float) -> None:
+        self._timers[key] = self._clock.call_at(when, functools.partial(self._mark_from_clock, key))
 
     def _mark_from_clock(self, key: _Key) -> None:
         with contextlib.suppress(RuntimeError):  # The operator's loop has just been closed.

@@ -26,8 +26,9 @@ class Executor:
         self._events = events
         self._clock = clock
 
-    async def carry_out(self, controller: plans.Controller, obj: Object, plan: plans.Plan) -> None:
-        """Raises `ApiError` at the first refusal."""
+    async def carry_out(self, controller: plans.Controller, obj: Object, plan: plans.Plan) -> bool:
+        """Tells whether it has deleted anything. Raises `ApiError` at the first refusal."""
+        has_deleted = False
         if plan.status is not None and plan.status != obj.get("status", {}):
             updated = {**obj, "status": plan.status}
             await self._perform(plans.Replace(controller.resource, updated, subresource="status"))
@@ -44,8 +45,10 @@ class Executor:
                 raise
             if is_done and write.done:
                 await self._events.record(obj, controller.name, write.done)
+            has_deleted |= isinstance(write, plans.Delete)
             if not self._is_alive(controller.resource, obj):
-                return
+                break
+        return has_deleted
 
     def _is_alive(self, resource: Resource, obj: Object) -> bool:
         latest = self._cache.get(resource, *objects.key_of(obj))
