@@ -1,0 +1,124 @@
+"""`dist-test chaos`, from its command line."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+import dist_test
+import fake_apiserver
+from dist_test._cli import main
+from dist_test._suites import manifests
+
+_TEN_MINUTES = {"simulate.dist-test.dev/outcomes": '{"tensorflow": {"exit": 0, "after": "10m"}}'}
+
+
+@pytest.fixture
+def chaos(tmp_path):
+    def run(manifest, *words):
+        (spec := tmp_path / "job.json").write_text(json.dumps(manifest))
+        return main.PROGRAM.main(["chaos", str(spec), *map(str, words)])
+
+    return run
+
+
+def tfjob(name="train", workers=2, **restart_policies):
+    plan = manifests.Plan({"PS": 1, "Worker": workers}, restart_policies=restart_policies)
+    manifest = plan.manifest(name, "default", "trainer:1")
+    manifest["spec"]["tfReplicaSpecs"]["Worker"]["template"]["metadata"]["annotations"] = (
+        _TEN_MINUTES
+    )
+    return manifest
+
+
+def table(capsys):
+    rows = capsys.readouterr().out.partition("LOST")[2].splitlines()[1:]
+    return {row[0]: row[1:] for row in (re.split(" {2,}", line) for line in rows) if len(row) > 1}
+
+
+def survival(capsys):
+    return {lost: cells[0] for lost, cells in table(capsys).items()}
+
+
+def test_reports_which_losses_the_job_survives(chaos, capsys, tmp_path):
+    junit = tmp_path / "chaos.xml"
+    assert chaos(tfjob(PS="OnFailure"), "--fake", "--junit_path", junit) == 1
+    assert survival(capsys) == {"nothing": "yes", "ps-0": "yes", "worker-1": "no"}
+    cases = {case.get("name"): case for case in ElementTree.parse(junit).iter("testcase")}
+    assert list(cases) == ["no loss", "loss of ps-0", "loss of worker-1"]
+    assert [name for name, case in cases.items() if case.find("failure") is not None] == [
+        "loss of worker-1"
+    ]
+    assert "worker-1" in cases["loss of worker-1"].find("failure").get("message")
+
+
+def test_a_late_loss_shows_in_the_time_taken(chaos, capsys):
+    assert chaos(tfjob(workers=1, Worker="ExitCode"), "--fake", "--role=Worker", "--after=5m") == 0
+    minutes = {lost: int(cells[1].rstrip("s")) // 60 for lost, cells in table(capsys).items()}
+    assert minutes == {"nothing": 10, "worker-0": 15}
+
+
+def test_a_seed_chooses_the_same_replicas_again(chaos, capsys):
+    def lost(*words):
+        chaos(tfjob(workers=6), "--fake", "--random=2", "--output=json", *words)
+        out, err = capsys.readouterr()
+        names = [result["name"] for result in json.loads(out)["results"]]
+        return names, re.search(r"--seed (\d+)", err)[1]
+
+    first, seed = lost()
+    assert len(set(first)) == 3
+    assert lost(f"--seed={seed}") == (first, seed)
+    assert lost("--seed=1")[0] != lost("--seed=2")[0]
+
+
+def test_a_kill_that_comes_too_late_is_no_survival(chaos, capsys):
+    assert chaos(tfjob(), "--fake", "--after=1h") == 1
+    assert survival(capsys) == {"nothing": "yes", "ps-0": "unknown", "worker-1": "unknown"}
+
+
+def test_a_job_that_fails_by_itself_loses_nothing(chaos, capsys):
+    assert chaos(tfjob(), "--fake", "--timeout=1m") == 3
+    out, err = capsys.readouterr()
+    assert "nothing was killed" in err
+    assert "loss of" not in out
+
+
+@pytest.mark.parametrize(("retries", "survived"), [(0, "no"), (1, "yes")])
+def test_a_batch_job_survives_by_its_backoff_limit(chaos, capsys, retries, survived):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "tensorflow", "image": "trainer:1"}]}
+    template = {"metadata": {"annotations": _TEN_MINUTES}, "spec": pod}
+    spec = {"parallelism": 2, "completions": 2, "backoffLimit": retries, "template": template}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "plain"}, "spec": spec}
+    chaos(job, "--fake")
+    assert list(survival(capsys).values()) == ["yes", survived]
+
+
+def test_pods_that_only_look_like_the_jobs_are_left_alone(chaos):
+    labels = {"job-name": "train", "replica-type": "worker", "replica-index": "9"}
+    stranger = {
+        "metadata": {
+            "name": "train-worker-9",
+            "labels": {f"training.kubeflow.org/{key}": value for key, value in labels.items()},
+            "annotations": {"simulate.dist-test.dev/outcomes": '{"main": "hang"}'},
+        },
+        "spec": {"containers": [{"name": "main", "image": "other:1"}]},
+    }
+    pods = "/api/v1/namespaces/default/pods"
+    with (
+        fake_apiserver.FakeCluster(simulated_time=True) as fake,
+        dist_test.connect(fake.kubeconfig) as cluster,
+    ):
+        uid = cluster.request("POST", pods, stranger)["metadata"]["uid"]
+        assert chaos(tfjob(), "--kubeconfig", fake.kubeconfig, "--random=9") == 1
+        (left,) = cluster.request("GET", pods)["items"]
+    assert (left["metadata"]["uid"], left["status"]["phase"]) == (uid, "Running")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [(["--seed=1"], "--random"), (["--role=wroker"], "worker"), (["second.yaml"], "one manifest")],
+)
+def test_bad_usage(chaos, capsys, words, complaint):
+    assert chaos(tfjob(), "--fake", *words) == 2
+    assert complaint in capsys.readouterr().err
