@@ -1,0 +1,1 @@
+"""Runs the same pods on the real kubelet and on the fake one. See docs/fidelity.md."""
