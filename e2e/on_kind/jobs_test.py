@@ -16,6 +16,8 @@ from test_support import kubectl
 pytest_plugins = ["e2e.on_kind.fixtures"]
 
 _SUM_OF_SQUARES_BELOW_1000 = 332_833_500
+_MEET = 'import socket; socket.create_server(("", 23456)).accept()'
+_CALL = 'import os, socket; socket.create_connection((os.environ["MASTER_ADDR"], 23456))'
 
 
 def results_in(log):
@@ -55,13 +57,12 @@ def test_the_nodes_of_a_trainjob_compute_a_sum_together(real):
         assert results_in(job.logs()) == [{"total": _SUM_OF_SQUARES_BELOW_1000, "size": 2}] * 2
 
 
-def shell_job(namespace, scripts, **restart_policies):
-    plan = manifests.Plan(
-        dict.fromkeys(scripts, 1), program="train", restart_policies=restart_policies
-    )
+def shell_job(namespace, kind, scripts, **restart_policies):
+    replicas = dict.fromkeys(scripts, 1)
+    plan = manifests.Plan(replicas, kind=kind, program="train", restart_policies=restart_policies)
     manifest = plan.manifest("shell", namespace, environment.image())
     for role, script in scripts.items():
-        pod = manifest["spec"]["tfReplicaSpecs"][role]["template"]["spec"]
+        pod = manifest["spec"][kind.specs_field][role]["template"]["spec"]
         pod["containers"][0]["command"] = ["sh", "-c", f"trap 'exit 143' TERM; {script}"]
     return manifest
 
@@ -72,7 +73,7 @@ def test_the_replica_that_ran_out_of_memory_is_named(real):
         "Worker": "echo loading; sleep 2; exec python3 -c 'b\"x\" * (1 << 29)'",
     }
     with (
-        real.submit(shell_job(real.namespace, scripts)) as job,
+        real.submit(shell_job(real.namespace, manifests.TFJOB, scripts)) as job,
         pytest.raises(dist_test.JobFailed, match=r"worker-0.*OOMKilled") as failure,
     ):
         job.wait(timeout="4m")
@@ -80,16 +81,20 @@ def test_the_replica_that_ran_out_of_memory_is_named(real):
 
 
 def test_chaos_finds_the_loss_that_is_fatal(real, artifacts, tmp_path, capsys):
-    scripts = {"PS": "sleep 600 & wait", "Worker": "sleep 12 & wait"}
-    spec = tmp_path / "job.json"
-    spec.write_text(json.dumps(shell_job(real.namespace, scripts, PS="OnFailure")))
+    # The master counts its time from when the worker is there, however slowly that starts.
+    scripts = {
+        "Master": f"python3 -c '{_MEET}' & wait; sleep 15 & wait",
+        "Worker": f"until python3 -c '{_CALL}'; do sleep 1; done; sleep 600 & wait",
+    }
+    manifest = shell_job(real.namespace, manifests.PYTORCHJOB, scripts, Worker="OnFailure")
+    (spec := tmp_path / "job.json").write_text(json.dumps(manifest))
     flags = [f"--kubeconfig={environment.kubeconfig()}", f"--artifacts_path={artifacts}"]
     status = main.PROGRAM.main(["chaos", str(spec), *flags, "--timeout=3m", "--output=json"])
     results = json.loads(capsys.readouterr().out)["results"]
     assert {result["name"]: result["outcome"] for result in results} == {
         "no loss": "passed",
-        "loss of ps-0": "passed",
-        "loss of worker-0": "failure",
+        "loss of master-0": "failure",
+        "loss of worker-0": "passed",
     }, results
     assert status == 1
 
