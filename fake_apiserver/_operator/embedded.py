@@ -19,6 +19,15 @@ from fake_apiserver._operator.trainjob import runtimes
 if TYPE_CHECKING:
     from fake_apiserver._operator.lockstep import Lockstep
 
+# With no manager on record, every field would conflict with a server-side apply of upstream's CRD.
+_CLAIM_TO_THE_GROUP_ALONE = {
+    "manager": "dist-test",
+    "operation": "Update",
+    "apiVersion": resources.CRDS.api_version,
+    "fieldsType": "FieldsV1",
+    "fieldsV1": {"f:spec": {"f:group": {}}},
+}
+
 
 class Host(Protocol):
     """The control plane that the operator is embedded in."""
@@ -59,6 +68,7 @@ class EmbeddedOperator:
             self._settings, lambda resource, *key: api.get(resource.name, *key)
         )
         for crd in installation.crds(built_in, self._settings.gang_scheduler):
+            crd["metadata"]["managedFields"] = [_CLAIM_TO_THE_GROUP_ALONE]
             self._host.install_crd(crd, admissions.get(crd["metadata"]["name"]))
         for runtime in runtimes.built_in():
             api.create(resources.CLUSTER_RUNTIMES.name, runtime)

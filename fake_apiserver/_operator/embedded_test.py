@@ -146,14 +146,16 @@ def test_a_crd_can_be_replaced_mid_job(bench):
     crd = bench.client.call("GET", path)
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = anything
-    bench.client.call("PUT", path, crd)
+    crd["metadata"] = {"name": crd["metadata"]["name"]}
+    apply = {"Content-Type": "application/apply-patch+yaml"}
+    assert bench.client.request("PATCH", f"{path}?fieldManager=kubectl", crd, apply).code == 200
     bench.fake.advance("1m")
     assert bench.conditions(_JOB) == _SUCCEEDED
 
     bench.client.call("DELETE", path)
     bench.fake.settle()
     assert bench.names("pods") == []
-    bench.client.call("POST", _CRDS, {**crd, "metadata": {"name": crd["metadata"]["name"]}})
+    bench.client.call("POST", _CRDS, crd)
     bench.fake.settle()
     bench.create(_THREE)
     bench.fake.advance("1m")

@@ -77,8 +77,8 @@ def response_to(jobset: JobSet, failed: Sequence[Object], restarts_counted: int)
     failed = sorted(failed, key=lambda job: _failure(job).get("lastTransitionTime", ""))
     policy = jobset.spec.get("failurePolicy")
     matches = ((r, j) for r in (policy or {}).get("rules", ()) for j in failed if _applies(r, j))
-    rule: Object
-    rule, job = next(matches, ({}, failed[0]))
+    no_rule: Object = {}
+    rule, job = next(matches, (no_rule, failed[0]))
     blame = f"(first failed job: {job['metadata']['name']})"
     if policy is None:
         return Response("FailedJobs", f"jobset failed due to one or more job failures {blame}")
