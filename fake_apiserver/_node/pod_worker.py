@@ -10,6 +10,7 @@ from fake_apiserver._scenario import outcomes
 
 _DEFAULT_GRACE = 30
 _SHORTEST_GRACE = 2
+_TIME_TO_NOTICE_DELETION = 0.5
 _TIME_TO_TEAR_DOWN = 1.0
 # Only keeps the event, the one trace of the fault, from expiring: a new object is seen at once.
 _MOUNT_RETRY_PERIOD = 1200
@@ -51,6 +52,8 @@ class PodWorker:
         self._steps_done = 0
         self._verdict: tuple[str, str] | None = None
         self._kill_at: float | None = None
+        self._is_watched = False
+        self._notices_at: float | None = None
         self._remove_at: float | None = None
 
     @property
@@ -66,6 +69,8 @@ class PodWorker:
 
     def sync(self, pod: Object) -> None:
         """Moves the containers on, and reports on them."""
+        if "deletionTimestamp" in pod["metadata"] and self._is_slow_to_notice_deletion(pod):
+            return
         self._take_in(pod)
         self._heed_deadline_and_deletion()
         if self._kill_at is None and self._mount_volumes():
@@ -126,21 +131,29 @@ class PodWorker:
             case outcomes.LoseNode():
                 self._lose_node(pod["spec"]["nodeName"], outcome)
 
-    def _remove(self, pod: Object) -> None:
-        """Leaves an operator the time to see the end, which no finalizer of its own does."""
-        api, now = self._context.api, self._context.clock.now()
-        if self._remove_at is None:
-            job = replicas.kubeflow_job_of(api, pod)
-            is_judged = job is not None and not (
+    def _is_slow_to_notice_deletion(self, pod: Object) -> bool:
+        """Lets an operator, which holds no finalizer, see each state of a deleted pod."""
+        now = self._context.clock.now()
+        if self._notices_at is None:
+            job = replicas.kubeflow_job_of(self._context.api, pod)
+            self._is_watched = job is not None and not (
                 "deletionTimestamp" in job["metadata"]
                 or "completionTime" in job.get("status", {})
                 or job["spec"].get("runPolicy", {}).get("suspend")
             )
-            self._remove_at = now + _TIME_TO_TEAR_DOWN if is_judged else now
+            self._notices_at = now + _TIME_TO_NOTICE_DELETION if self._is_watched else now
+        if now < self._notices_at:
+            self.wake(self._notices_at)
+        return now < self._notices_at
+
+    def _remove(self, pod: Object) -> None:
+        now = self._context.clock.now()
+        if self._remove_at is None:
+            self._remove_at = now + _TIME_TO_TEAR_DOWN if self._is_watched else now
         if now < self._remove_at:
             self.wake(self._remove_at)
         else:
-            api.delete("pods", pod, grace_seconds=0)
+            self._context.api.delete("pods", pod, grace_seconds=0)
 
     def _take_in(self, pod: Object) -> None:
         status = {**pod["status"], "hostIP": self._host_ip, "hostIPs": [{"ip": self._host_ip}]}

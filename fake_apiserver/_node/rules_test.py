@@ -275,6 +275,8 @@ def test_the_operator_sees_a_deleted_worker_end(rig):
     rig.fake.script(role="worker", outcome=Hang())
     submit(rig, PYTORCH)
     rig.delete_pod("demo-worker-1")
-    assert verdict(rig, PYTORCH) == "Failed"
+    assert (verdict(rig, PYTORCH), rig.phases()["demo-worker-1"]) == ("Failed", "Running")
+    rig.fake.advance(1)
+    assert rig.state("pytorch", "demo-worker-1") == "terminated Error 143"
     rig.fake.advance(1)
     assert "demo-worker-1" not in rig.pods()

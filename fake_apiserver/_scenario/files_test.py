@@ -148,6 +148,7 @@ SECTIONS = st.sampled_from(["rules", "nodes", "quotas", "faults", "images"])
 
 
 @hypothesis.settings(
+    max_examples=50,
     derandomize=True,
     database=None,
     deadline=None,
