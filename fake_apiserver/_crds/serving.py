@@ -67,12 +67,13 @@ def _deprecation(spec: Object, version: Object) -> str:
     group, kind = spec["group"], spec["names"]["kind"]
     warning = f"{group}/{version['name']} {kind} is deprecated"
     current = [v["name"] for v in spec["versions"] if v["served"] and not v.get("deprecated")]
-    if (best := max([version["name"], *current], key=_maturity)) != version["name"]:
+    if (best := max([version["name"], *current], key=maturity)) != version["name"]:
         warning += f"; use {group}/{best} {kind}"
     return str(version.get("deprecationWarning", warning))
 
 
-def _maturity(version: str) -> tuple[int, ...]:
+def maturity(version: str) -> tuple[int, ...]:
+    """Sorts API versions, the least preferred first."""
     if not (match := _KUBE_VERSION.fullmatch(version)):
         return ()
     return ("alpha", "beta", None).index(match[2]), int(match[1]), int(match[3] or 0)

@@ -62,3 +62,22 @@ def test_a_reconcile_cancels_the_wake_up_asked_for_before_it(harness):
     harness.queue.add("a")
     harness.run_out()
     assert harness.calls == [("a", 0)]
+
+
+@pytest.mark.parametrize(
+    ("creates", "longest_wait", "gives_way"), [(3, 3600, False), (50, 3600, True), (50, 0, False)]
+)
+def test_work_gives_way_to_a_burst_but_not_for_ever(monkeypatch, creates, longest_wait, gives_way):
+    monkeypatch.setattr(workqueue, "_BURST_GAP", 3600)
+    monkeypatch.setattr(workqueue, "_LONGEST_GIVING_WAY", longest_wait)
+
+    async def is_still_waiting():
+        loop = asyncio.get_running_loop()
+        work = workqueue.Dispatcher(loop, clocks.Clock(loop))
+        for _ in range(creates):
+            work.note_create()
+        work.queue(str).add("a")
+        await asyncio.sleep(0)
+        return not work.is_idle
+
+    assert asyncio.run(is_still_waiting()) == gives_way

@@ -2,13 +2,13 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import orjson
 from aiohttp import web
 
+from fake_apiserver._crds import serving
 from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Resource
@@ -18,7 +18,6 @@ from fake_apiserver._server.calls import Call
 _Versions: TypeAlias = dict[str, list[Resource]]
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
-_VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
 
 
 def answer(call: Call, served: Iterable[Resource]) -> web.Response:
@@ -74,16 +73,10 @@ def _by_group(served: Sequence[Resource]) -> dict[str, _Versions]:
     return {
         name: {
             version: sorted(versions[version], key=lambda each: each.plural)
-            for version in sorted(versions, key=_preference)
+            for version in sorted(sorted(versions), key=serving.maturity, reverse=True)
         }
         for name, versions in groups.items()
     }
-
-
-def _preference(version: str) -> tuple[int, int, int, str]:
-    if match := _VERSION.fullmatch(version):
-        return (None, "beta", "alpha").index(match[2]), -int(match[1]), -int(match[3] or 0), ""
-    return 3, 0, 0, version
 
 
 def _group(name: str, versions: _Versions) -> Object:

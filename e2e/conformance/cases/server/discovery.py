@@ -8,7 +8,7 @@ from e2e.conformance.session import Session
 
 _AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
 _ACCESS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_NOT_SERVED = ("componentstatuses",)
+_NOT_SERVED = ("componentstatuses",)  # docs/fidelity.md says so.
 
 
 def _served(listed: Any) -> object:
