@@ -170,8 +170,8 @@ def _census(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = No
         for pod in staying
     )
     for spec in specs.values():
-        width = spec["replicas"] if "replicas" in spec else spec["parallelism"]
-        completions = spec.get("completions", width)
+        width: int = spec["replicas"] if "replicas" in spec else spec["parallelism"]
+        completions: int = spec.get("completions", width)
         at_once += min(width, completions)
         in_all += completions
     return _Census(len(staying), at_once, in_all)
