@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 SEEDED = hypothesis.settings(
     derandomize=True,
-    database=None,phases=[hypothesis.Phase.generate],
+    database=None,
+    phases=[hypothesis.Phase.generate],
     deadline=None,
     max_examples=150,
     suppress_health_check=list(hypothesis.HealthCheck),

@@ -173,7 +173,11 @@ def _distinct(versions: list[Object], key: str) -> Iterator[tuple[Any, str, Obje
 
 def _version_parts(versions: list[Object], before: list[Object]) -> Iterator[FieldError]:
     accepted = [version["schema"] for version in before]
-    for schema, path, _ in _distinct(versions, "schema"):
+    for schema, path, version in _distinct(versions, "schema"):
+        if "status" in version.get("subresources", ()):
+            yield from schema_keywords.beside_status(
+                schema.get("openAPIV3Schema", {}), f"{path}.openAPIV3Schema"
+            )
         if "openAPIV3Schema" in schema and schema not in accepted:
             yield from schema_keywords.problems(
                 schema["openAPIV3Schema"], f"{path}.openAPIV3Schema"

@@ -19,6 +19,15 @@ from fake_apiserver._schema import go_json
 _MAP_TYPE = "x-kubernetes-map-type"
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
 _UNSUPPORTED = ("id", "additionalItems", "patternProperties", "definitions", "dependencies", "$ref")
+_NOT_BESIDE_STATUS = frozenset(
+    {"allOf", "anyOf", "oneOf", "not", "enum", "default", "minProperties", "maxProperties"}
+    | {"additionalProperties", "nullable", pruning.EMBEDDED, _MAP_TYPE}
+)
+_GO_FIELDS_BESIDE_STATUS = (
+    "Description Type Format Title Maximum ExclusiveMaximum Minimum ExclusiveMinimum MaxLength "
+    "MinLength Pattern MaxItems MinItems UniqueItems MultipleOf Required Items Properties "
+    "ExternalDocs Example XPreserveUnknownFields XValidations"
+)
 
 
 def problems(root: Object, root_path: str) -> list[FieldError]:
@@ -36,6 +45,18 @@ def problems(root: Object, root_path: str) -> list[FieldError]:
         if schema.get(places.LIST_TYPE) in ("set", "map"):
             found += _keyed_list(schema, path)
     return found or list(schema_rules.problems(root, root_path))
+
+
+def beside_status(root: Object, path: str) -> Iterator[FieldError]:
+    """A status is validated on its own, so the root may say nothing that ties it to the rest."""
+    where = "at the root of the schema if the status subresource is enabled"
+    if root.get("type", "object") != "object":
+        detail = f'only "object" is allowed as the type {where}'
+        yield fields.invalid(f"{path}.type", root["type"], detail)
+    elif not _NOT_BESIDE_STATUS.isdisjoint(root):
+        yield fields.invalid(
+            path, root, f"only [{_GO_FIELDS_BESIDE_STATUS}] fields are allowed {where}"
+        )
 
 
 def _cannot_be_structural(schema: Object) -> bool:

@@ -204,8 +204,7 @@ class Codec:
             obj = self.convert(patched, unknown)
             return Decoded(obj, _judge(findings + sorted(unknown), validation))
         except go_json.DecodeError as error:
-            problem = error.as_conversion_error() if isinstance(error, typed.Mismatch) else error
-            raise _invalid_patch(go_json.sprint(patch), str(problem)) from None
+            raise _invalid_patch(go_json.sprint(patch), _conversion_error(error)) from None
 
     def _read_intent(self, body: bytes) -> tuple[Object, list[str]]:
         intent, findings = bodies.read_intent(body)

@@ -135,7 +135,7 @@ def test_any_protobuf(message):
 @pytest.mark.parametrize("depth", [go_json.MAX_DEPTH + 1, 100_000])
 @pytest.mark.parametrize("media", ["application/json", "application/yaml"])
 def test_deep_nesting_is_refused(depth, media):
-    with pytest.raises(errors.ApiError, match="deep|depth"):
+    with pytest.raises(errors.ApiError, match=r"deep|depth"):
         _PODS.decode(b'{"a":' * depth + b"1" + b"}" * depth, media)
 
 

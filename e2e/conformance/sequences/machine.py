@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import http
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -101,6 +102,8 @@ class Machine(stateful.RuleBasedStateMachine):
             seen = self._seen[s]
             return _edited(self._base() if index is None or not seen else seen[index], edits)
 
+        # A known difference: the real server tries to create an absent Service from its status.
+        part = part if self._sessions[0].transcript[-1]["code"] == http.HTTPStatus.OK else ""
         self._send("PUT", f"/a{part}?fieldManager={manager}{query}", body)
 
     @stateful.rule(

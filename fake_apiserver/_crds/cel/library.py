@@ -34,7 +34,7 @@ def call(name: str, arguments: list[Any]) -> Any:
         raise values.NotModelled(name)
     try:
         result = FUNCTIONS[name](*arguments)
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, KeyError):
         raise values.NoOverload from None
     except (ValueError, OverflowError, IndexError) as error:
         raise values.EvaluationError(str(error)) from None

@@ -138,6 +138,11 @@ def case_spec(s: Session, changes: list[Json]) -> None:
         _try(s, samples.crd(s, version(_ROOT), **change))
 
 
+@case.table({"type": STRING, "keyword": ANYTHING | {"type": "object", "minProperties": 1}})
+def case_root_beside_status(s: Session, root: Json) -> None:
+    _try(s, samples.crd(s, version(root, subresources={"status": {}})))
+
+
 def case_wrong_name(s: Session) -> None:
     _try(s, samples.crd(s, version(_ROOT)) | {"metadata": {"name": "widgets"}})
 
