@@ -49,7 +49,15 @@ def kill_and_wait(live: runs.Live, loss: losses.Loss, manner: Manner) -> dist_te
     if victim is None or before.verdict is not dist_test.Verdict.UNFINISHED:
         raise Missed(f"{loss} had ended before it could be killed; try a shorter --after")
     _delete(live, _owned_pod(live.job, victim.pod), manner)
-    return live.wait()
+    try:
+        return live.wait()
+    except dist_test.JobError as error:
+        # The usual advice would send the reader looking for whoever deleted the pod.
+        advice = (
+            f"dist-test chaos deleted the pod {victim.pod}. To outlive that, a job needs a policy "
+            "that replaces the pod, and peers that wait for the new one."
+        )
+        raise type(error)(dataclasses.replace(error.diagnosis, advice=(advice,))) from None
 
 
 def _running(replicas: Iterable[dist_test.Replica], loss: losses.Loss) -> dist_test.Replica | None:

@@ -11,7 +11,11 @@ import fake_apiserver
 from dist_test._cli import main
 from dist_test._suites import manifests
 
-_TEN_MINUTES = {"simulate.dist-test.dev/outcomes": '{"tensorflow": {"exit": 0, "after": "10m"}}'}
+_OUTCOMES = "simulate.dist-test.dev/outcomes"
+
+
+def ten_minutes(container):
+    return {_OUTCOMES: json.dumps({container: {"exit": 0, "after": "10m"}})}
 
 
 @pytest.fixture
@@ -23,13 +27,20 @@ def chaos(tmp_path):
     return run
 
 
-def tfjob(name="train", workers=2, **restart_policies):
-    plan = manifests.Plan({"PS": 1, "Worker": workers}, restart_policies=restart_policies)
-    manifest = plan.manifest(name, "default", "trainer:1")
-    manifest["spec"]["tfReplicaSpecs"]["Worker"]["template"]["metadata"]["annotations"] = (
-        _TEN_MINUTES
-    )
+def training_job(kind, replicas, **restart_policies):
+    plan = manifests.Plan(replicas, kind=kind, restart_policies=restart_policies)
+    manifest = plan.manifest("train", "default", "trainer:1")
+    for spec in manifest["spec"][kind.specs_field].values():
+        spec["template"]["metadata"]["annotations"] = ten_minutes(kind.container)
     return manifest
+
+
+def tfjob(workers=2, **restart_policies):
+    return training_job(manifests.TFJOB, {"PS": 1, "Worker": workers}, **restart_policies)
+
+
+def pytorchjob(**restart_policies):
+    return training_job(manifests.PYTORCHJOB, {"Master": 1, "Worker": 2}, **restart_policies)
 
 
 def table(capsys):
@@ -43,25 +54,32 @@ def survival(capsys):
 
 def test_reports_which_losses_the_job_survives(chaos, capsys, tmp_path):
     junit = tmp_path / "chaos.xml"
-    assert chaos(tfjob(PS="OnFailure"), "--fake", "--junit_path", junit) == 1
-    assert survival(capsys) == {"nothing": "yes", "ps-0": "yes", "worker-1": "no"}
+    assert chaos(pytorchjob(Master="OnFailure"), "--fake", "--junit_path", junit) == 1
+    assert survival(capsys) == {"nothing": "yes", "master-0": "yes", "worker-1": "no"}
     cases = {case.get("name"): case for case in ElementTree.parse(junit).iter("testcase")}
-    assert list(cases) == ["no loss", "loss of ps-0", "loss of worker-1"]
+    assert list(cases) == ["no loss", "loss of master-0", "loss of worker-1"]
     assert [name for name, case in cases.items() if case.find("failure") is not None] == [
         "loss of worker-1"
     ]
-    assert "worker-1" in cases["loss of worker-1"].find("failure").get("message")
+    failure = cases["loss of worker-1"].find("failure")
+    assert "worker-1" in failure.get("message")
+    assert "chaos deleted the pod train-worker-1" in failure.text
+
+
+def test_a_tfjob_survives_no_deletion_whatever_its_restart_policy(chaos, capsys):
+    assert chaos(tfjob(PS="OnFailure"), "--fake", "--role=ps") == 1
+    assert survival(capsys) == {"nothing": "yes", "ps-0": "no"}
 
 
 def test_a_late_loss_shows_in_the_time_taken(chaos, capsys):
-    assert chaos(tfjob(workers=1, Worker="ExitCode"), "--fake", "--role=Worker", "--after=5m") == 0
+    assert chaos(pytorchjob(Master="OnFailure"), "--fake", "--role=Master", "--after=5m") == 0
     minutes = {lost: int(cells[1].rstrip("s")) // 60 for lost, cells in table(capsys).items()}
-    assert minutes == {"nothing": 10, "worker-0": 15}
+    assert minutes == {"nothing": 10, "master-0": 15}
 
 
 def test_a_seed_chooses_the_same_replicas_again(chaos, capsys):
     def lost(*words):
-        chaos(tfjob(workers=6), "--fake", "--random=2", "--output=json", *words)
+        chaos(tfjob(workers=3), "--fake", "--random=2", "--output=json", *words)
         out, err = capsys.readouterr()
         names = [result["name"] for result in json.loads(out)["results"]]
         return names, re.search(r"--seed (\d+)", err)[1]
@@ -87,7 +105,7 @@ def test_a_job_that_fails_by_itself_loses_nothing(chaos, capsys):
 @pytest.mark.parametrize(("retries", "survived"), [(0, "no"), (1, "yes")])
 def test_a_batch_job_survives_by_its_backoff_limit(chaos, capsys, retries, survived):
     pod = {"restartPolicy": "Never", "containers": [{"name": "tensorflow", "image": "trainer:1"}]}
-    template = {"metadata": {"annotations": _TEN_MINUTES}, "spec": pod}
+    template = {"metadata": {"annotations": ten_minutes("tensorflow")}, "spec": pod}
     spec = {"parallelism": 2, "completions": 2, "backoffLimit": retries, "template": template}
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "plain"}, "spec": spec}
     chaos(job, "--fake")
@@ -100,7 +118,7 @@ def test_pods_that_only_look_like_the_jobs_are_left_alone(chaos):
         "metadata": {
             "name": "train-worker-9",
             "labels": {f"training.kubeflow.org/{key}": value for key, value in labels.items()},
-            "annotations": {"simulate.dist-test.dev/outcomes": '{"main": "hang"}'},
+            "annotations": {_OUTCOMES: '{"main": "hang"}'},
         },
         "spec": {"containers": [{"name": "main", "image": "other:1"}]},
     }

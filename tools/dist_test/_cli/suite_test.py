@@ -79,7 +79,6 @@ def test_params_name_the_jobs_and_a_namespace_that_is_removed_again(fake, tmp_pa
     manifest = (tmp_path / "pod_names.tfjob" / "manifest.yaml").read_text()
     for text in ("name: pod-names-validation-tests-v1-", "namespace: checks", "image: mine:1"):
         assert text in manifest
-    fake.settle()
     with (
         dist_test.connect(fake.kubeconfig) as cluster,
         pytest.raises(dist_test.ApiError, match="not found"),

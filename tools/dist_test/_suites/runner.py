@@ -17,6 +17,8 @@ from dist_test._suites import trial as trials
 
 DEFAULT_IMAGE = "python:3.12-slim"
 
+_NAMESPACE_SECONDS = 60
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -162,3 +164,7 @@ def _namespace(cluster: "dist_test.Cluster", name: str) -> Iterator[None]:
     finally:
         with interrupts.postponed():
             cluster.request("DELETE", path)
+        # While it is terminating, a second run could create nothing in it.
+        deadline = cluster.now() + _NAMESPACE_SECONDS
+        while trials.find(cluster, path) and cluster.now() < deadline:
+            cluster.sleep(1)

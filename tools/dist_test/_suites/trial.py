@@ -104,7 +104,7 @@ class Trial:
             if (seen := read()) == wanted:
                 return
             if waited > _SUSPICIOUS_SECONDS:
-                self._give_up_if_stuck()
+                self._give_up_if_hopeless()
         raise Unmet(f"{what}: expected {wanted!r}, but after {self.patience:g} s it is {seen!r}")
 
     def expect_still(
@@ -157,9 +157,14 @@ class Trial:
             self.cluster.sleep(min(pause, seconds - waited + 0.01))
             yield (waited := self.cluster.now() - started)
 
-    def _give_up_if_stuck(self) -> None:
+    def _give_up_if_hopeless(self) -> None:
         """A wrong image should not cost every case its whole patience."""
-        if self.job and (diagnosis := self.job.diagnose()).verdict is dist_test.Verdict.STUCK:
+        if self.job is None:
+            return
+        diagnosis = self.job.diagnose()
+        # Replicas that are told how to exit may well be meant to fail the job.
+        has_crashed = self.plan.program and diagnosis.verdict is dist_test.Verdict.FAILED
+        if has_crashed or diagnosis.verdict is dist_test.Verdict.STUCK:
             raise dist_test.JobFailed(diagnosis)
 
 
