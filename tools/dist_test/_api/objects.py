@@ -8,10 +8,12 @@ from dist_test._values import Object
 
 def field(obj: Any, *path: str) -> Any:
     """Returns a nested field, or None."""
-    for key in path:
-        if not isinstance(obj, dict):
-            return None
-        obj = obj.get(key)
+    try:
+        for key in path:
+            if (obj := obj.get(key)) is None:
+                break
+    except AttributeError:
+        return None
     return obj
 
 
@@ -37,8 +39,10 @@ def number(obj: Any, *path: str, default: int) -> int:
 
 def moment(obj: Any, *path: str) -> float | None:
     """Returns a timestamp as seconds since the epoch. Runtimes write 1970 for "never"."""
+    if not (written := text(obj, *path)):
+        return None
     try:
-        seconds = datetime.datetime.fromisoformat(text(obj, *path)).timestamp()
+        seconds = datetime.datetime.fromisoformat(written).timestamp()
     except (ValueError, OverflowError):
         return None
     return seconds if seconds > 0 else None

@@ -68,6 +68,7 @@ class Transport:
         self._proxy = credentials.proxy or _proxy_from_environment(self.server)
         self._session: aiohttp.ClientSession | None = None
         self._calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
+        self._outages: dict[str, tuple[float, float]] = {}
         self._most_patience: float = _PATIENCE_AT_FIRST_CONTACT
 
     async def close(self) -> None:
@@ -138,7 +139,7 @@ class Transport:
             yield got.content
 
     async def _send(self, request: _Request, *, whole: bool) -> aiohttp.ClientResponse:
-        began, renewals = time.monotonic(), 0
+        renewals = 0
         for attempt in itertools.count():
             pause = backoff(attempt)
             try:
@@ -147,9 +148,12 @@ class Transport:
                     content = await response.read()
             except BROKEN as error:
                 failure: _errors.ClusterError = self._unreachable(error)
-                is_hopeful = whole and not isinstance(error, _HOPELESS)
+                is_hopeful, failing = whole and not isinstance(error, _HOPELESS), self.server
             else:
+                failing = request.path
+                self._outages.pop(self.server, None)
                 if response.status < http.HTTPStatus.MULTIPLE_CHOICES:
+                    self._outages.pop(failing, None)
                     return response
                 failure = self._refusal(
                     request, response.status, content if not response.ok else b""
@@ -163,10 +167,20 @@ class Transport:
                     renewals, is_hopeful = renewals + 1, True
                     await asyncio.to_thread(self._credentials.renew)
             patience = min(self.patience, self._most_patience)
-            if not is_hopeful or (attempt > 0 and time.monotonic() - began > patience):
+            if not is_hopeful or (
+                self._length_of_outage(failing, pause) > patience and attempt > 0
+            ):
                 break
             await asyncio.sleep(pause)
         raise failure
+
+    def _length_of_outage(self, failing: str, pause: float) -> float:
+        """Counts across requests, so that those after a lost cause do not each sit it out again."""
+        now = time.monotonic()
+        began, over_at = self._outages.get(failing, (now, now))
+        began = began if now <= over_at else now
+        self._outages[failing] = (began, now + pause + _ANSWER_TIMEOUT + _CONNECT_TIMEOUT)
+        return now - began
 
     async def _send_once(self, request: _Request) -> aiohttp.ClientResponse:
         credentials = self._credentials

@@ -67,7 +67,7 @@ def status_of(story: Story) -> str:
         and story.now() < (obstacle.since or 0) + _USUAL_LAG
     ):
         return "waiting for its controller"
-    if obstacle:
+    if obstacle and not judge.ending(story):
         return "; ".join(filter(None, (tally, _about_subjects(story, obstacle)[0].split("\n")[0])))
     return tally or "no pods yet"
 

@@ -110,7 +110,7 @@ def of_queued_pod(pod: Object) -> Obstacle | None:
         return None
     message = objects.text(condition, "message") or objects.text(condition, "reason")
     message = message.partition(" preemption: ")[0].removesuffix(" no new claims to deallocate,")
-    text = f"cannot be scheduled: {message}"
+    text = f"cannot be scheduled: {message.replace('not found. not found', 'not found')}"
     if _MISSING.search(message):
         return _missing(text, objects.namespace(pod))
     if "Insufficient" in message:

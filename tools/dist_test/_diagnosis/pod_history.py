@@ -13,6 +13,8 @@ ENDED: frozenset[State] = frozenset({"succeeded", "failed", "stopped"})
 
 _WELL_KNOWN_SIDECAR = re.compile(r"(^|-)(proxy|sidecar|envoy)($|-)|^(vault-agent|daprd)$")
 _STOP_CODES = (137, 143)
+# Seconds by which the kubelet may report a container's end ahead of its reason for stopping it.
+_REASON_LAG = 15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Mishap:
         attempt: The attempt that ended or was cut short, if there was one.
         disruption: Kubernetes' reason if it befell the pod; "Deleted" for a plain deletion.
         order: Orders mishaps with the same timestamp.
+        explains: The containers' ends that turn out to have been part of this disruption.
     """
 
     history: "PodHistory"
@@ -32,6 +35,7 @@ class Mishap:
     revision: int
     disruption: str = ""
     message: str = ""
+    explains: tuple["Mishap", ...] = ()
 
     @property
     def ran_for(self) -> float:
@@ -79,7 +83,7 @@ class PodHistory:
         self.cut_at: float | None = None
         self._first_exits: dict[str, containers.Attempt] = {}
         self._disruption: Mishap | None = None
-        self._has_failed_container = False
+        self._container_mishaps: dict[str, Mishap] = {}
         self._pull_error = ""
         self._set_up_trouble: obstacles.Obstacle | None = None
         self._is_pulling = False
@@ -124,13 +128,13 @@ class PodHistory:
             reason, message, at = found
             cut_at = min(at or now, cut_at or now)
             add(self.latest.get(self.main), cut_at, reason, message)
-            self._disruption = mishaps[-1]
+            mishaps[-1] = self._disruption = self._with_explained(mishaps[-1])
         self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at
         for attempt in changed:
             at = objects.moment(attempt.state, "finishedAt") or cut_at or now
             if attempt.has_failed and not self._was_stopped(attempt, at, cut_at):
-                self._has_failed_container = True
                 add(attempt, at, text=objects.text(attempt.state, "message"))
+                self._container_mishaps[attempt.container] = mishaps[-1]
         was_going = self.state not in ENDED
         self._review()
         if was_going and self.state == "stopped":
@@ -152,7 +156,18 @@ class PodHistory:
 
     @property
     def _is_explained(self) -> bool:
-        return self._has_failed_container or self._disruption is not None
+        return bool(self._container_mishaps) or self._disruption is not None
+
+    def _with_explained(self, disruption: Mishap) -> Mishap:
+        explained = tuple(
+            each
+            for container, each in self._container_mishaps.items()
+            if each.attempt is self.latest[container]
+            and self.latest[container].reason != "OOMKilled"
+            and each.at >= disruption.at - _REASON_LAG
+        )
+        at = min(each.at for each in (disruption, *explained))
+        return dataclasses.replace(disruption, at=at, explains=explained)
 
     def _record(self, attempt: containers.Attempt) -> bool:
         key = (attempt.container, attempt.number)
@@ -208,13 +223,14 @@ class PodHistory:
             return "failed", self._disruption.disruption
         exits = self._final_exits()
         failed = next((each for each in exits if each.has_failed), None)
-        is_over = {each.container for each in exits} >= set(self._awaited()) and bool(exits)
-        if is_leaving and not (failed and self._has_failed_container):
+        # Otherwise only the phase, a second later, tells an exit from a deadline or an eviction.
+        is_over = self.by_first_exit and len(exits) == len(self._workers)
+        if is_leaving and not (failed and self._container_mishaps):
             # A program that catches SIGTERM may exit with 0 before its work is done.
             ends = (objects.moment(each.state, "finishedAt") or 0 for each in exits)
             was_done = phase == "Succeeded" and max(ends, default=0) <= (self.cut_at or 0)
             return ("succeeded", "") if was_done else ("stopped", "deleted")
-        if failed and (is_over or is_leaving or self.by_first_exit or phase != "Running"):
+        if failed and (is_leaving or self.by_first_exit or phase in ("Failed", "Succeeded")):
             return (
                 "failed",
                 "OOMKilled" if failed.reason == "OOMKilled" else f"exit code {failed.exit_code}",
@@ -227,7 +243,7 @@ class PodHistory:
         return self._workers if self.by_first_exit else [*self._workers, *self._sidecars]
 
     def _final_exits(self) -> list[containers.Attempt]:
-        """Returns the exits that no restart will undo. A pod's phase follows a second later."""
+        """Returns the exits that no restart will undo."""
         if self.by_first_exit:
             return [self._first_exits[name] for name in self._workers if name in self._first_exits]
         policy = objects.text(self.pod, "spec", "restartPolicy")
@@ -263,6 +279,8 @@ class PodHistory:
             for name in self._awaited()
             if name not in {e.container for e in self._final_exits()}
         )
+        if not holders:
+            return "running", ""
         if not self.by_first_exit:
             endless = self._sidecars.issuperset(holders)
             self.obstacle = obstacles.of_sidecars(main, holders, are_endless=endless)

@@ -74,6 +74,9 @@ class Roster:
             if mishap.disruption == "Deleted":
                 self.deletions.append(mishap)
                 continue
+            if mishap.explains:
+                member.mishaps = [each for each in member.mishaps if each not in mishap.explains]
+                member.streak = [each for each in member.streak if each not in mishap.explains]
             member.mishaps.append(mishap)
             if mishap.ran_for >= _HEALTHY_RUN:
                 member.streak = []

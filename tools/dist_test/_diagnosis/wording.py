@@ -47,7 +47,7 @@ _BY_EXIT_CODE = {
     127: "The command was not found: check `command`, and the image's PATH.",
     132: "The node's CPU lacks an instruction that the program was built for.",
     135: _SHARED_MEMORY,
-    137: "Something killed it: a failed liveness probe, or a node that ran out of memory.",
+    137: "Find what killed it: often a failed liveness probe, or a node out of memory.",
     139: "Native code crashed: set PYTHONFAULTHANDLER=1, and check driver and library versions.",
 }
 _BY_LOG = (

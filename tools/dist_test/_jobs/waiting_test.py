@@ -332,3 +332,14 @@ def test_a_connection_that_is_dropped_ends_its_thread(fake_cluster):
     gc.collect()
     thread.join()
     assert not log.path.exists()
+
+
+@pytest.mark.parametrize("code", [0, 143])
+def test_an_exit_is_judged_only_with_the_reason_that_the_kubelet_gives_later(stage, code):
+    job = stage.cluster.submit(workloads.pod())
+    stage.report("demo", "Running", hand_played.exited(code))
+    assert job.diagnose().verdict is Verdict.UNFINISHED
+    stage.set_status(f"{PODS}/demo", phase="Failed", reason="DeadlineExceeded")
+    diagnosis = unhappy(job)
+    assert (diagnosis.cause, diagnosis.warnings) == ("deadline_exceeded", ())
+    assert "in a row" not in diagnosis.summary

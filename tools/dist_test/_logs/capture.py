@@ -176,7 +176,7 @@ class Capture:
         copy = entry.copy
         if self._is_on and self._pool.has_room_to_follow and copy.is_idle and not copy.has_ended:
             self._pool.begin_follow()
-            await copy.follow(self._pool.end_follow)
+            await copy.follow(self._pool.at_rest, self._pool.end_follow)
 
 
 def _as_file_name(name: str) -> str:

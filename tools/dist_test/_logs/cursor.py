@@ -1,5 +1,6 @@
 """Strips the kubelet's timestamps from a log, and by them resumes it without a repeat or a gap."""
 
+import datetime
 import re
 
 _STAMP = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
@@ -12,6 +13,8 @@ _NOTICE = re.compile(
     rb"|failed to try resolving symlinks"
 )
 _LONGEST_NOTICE = 1024
+# A status's times are rounded down, and the last lines can be stamped a little late.
+_ROUNDING = 2
 
 
 class Cursor:
@@ -38,6 +41,18 @@ class Cursor:
             return {"timestamps": "true"}
         # The server takes whole seconds only.
         return {"timestamps": "true", "sinceTime": re.sub(r"\.\d+", "", self._stamp.decode())}
+
+    def may_continue_with(self, first_chunk: bytes, began: float, ended: float) -> bool:
+        """Tells the log of a run that has ended from that of the run before or after it."""
+        if not (first := _STAMP_AT_START.match(first_chunk)):
+            return True
+        written = datetime.datetime.fromisoformat(first[1].decode()).timestamp()
+        if not self._stamp:
+            return began <= written < ended + _ROUNDING
+        # A resumed stream starts with lines that we have, unless the log was rotated.
+        return began <= written and (
+            _in_order(first[1]) <= _in_order(self._stamp) or written < ended
+        )
 
     def feed(self, chunk: bytes) -> bytes:
         """Returns what is new in `chunk`."""

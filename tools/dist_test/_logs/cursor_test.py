@@ -1,3 +1,5 @@
+import datetime
+
 import hypothesis
 from hypothesis import strategies as st
 
@@ -58,3 +60,13 @@ def test_the_kubelets_own_words_are_not_the_log():
     reader.begin()
     assert reader.feed(stamp(0) + b" " + excuse + b"\n" + excuse) + reader.end() == excuse + b"\n"
     assert reader.notice == excuse.decode()
+
+
+def test_the_next_attempts_log_is_not_taken_for_the_rest_of_this_one():
+    began, reader = datetime.datetime(2030, 1, 1, tzinfo=datetime.UTC).timestamp(), cursor.Cursor()
+    reader.begin()
+    assert not reader.may_continue_with(stamp(9000) + b" up\n", began, began + 1)
+    reader.feed(stamp(1100) + b" up\n")
+    assert reader.may_continue_with(stamp(1100) + b" up\n", began, began + 1)
+    assert not reader.may_continue_with(stamp(1900) + b" up\n", began, began + 1)
+    assert reader.may_continue_with(stamp(1900) + b" rotated\n", began, began + 5)

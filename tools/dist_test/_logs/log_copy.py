@@ -69,10 +69,10 @@ class Copy:
         if self._follower is not None:
             self._follower.cancel()
 
-    async def follow(self, on_end: Callable[[], None]) -> None:
+    async def follow(self, at_rest: asyncio.Event, on_end: Callable[[], None]) -> None:
         """Returns once the stream is open. It is then copied until the attempt ends."""
         opened = asyncio.Event()
-        self._follower = asyncio.create_task(self._keep_following(opened))
+        self._follower = asyncio.create_task(self._keep_following(opened, at_rest))
         self._follower.add_done_callback(lambda _: (opened.set(), on_end()))
         await opened.wait()
 
@@ -130,10 +130,14 @@ class Copy:
             else kept[-_TAIL_BYTES:]
         )
 
-    async def _keep_following(self, opened: asyncio.Event) -> None:
+    async def _keep_following(self, opened: asyncio.Event, at_rest: asyncio.Event) -> None:
         """The end of a stream is not the end of the container: the log may have been rotated."""
         barren = 0
         for resumptions in itertools.count():
+            if resumptions:
+                await at_rest.wait()
+            if resumptions and self.has_ended:
+                return
             size, self._is_streaming = self.size, True
             await self._copy(
                 follow=True, check=resumptions > 0 or self._may_be_replaced, opened=opened
@@ -167,6 +171,11 @@ class Copy:
             async with self.source.open(self._api, query, silence=silence, check=check) as log:
                 if opened is not None:
                     opened.set()
+                first = await log.readany()
+                if not self._is_of_this_attempt(first):
+                    self.trouble = "" if self.size else "the node serves another attempt's"
+                    return bool(self.size)
+                self._append(self._cursor.feed(first))
                 async for chunk in log.iter_any():
                     self._append(self._cursor.feed(chunk))
             self._append(self._cursor.end())
@@ -183,6 +192,14 @@ class Copy:
         self._was_followed_to_an_end |= follow
         self.trouble = "the node no longer has it" if self._cursor.notice and not self.size else ""
         return True
+
+    def _is_of_this_attempt(self, first_chunk: bytes) -> bool:
+        """The kubelet knows of a restart before the pod's status shows it."""
+        attempt = self.source.attempt
+        if attempt is None or objects.text(self.source.pod, "spec", "restartPolicy") == "Never":
+            return True
+        began, ended = (objects.moment(attempt.state, key) for key in ("startedAt", "finishedAt"))
+        return ended is None or self._cursor.may_continue_with(first_chunk, (began or 0) - 1, ended)
 
     def _append(self, text: bytes) -> None:
         if not text:

@@ -16,6 +16,7 @@ class Pool:
     """Runs chores, most urgent first. Simulated time stands still until they are done."""
 
     def __init__(self, cluster_clock: clock.Clock) -> None:
+        self.at_rest = cluster_clock.at_rest
         self._clock = cluster_clock
         self._queue: list[tuple[Any, int, Callable[[], Awaitable[None]]]] = []
         self._sequence = itertools.count()
@@ -46,7 +47,7 @@ class Pool:
         try:
             while self._queue:
                 # Mid-step, what a request finds would be a matter of chance.
-                await self._clock.at_rest.wait()
+                await self.at_rest.wait()
                 if self._queue:
                     await heapq.heappop(self._queue)[2]()
         finally:
