@@ -59,8 +59,8 @@ def _costs(schema: Object, path: str, occurrences: int | None) -> Iterator[tuple
     """`occurrences` is how often one object can have this part, or None if nothing limits that."""
     for child, child_path in schemas.children(schema, path):
         limit = 1 if "properties" in schema else schema.get("maxItems", schema.get("maxProperties"))
-        bounded = occurrences is not None and limit is not None
-        yield from _costs(child, child_path, occurrences * limit if bounded else None)
+        below = None if occurrences is None or limit is None else occurrences * limit
+        yield from _costs(child, child_path, below)
     for index, rule in enumerate(schema.get(rules.KEYWORD, ())):
         where, scope = f"{path}.{rules.KEYWORD}[{index}]", checking.scope_of(rule, schema)
         times = cost.most_occurrences(schema) if occurrences is None else occurrences

@@ -233,8 +233,8 @@ class _BuiltIn(Codec):
         return {"$ref": self._definition}
 
     def convert(self, value: Object, findings: list[str]) -> Object:
-        obj: Object = {"kind": self.kind, "apiVersion": self.api_version}
-        obj = obj | typed.decode(self._definition, value, findings) | obj
+        own_type = {"kind": self.kind, "apiVersion": self.api_version}
+        obj: Object = own_type | typed.decode(self._definition, value, findings) | own_type
         if "metadata" in obj and (value.get("metadata") or {}).get("managedFields") == []:
             obj["metadata"]["managedFields"] = [{}]  # Both ask for the entries to be cleared.
         return obj

@@ -101,10 +101,9 @@ class _Evaluator:
         return result
 
     def _holds(self, node: Node, scope: _Scope) -> bool:
-        result: object = self.value(node, scope)
-        if not isinstance(result, bool):
+        if not isinstance(result := self.value(node, scope), bool):
             raise values.NoOverload
-        return result
+        return result is True
 
     def _macro(
         self, name: str, receiver: Node, names: list[str], bodies: tuple[Node, ...], scope: _Scope

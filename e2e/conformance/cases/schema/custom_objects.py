@@ -340,3 +340,16 @@ def case_kubectl(s: Session) -> None:
 
 def case_explain_built_in_kind(s: Session) -> None:
     s.kubectl("explain", "pods.spec.containers.ports", "--recursive")
+
+
+def case_several_faults(s: Session) -> None:
+    path = samples.install(s, record(b=INTEGER | {"minimum": 1}) | {"required": ["a"]})
+    s.post(path, widget(s, {"b": 0}, metadata={"name": "A", "labels": {"a": "b c"}}))
+
+
+def case_defaults_after_changes(s: Session) -> None:
+    path = samples.install(s, record(a=STRING | {"default": "x"}, b=INTEGER))
+    s.post(path, widget(s, {"a": "y"}, status={"a": 1}), pick=samples.content_and_owners)
+    s.patch(f"{path}/a", {"spec": {"a": None}}, pick=samples.content_and_owners)
+    s.patch(f"{path}/a", {"spec": None}, pick=samples.content_and_owners)
+    s.put(f"{path}/a", widget(s, {}))

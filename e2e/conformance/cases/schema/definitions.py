@@ -279,3 +279,14 @@ def case_root(s: Session, roots: list[Json]) -> None:
 def case_schema(s: Session, schemas: list[Any]) -> None:
     for schema in schemas:
         _try(s, samples.crd(s, version(record(spec=schema))))
+
+
+def case_applied_by_kubectl(s: Session) -> None:
+    crd = samples.crd(s, version(record(spec=_ITEM)))
+    s.quiet.post(CRDS, crd)
+    _settled(s, crd["metadata"]["name"])
+    s.kubectl("apply", "--server-side", "-f", "-", stdin=crd)
+    changed = samples.crd(s, version(record(spec=_ITEM | {"required": ["a"]})))
+    s.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=changed)
+    s.kubectl("wait", "--for=condition=Established", "-f", "-", stdin=changed)
+    s.get(f"{CRDS}/widgets.{s.group}", pick=lambda each: each["metadata"]["generation"])

@@ -280,3 +280,17 @@ def case_scale(s: Session) -> None:
     s.get(path, pick=lambda obj: samples.owners(obj)["n Apply scale"])
     s.quiet.patch(f"{path}/scale?fieldManager=u", {"spec": {"replicas": 3}})
     apply(s, path, "m", deployment)
+
+
+def case_owner_references(s: Session) -> None:
+    owner = s.quiet.post("configmaps", config_map(metadata={"name": "owner"}))["metadata"]
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"]}
+    for manager, extra in (("m", {}), ("n", {"controller": True})):
+        metadata = {"name": "a", "ownerReferences": [reference | extra]}
+        apply(s, _A, manager, config_map(metadata=metadata))
+
+
+def case_stale_intent(s: Session) -> None:
+    apply(s, _A, "m", config_map())
+    for members in ({"resourceVersion": "1"}, {"uid": "u"}, {"namespace": "other"}):
+        apply(s, _A, "m", config_map(metadata={"name": "a"} | members))
