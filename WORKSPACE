@@ -15,6 +15,7 @@ conda_programs(
         "etcd",
         "kube-apiserver",
         "kube-controller-manager",
+        "kube-scheduler",
     ],
     specs = "//third_party/conda:kubernetes.txt",
 )

@@ -23,7 +23,9 @@ _FILES_WITHOUT_TARGETS = (
     "**/testdata/**",
     "examples/bench/*.py",
     "examples/consumer/*.py",
-    "examples/local/*.py",
+    "examples/local/ddp.py",
+    "examples/local/fit_line.py",
+    "examples/local/mirrored.py",
     "third_party/pypi/install.py",
     "tools/build_defs/pytest_main.py",
 )

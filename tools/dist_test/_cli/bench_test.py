@@ -2,7 +2,9 @@
 
 import csv
 import json
+import os
 import signal
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -219,6 +221,7 @@ def test_an_old_config_runs_workers_and_servers():
 
 def test_a_real_allreduce(tmp_path, monkeypatch):
     monkeypatch.chdir(EXAMPLES.parents[1])
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     quick = ["--param=steps=2", "--warmups=0", "--num_trials=1"]
     assert bench(EXAMPLES / "allreduce.yaml", "--local", *quick, "--artifacts_path", tmp_path) == 0
     results = stored(tmp_path / "bench-results.json")

@@ -35,7 +35,7 @@ def _execute(invocation: commands.Invocation) -> int:
         raise commands.UsageError("say where to store images: --docker_registry=REGISTRY/PROJECT")
     folder = Path(flags.config_output_file_dir)
     if not (flags.results_path or flags.artifacts_path):
-        flags.results_path = folder / measuring.RESULTS_FILE
+        flags["results_path"].value = folder / measuring.RESULTS_FILE
     load = functools.partial(_points, invocation)
     return measuring.measure(invocation, _NAME, load, functools.partial(_write_manifests, folder))
 
