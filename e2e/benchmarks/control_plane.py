@@ -144,7 +144,7 @@ def _time_watch_events(client: raw_client.RawClient, path: str) -> float:
             body = _pod(number)
             started = time.perf_counter()
             connection.send("POST", path, body)
-            event = events.readline()
+            event = next(line for line in events if line.startswith(b'{"type":"ADDED"'))
             delays.append(time.perf_counter() - started)
             if json.loads(event)["object"]["metadata"]["name"] != f"worker-{number}":
                 raise RuntimeError(f"Unexpected event: {event!r}")

@@ -34,7 +34,9 @@ def require_named(target: Target, obj: Object) -> None:
         )
 
 
-def require_same_uid(target: Target, obj: Object, current: Record | None) -> None:
+def require_same_uid(
+    target: Target, obj: Object, current: Record | None, *, dry_run: bool = False
+) -> None:
     """Refuses a replacement that was read from an earlier object of the same name."""
     wanted = obj["metadata"].get("uid")
     found = current.obj["metadata"]["uid"] if current else ""
@@ -42,11 +44,12 @@ def require_same_uid(target: Target, obj: Object, current: Record | None) -> Non
         resource = target.resource
         plural = _ETCD_FOLDERS.get(resource.name, resource.plural)
         folder = f"{resource.group}/{plural}" if resource.custom else plural
+        root = "" if dry_run else "/registry"
         raise errors.conflict(
             resource.name,
             target.name,
             "StorageError: invalid object, Code: 4, "
-            f"Key: /registry/{folder}/{records.key_of(target.namespace, target.name)}, "
+            f"Key: {root}/{folder}/{records.key_of(target.namespace, target.name)}, "
             "ResourceVersion: 0, AdditionalErrorMsg: Precondition failed: "
             f"UID in precondition: {wanted}, UID in object meta: {found}",
         )

@@ -41,7 +41,7 @@ def update(registry: Registry, call: Call, target: Target) -> web.Response:
     current = registry.reader.find(target)
     if current is None and (target.subresource or not target.resource.create_on_update):
         raise errors.not_found(target.resource.name, target.name)
-    preconditions.require_same_uid(target, obj, current)
+    preconditions.require_same_uid(target, obj, current, dry_run=write_options.dry_run)
     if current is not None:
         return _replace(registry, call, target, obj, current, write_options)
     obj["metadata"].pop("resourceVersion", None)

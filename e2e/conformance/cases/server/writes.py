@@ -226,3 +226,4 @@ def case_name_is_free_after_deletion(s: Session) -> None:
     s.post("configmaps", first)
     s.post("configmaps", config_map("a"))
     s.put("configmaps/a", first)
+    s.put("configmaps/a?dryRun=All", first)
