@@ -100,8 +100,9 @@ class Informer:
     async def _cancel_strays(self) -> None:
         """Ends what kopf has lost track of. Oldest first: a watcher needs its helpers to stop."""
         try:
-            while self._kopfs_tasks:
-                await _cancel([next(iter(self._kopfs_tasks))])
+            this = asyncio.current_task()
+            while oldest := next((task for task in self._kopfs_tasks if task is not this), None):
+                await _cancel([oldest])
         except asyncio.CancelledError:
             await self._cancel_strays()
             raise
@@ -141,6 +142,10 @@ class Informer:
             session = self._client.open_session(self._reply_class())
             sessions.push_async_callback(session.close)
             return kopf.AiohttpSession(server=self._client.url, aiohttp_session=session)
+
+        @kopf.on.cleanup(registry=registry)
+        async def before_the_session_closes(**_: Any) -> None:
+            await self._cancel_strays()
 
         for resource in self._resources:
             register = kopf.on.event(

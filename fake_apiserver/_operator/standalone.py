@@ -30,6 +30,7 @@ READY = "Ready: the operator is running."
 _OURS = {"app.kubernetes.io/managed-by": "dist-test"}
 _PAUSE_BEFORE_ROUND = 0.02  # Lets a burst of changes share a round.
 _ESTABLISH_POLL = 0.1
+_SIGNAL_POLL = 0.5
 
 
 def main(argv: Sequence[str]) -> int:
@@ -68,7 +69,8 @@ def _run_until_signal(endpoint: clients.Endpoint, settings: Settings) -> None:
         ended = asyncio.wait([serving])
         thread = threading.Thread(target=loop.run_until_complete, args=[ended])
         thread.start()
-        thread.join()
+        while thread.is_alive():  # A signal that hits the other thread interrupts no wait.
+            thread.join(_SIGNAL_POLL)
     if not serving.cancelled():
         serving.result()
 
