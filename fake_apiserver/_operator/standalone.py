@@ -38,6 +38,8 @@ def main(argv: Sequence[str]) -> int:
     flags = vars(_parser().parse_args(argv))
     kubeconfig = flags.pop("kubeconfig")
     logging.basicConfig(level=logging.WARNING)
+    # It would warn that signals are ignored, which they are not.
+    logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
     try:
         endpoint = informer.endpoint_from(kubeconfig)
     except ValueError as error:
