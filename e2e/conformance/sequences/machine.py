@@ -55,8 +55,12 @@ def _pointer(path: subjects.Path) -> str:
 def _comparable(answer: Json) -> Json:
     """Sorts what the real server lists in the order of a Go map, or of the second of a write."""
     body = answer["body"]
-    if not isinstance(body, dict) or not (causes := body.get("details", {}).get("causes")):
+    if not isinstance(body, dict) or "message" not in body:
         return answer
+    if not (causes := body.get("details", {}).get("causes")):
+        # A known difference: in a dry run, the real server's storage keys lack their prefix.
+        message = body["message"].replace("Key: /registry/", "Key: /")
+        return answer | {"body": body | {"message": message}}
     lines = [
         f"{each.get('field')} {each.get('reason')}: {_SPELLED_OBJECT.sub('', each['message'])}"
         for each in causes

@@ -24,7 +24,8 @@ _SETTINGS = hypothesis.settings(
     stateful_step_count=20,
     deadline=None,
     database=None,
-    report_multiple_bugs=False,
+    # Shrinking takes minutes of requests, and a sequence is short enough to read.
+    phases=[hypothesis.Phase.generate],
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 

@@ -142,10 +142,10 @@ def _logic(decisive: bool, operands: Iterable[Any], value_of: Callable[[Any], An
     failure = None
     for operand in operands:
         try:
-            if (result := value_of(operand)) is decisive:
-                return decisive
-            if not isinstance(result, bool):
+            if not isinstance(result := value_of(operand), bool):
                 raise values.NoOverload
+            if result == decisive:
+                return decisive
         except values.EvaluationError as error:
             failure = failure or error
     if failure:

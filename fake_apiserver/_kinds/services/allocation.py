@@ -32,7 +32,7 @@ def needs_health_check(spec: Object) -> bool:
 def carry_over(spec: Object, old: Object) -> None:
     """Keeps what was allocated and the update leaves out, and drops what a new type cannot use."""
     if spec["type"] != "ExternalName":
-        for key in ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"):
+        for key in ("clusterIP", "clusterIPs", "ipFamilyPolicy"):
             if key in old:
                 spec.setdefault(key, objects.clone(old[key]))
         if spec.get("clusterIP") != old.get("clusterIP") and spec.get("clusterIPs") == old.get(

@@ -294,3 +294,9 @@ def case_stale_intent(s: Session) -> None:
     apply(s, _A, "m", config_map())
     for members in ({"resourceVersion": "1"}, {"uid": "u"}, {"namespace": "other"}):
         apply(s, _A, "m", config_map(metadata={"name": "a"} | members))
+
+
+def case_replaced_service_forgets_its_families(s: Session) -> None:
+    s.quiet.post("services", _service())
+    s.put("services/a", _service(selector={"a": "b"}))
+    s.put("services/a", _service(), pick=samples.content_and_owners)
