@@ -126,7 +126,7 @@ class PodHistory:
         cut_at = self._deleted_at(now)
         if self._disruption is None and self.state not in ENDED and (found := _disruption(pod)):
             reason, message, at = found
-            cut_at = min(at or now, cut_at or now)
+            cut_at = min(self._start_of_disruption(at) or now, cut_at or now)
             add(self.latest.get(self.main), cut_at, reason, message)
             mishaps[-1] = self._disruption = self._with_explained(mishaps[-1])
         self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at
@@ -157,6 +157,14 @@ class PodHistory:
     @property
     def _is_explained(self) -> bool:
         return bool(self._container_mishaps) or self._disruption is not None
+
+    def _start_of_disruption(self, reported_at: float | None) -> float | None:
+        """The kubelet stops the containers first. A deadline has no time of its own at all."""
+        main = self.latest.get(self.main)
+        ended_at = main and objects.moment(main.state, "finishedAt")
+        if ended_at and (reported_at is None or 0 < reported_at - ended_at <= _REASON_LAG):
+            return ended_at
+        return reported_at
 
     def _with_explained(self, disruption: Mishap) -> Mishap:
         explained = tuple(

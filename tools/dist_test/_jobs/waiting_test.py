@@ -343,3 +343,23 @@ def test_an_exit_is_judged_only_with_the_reason_that_the_kubelet_gives_later(sta
     diagnosis = unhappy(job)
     assert (diagnosis.cause, diagnosis.warnings) == ("deadline_exceeded", ())
     assert "in a row" not in diagnosis.summary
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"), [("DeadlineExceeded", "deadline_exceeded"), ("Evicted", "evicted")]
+)
+def test_an_exit_and_its_reason_may_come_in_one_write(stage, reason, cause):
+    job = stage.cluster.submit(workloads.pod())
+    target = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "lastTransitionTime": hand_played.stamp(),
+    }
+    stage.set_status(
+        f"{PODS}/demo",
+        phase="Failed",
+        reason=reason,
+        conditions=[target] * (reason == "Evicted"),
+        containerStatuses=[{"name": "main", "state": hand_played.exited(143, at=time.time() - 2)}],
+    )
+    assert unhappy(job).cause == cause
