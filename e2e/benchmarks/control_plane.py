@@ -1,8 +1,9 @@
 """Measures `dist-test cluster` against etcd and kube-apiserver, over TLS, in one run.
 
 Each round starts both afresh, one after the other. A figure is the median of the rounds.
-The fake also schedules the pods and runs them to their end, which the baseline does not.
-Peak memory is read from /proc, so this needs Linux.
+The baseline only stores pods. The fake also schedules and runs them, but puts that off while a
+client creates pods in a burst, so creates are timed twice: to the last reply, and to the moment
+when the last pod has started. Its peak memory is taken once all have ended.
 """
 
 import argparse
@@ -11,20 +12,20 @@ import contextlib
 import dataclasses
 import http.client
 import json
-import re
 import statistics
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+import urllib.parse
+from collections.abc import Iterator, Sequence
 
 import fake_apiserver
-from test_support import command_line, control_plane, raw_client
+from e2e.benchmarks import measuring
+from test_support import control_plane, raw_client
 
 _CONNECTIONS = 4
 _LISTS = 7
 _WATCHED_CREATES = 100
 _FURTHER_CLUSTERS = 20
+_POLLING_INTERVAL = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,7 @@ class _Server:
 class _Round:
     ready: float
     creates: float
+    creates_and_starts: float
     listing: float
     create_to_event: float
     peak_megabytes: float
@@ -50,20 +52,11 @@ def _real() -> Iterator[_Server]:
 
 
 @contextlib.contextmanager
-def _fake(bytecode: str) -> Iterator[_Server]:
-    with tempfile.TemporaryDirectory() as folder:
-        kubeconfig = Path(folder, "kubeconfig")
-        # An installed package has its bytecode, which a checkout or Bazel's runfiles may lack.
-        variables = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
-        flag = f"--write_kubeconfig={kubeconfig}"
-        with command_line.started("cluster", flag, env=variables) as process:
-            assert process.stdout is not None
-            command_line.read_until(process.stdout, "KUBECONFIG")
-            client = raw_client.RawClient(kubeconfig)
-            client.call("GET", "/api/v1/namespaces/default")
-            yield _Server(client, [process.pid], runs_pods=True)
-            process.terminate()
-            process.wait()
+def _fake(launcher: measuring.Launcher) -> Iterator[_Server]:
+    with launcher.cluster() as (kubeconfig, process_id):
+        client = raw_client.RawClient(kubeconfig)
+        client.call("GET", "/api/v1/namespaces/default")
+        yield _Server(client, [process_id], runs_pods=True)
 
 
 class _Connection:
@@ -107,12 +100,6 @@ def _new_namespace(client: raw_client.RawClient, name: str) -> str:
     return f"/api/v1/namespaces/{name}/pods"
 
 
-def _seconds(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
-
-
 def _time_creates(client: raw_client.RawClient, path: str, count: int) -> float:
     bodies = [_pod(number) for number in range(count)]
 
@@ -122,7 +109,7 @@ def _time_creates(client: raw_client.RawClient, path: str, count: int) -> float:
                 connection.send("POST", path, body)
 
     with concurrent.futures.ThreadPoolExecutor(_CONNECTIONS) as pool:
-        return _seconds(lambda: list(pool.map(create_share, range(_CONNECTIONS))))
+        return measuring.seconds(lambda: list(pool.map(create_share, range(_CONNECTIONS))))
 
 
 def _time_list(client: raw_client.RawClient, path: str, count: int) -> float:
@@ -130,7 +117,7 @@ def _time_list(client: raw_client.RawClient, path: str, count: int) -> float:
         if (listed := len(json.loads(connection.send("GET", path))["items"])) != count:
             raise RuntimeError(f"Listed {listed} pods, not {count}")
         return statistics.median(
-            _seconds(lambda: connection.send("GET", path)) for _ in range(_LISTS)
+            measuring.seconds(lambda: connection.send("GET", path)) for _ in range(_LISTS)
         )
 
 
@@ -151,12 +138,12 @@ def _time_watch_events(client: raw_client.RawClient, path: str) -> float:
     return statistics.median(delays)
 
 
-def _peak_megabytes(server: _Server, path: str) -> float:
-    unfinished = f"{path}?fieldSelector=status.phase!%3DSucceeded&limit=1"
-    while server.runs_pods and server.client.call("GET", unfinished)["items"]:
-        time.sleep(0.2)
-    statuses = (Path(f"/proc/{each}/status").read_text() for each in server.process_ids)
-    return sum(int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) for status in statuses) / 1024
+def _time_until_no_pod(server: _Server, path: str, selector: str) -> float:
+    started = time.perf_counter()
+    query = urllib.parse.urlencode({"fieldSelector": selector, "limit": 1})
+    while server.runs_pods and server.client.call("GET", f"{path}?{query}")["items"]:
+        time.sleep(_POLLING_INTERVAL)
+    return time.perf_counter() - started
 
 
 def _run_round(start: contextlib.AbstractContextManager[_Server], pods: int) -> _Round:
@@ -164,13 +151,13 @@ def _run_round(start: contextlib.AbstractContextManager[_Server], pods: int) -> 
     with start as server:
         ready, client = time.perf_counter() - launched, server.client
         path = _new_namespace(client, "many")
-        return _Round(
-            ready=ready,
-            create_to_event=_time_watch_events(client, _new_namespace(client, "watched")),
-            creates=_time_creates(client, path, pods),
-            listing=_time_list(client, path, pods),
-            peak_megabytes=_peak_megabytes(server, path),
-        )
+        creates = _time_creates(client, path, pods)
+        starts = _time_until_no_pod(server, path, "status.phase=Pending")
+        _time_until_no_pod(server, path, "status.phase!=Succeeded")
+        listing = _time_list(client, path, pods)
+        peak = sum(measuring.megabytes(each, peak=True) for each in server.process_ids)
+        create_to_event = _time_watch_events(client, _new_namespace(client, "watched"))
+    return _Round(ready, creates, creates + starts, listing, create_to_event, peak)
 
 
 def _time_further_cluster() -> float:
@@ -194,11 +181,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     pods = options.pods
-    with tempfile.TemporaryDirectory() as bytecode:
-        with _fake(bytecode):
+    with measuring.launcher() as launcher:
+        with _fake(launcher):
             pass  # This launch writes the bytecode.
         pairs = [
-            (_run_round(_real(), pods), _run_round(_fake(bytecode), pods))
+            (_run_round(_real(), pods), _run_round(_fake(launcher), pods))
             for _ in range(options.rounds)
         ]
     real, fake = map(_median, zip(*pairs, strict=True))
@@ -206,14 +193,17 @@ def main() -> None:
         ("From launch to ready", real.ready, fake.ready),
         ("A further cluster in a running process", real.ready, _time_further_cluster()),
         (f"{pods:,} pod creates", real.creates, fake.creates),
+        ("The same, with the fake starting them all", real.creates, fake.creates_and_starts),
         (f"Listing {pods:,} pods", real.listing, fake.listing),
         ("From a create to its watch event", real.create_to_event, fake.create_to_event),
     )
-    rows = [(label, 1000 * baseline, 1000 * ours, "ms") for label, baseline, ours in times]
-    rows.append(("Peak memory", real.peak_megabytes, fake.peak_megabytes, "MB"))
-    print("| Over TLS | etcd and kube-apiserver | dist-test | Ratio |\n|---|---|---|---|")
-    for label, baseline, ours, unit in rows:
-        print(f"| {label} | {baseline:,.1f} {unit} | {ours:,.1f} {unit} | {baseline / ours:.1f}x |")
+    rows = [
+        (label, measuring.duration(theirs), measuring.duration(ours), f"{theirs / ours:.1f}x")
+        for label, theirs, ours in times
+    ]
+    theirs, ours = real.peak_megabytes, fake.peak_megabytes
+    rows.append(("Peak memory", f"{theirs:.0f} MB", f"{ours:.0f} MB", f"{theirs / ours:.1f}x"))
+    measuring.print_table(("Over TLS", "etcd and kube-apiserver", "dist-test", "Ratio"), rows)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,10 @@ Usage, in the repository's root: python -m e2e.benchmarks.local_overhead [--runs
 import argparse
 import os
 import socket
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable
+
+from e2e.benchmarks import measuring
 
 _MANIFEST = "examples/local/light-pytorchjob.yaml"
 _COMMAND = ("python", "examples/local/fit_line.py")
@@ -31,32 +30,17 @@ def _by_hand() -> None:
         sys.exit(f"The processes that were started by hand exited with {codes}.")
 
 
-def _through_dist_test() -> None:
-    command = [sys.executable, "-m", "dist_test", "run", _MANIFEST, "--local"]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    if run.returncode:
-        sys.exit(f"dist-test exited with {run.returncode}:\n{run.stdout}{run.stderr}")
-
-
-def _seconds(run: Callable[[], None]) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--runs", type=int, default=5)
     runs = parser.parse_args().runs
-    # The two sides take turns, so that a change of load hits both. The first pair warms up.
-    pairs = [(_seconds(_by_hand), _seconds(_through_dist_test)) for _ in range(runs + 1)][1:]
-    by_hand, through = (statistics.median(side) for side in zip(*pairs, strict=True))
-    overheads = [ours - theirs for theirs, ours in pairs]
-    print(f"by hand                 {by_hand:.2f} s")
-    print(f"dist-test run --local   {through:.2f} s")
-    print(
-        f"overhead                {statistics.median(overheads):.2f} s "
-        f"(median of {runs}; from {min(overheads):.2f} to {max(overheads):.2f})"
+    with measuring.launcher() as launcher:
+        by_hand, ours = measuring.median_seconds(
+            runs, _by_hand, lambda: launcher.dist_test("run", _MANIFEST, "--local")
+        )
+    measuring.print_table(
+        ("By hand", "`dist-test run --local`", "Overhead"),
+        [[measuring.duration(each) for each in (by_hand, ours, ours - by_hand)]],
     )
 
 

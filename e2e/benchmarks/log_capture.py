@@ -1,19 +1,16 @@
 """Measures the peak memory and the time in which a long log is captured, beside `kubectl logs`.
 
-The cluster runs in another process, so the memory is the client's alone. This needs Linux.
+The cluster runs in another process, so the memory is the client's alone.
 """
 
 import argparse
-import contextlib
-import json
-import re
+import os
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import dist_test
-from test_support import command_line, kubectl, programs, workloads
+from e2e.benchmarks import measuring
+from test_support import kubectl, programs, workloads
 
 _LINE = "x" * 99
 
@@ -23,20 +20,14 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=1000)
     size = parser.parse_args().megabytes * 10**6
     log = [{"text": _LINE, "times": size // (len(_LINE) + 1)}]
-    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        folder = Path(name)
-        kubeconfig, scenario = folder / "kubeconfig", folder / "scenario.json"
-        scenario.write_text(
-            json.dumps({"version": 1, "rules": [{"outcome": {"exit": 0, "log": log}}]})
-        )
-        flags = (f"--write_kubeconfig={kubeconfig}", f"--scenario={scenario}")
-        server = stack.enter_context(command_line.started("cluster", *flags))
-        assert server.stdout is not None
-        command_line.read_until(server.stdout, "KUBECONFIG")
-        cluster = stack.enter_context(dist_test.connect(kubeconfig))
-
+    scenario = {"version": 1, "rules": [{"outcome": {"exit": 0, "log": log}}]}
+    with (
+        measuring.launcher() as launcher,
+        launcher.cluster(f"--scenario={launcher.write('log.json', scenario)}") as (kubeconfig, _),
+        dist_test.connect(kubeconfig) as cluster,
+    ):
         began = time.perf_counter()
-        job = cluster.submit(workloads.pod(), log_dir=folder)
+        job = cluster.submit(workloads.pod(), log_dir=launcher.folder)
         job.wait()
         (saved,) = job.save_logs()
         ours = time.perf_counter() - began
@@ -48,11 +39,12 @@ def main() -> None:
             command = [programs.path("kubectl"), "logs", job.name]
             subprocess.run(command, stdout=file, env=kubectl.environment(kubeconfig), check=True)
         theirs = time.perf_counter() - began
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    print(
-        f"A log of {size // 10**6} MB was captured with a peak of {int(kilobytes) / 1000:.0f} MB,"
+    peak = measuring.megabytes(os.getpid(), peak=True)
+    times = (measuring.duration(ours), measuring.duration(theirs), f"{ours / theirs:.1f}x")
+    measuring.print_table(
+        ("Log", "Peak memory", "dist-test", "`kubectl logs`", "Ratio of times"),
+        [(f"{size // 10**6:,} MB", f"{peak:.0f} MB", *times)],
     )
-    print(f"in {ours:.1f} s: {ours / theirs:.1f} times the {theirs:.1f} s of `kubectl logs`.")
 
 
 if __name__ == "__main__":

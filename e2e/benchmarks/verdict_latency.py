@@ -1,25 +1,28 @@
 """Measures the time from a job's end to the waiter's return, beside kubectl and Kubeflow's SDK.
 
-All wait for the same TFJobs on the real control plane, and the jobs end at random moments.
+All wait for the same TFJobs on the real control plane. The jobs run side by side, and their ends
+are spread evenly over the SDK's polling interval.
 The SDK is measured if it can be imported; it needs `kubernetes<36`.
 """
 
 import argparse
 import concurrent.futures
 import contextlib
+import functools
 import importlib
 import importlib.util
-import random
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import dist_test
+from e2e.benchmarks import measuring
 from test_support import control_plane, hand_played, kubectl, workloads
 
 _SDK_POLLING_INTERVAL = 15
 _TIME_TO_SETTLE = 3
+_ENDINGS = ("Succeeded", "Failed")
 
 # Takes a job and the condition in which it will end.
 _Waiter = Callable[[dist_test.Job, str], object]
@@ -54,6 +57,7 @@ def _trial(
     cluster: dist_test.Cluster,
     waiters: dict[str, _Waiter],
     condition: str,
+    lifetime: float,
 ) -> dict[str, float]:
     """Returns each waiter's delay, from just before the write that ends the job."""
     job = cluster.submit(workloads.tf_job(1, runPolicy={}))
@@ -67,7 +71,7 @@ def _trial(
 
     with concurrent.futures.ThreadPoolExecutor() as threads:
         ends = {name: threads.submit(returned_at, waiter) for name, waiter in waiters.items()}
-        time.sleep(_TIME_TO_SETTLE + random.uniform(0, _SDK_POLLING_INTERVAL))
+        time.sleep(_TIME_TO_SETTLE + lifetime)
         stage.finish(job.name, int(condition == "Failed"))
         ended_at = time.perf_counter()
         stage.set_conditions(job, "Created", "!Running", condition)
@@ -89,16 +93,23 @@ def main() -> None:
         )
         kubectl.run(real.kubeconfig, "wait", "--for=condition=Established", "crd", "--all")
         waiters = _waiters(real.kubeconfig)
-        print(f"| Job | Waiter | Median of {trials} | Against dist-test |\n|---|---|---|---|")
-        for condition in ("Succeeded", "Failed"):
-            stage = hand_played.Stage(operator)
-            results = [_trial(stage, cluster, waiters, condition) for _ in range(trials)]
-            medians = {name: statistics.median(each[name] for each in results) for name in waiters}
-            for name, seconds in medians.items():
-                ratio = seconds / medians["dist-test"]
-                print(f"| {condition} | {name} | {seconds * 1000:.0f} ms | {ratio:.1f}x |")
-        if "Kubeflow SDK" not in waiters:
-            print("The Kubeflow SDK was not measured: `kubeflow-training` is not installed.")
+        trial = functools.partial(_trial, hand_played.Stage(operator), cluster, waiters)
+        conditions = _ENDINGS * trials
+        gap = _SDK_POLLING_INTERVAL / len(conditions)
+        lifetimes = [gap * (number + 0.5) for number in range(len(conditions))]
+        with concurrent.futures.ThreadPoolExecutor(len(conditions)) as threads:
+            results = list(threads.map(trial, conditions, lifetimes))
+    rows = []
+    for first, condition in enumerate(_ENDINGS):
+        alike = results[first :: len(_ENDINGS)]
+        medians = {name: statistics.median(each[name] for each in alike) for name in waiters}
+        rows += [
+            (condition, name, measuring.duration(delay), f"{delay / medians['dist-test']:.1f}x")
+            for name, delay in medians.items()
+        ]
+    measuring.print_table(("Job", "Waiter", f"Median of {trials}", "Against dist-test"), rows)
+    if "Kubeflow SDK" not in waiters:
+        print("\nThe Kubeflow SDK was not measured: `kubeflow-training` is not installed.")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,56 @@
+"""Measures how the cost of `dist-test run --fake` grows with a job, and runs many jobs at once."""
+
+import argparse
+
+import dist_test
+import fake_apiserver
+from e2e.benchmarks import measuring
+from test_support import workloads
+
+
+def _run_at_once(count: int) -> None:
+    """Submits all before time moves. In every second job, a worker fails."""
+    with (
+        fake_apiserver.FakeCluster(simulated_time=True) as fake,
+        dist_test.connect(fake.kubeconfig) as cluster,
+    ):
+        fake.script(job="bad-*", role="worker", index=1, outcome=fake_apiserver.Exit(1))
+        names = [f"{'bad' if number % 2 else 'good'}-{number}" for number in range(count)]
+        for job in [cluster.submit(workloads.pytorch_job(name=name)) for name in names]:
+            if job.name.startswith("good-"):
+                job.wait()
+            elif not (first := workloads.unhappy(job).first_failure) or first.replica != "worker-1":
+                raise SystemExit(f"{job.name} has the wrong first failure: {first}")
+
+
+def _cost_of_job(launcher: measuring.Launcher, workers: int) -> measuring.Cost:
+    """The job succeeds only once all its pods have run."""
+    spec = launcher.write("job.json", workloads.pytorch_job(workers))
+    return launcher.dist_test("run", "--fake", spec)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=500, help="workers, and then jobs")
+    size = parser.parse_args().size
+    with measuring.launcher() as launcher:
+        _cost_of_job(launcher, 1)
+        costs = {workers: _cost_of_job(launcher, workers) for workers in (size, 10 * size)}
+    measuring.print_table(
+        ("PyTorchJob", "From launch to exit", "Peak memory", "Ratio of times"),
+        (
+            (
+                f"{workers:,} workers",
+                measuring.duration(cost.seconds),
+                f"{cost.peak_megabytes:.0f} MB",
+                f"{cost.seconds / costs[size].seconds:.1f}x",
+            )
+            for workers, cost in costs.items()
+        ),
+    )
+    elapsed = measuring.duration(measuring.seconds(lambda: _run_at_once(size)))
+    print(f"\n{size} jobs of 3 replicas at once, each with the right verdict: {elapsed}")
+
+
+if __name__ == "__main__":
+    main()
