@@ -19,37 +19,40 @@ def exiting() -> contextlib.AbstractContextManager[None]:
     return _handled(leave)
 
 
-@contextlib.contextmanager
-def ignored() -> Iterator[None]:
+def ignored() -> contextlib.AbstractContextManager[None]:
     """Protects a clean-up, and the programs that it runs, from a second Ctrl-C."""
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in _SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    return _handled(None)
 
 
 def run_to_the_end(command: Sequence[str], env: Mapping[str, str]) -> int:
     """Runs a command that decides for itself what a signal means. Returns a shell's status."""
-    child = subprocess.Popen(command, env=env)
+    early: list[int] = []
+    child: subprocess.Popen[bytes] | None = None
 
     def forward(number: int) -> None:
+        if child is None:  # It may be running already, and must not be left behind.
+            early.append(number)
         # A terminal sends Ctrl-C to the child too.
-        if number != signal.SIGINT or not _is_in_foreground():
+        elif number != signal.SIGINT or not _is_in_foreground():
             child.send_signal(number)
 
     with _handled(forward):
+        child = subprocess.Popen(command, env=env)
+        for number in early:
+            child.send_signal(number)
         status = child.wait()
     return status if status >= 0 else _SIGNAL_BASE - status
 
 
 @contextlib.contextmanager
-def _handled(handle: Callable[[int], None]) -> Iterator[None]:
-    with ignored():  # For its restoring of the handlers.
-        for number in _SIGNALS:
-            signal.signal(number, lambda received, _: handle(received))
+def _handled(handle: Callable[[int], None] | None) -> Iterator[None]:
+    action = (lambda number, _: handle(number)) if handle else signal.SIG_IGN
+    previous = {number: signal.signal(number, action) for number in _SIGNALS}
+    try:
         yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _is_in_foreground() -> bool:
