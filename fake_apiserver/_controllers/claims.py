@@ -7,6 +7,7 @@ from fake_apiserver._machinery.objects import Object
 
 _CLAIMS = "persistentvolumeclaims"
 _VOLUMES = "persistentvolumes"
+_CLASSES = "storageclasses.storage.k8s.io"
 _PROVISIONER = "simulate.dist-test.dev"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
@@ -40,8 +41,7 @@ class StorageProtection:
         claim = self._api.get(_CLAIMS, *key)
         if claim is None or "deletionTimestamp" not in claim["metadata"]:
             return
-        pods = self._api.list("pods", key[0])
-        if not any("nodeName" in pod["spec"] and key[1] in _claims_of(pod) for pod in pods):
+        if not _is_in_use(self._api, *key):
             self._remove_finalizer(_CLAIMS, claim, "kubernetes.io/pvc-protection")
 
     def _settle_volume(self, name: str) -> None:
@@ -71,13 +71,31 @@ class StorageProtection:
 
 
 class Provisioner:
-    """Binds every claim at once: to the volume that it names, or else to a new one."""
+    """Binds a claim to the volume that it names, or else to a new one once a pod on a node uses it.
+
+    That is how the default class of most clusters works. An Immediate class does not wait.
+    """
 
     def __init__(self, context: component.Context) -> None:
         self._api = context.api
         self._queue: workqueue.WorkQueue[_Key] = context.work.queue(self._bind)
         self._api.subscribe(_CLAIMS, lambda change: self._queue.add(objects.key_of(change.obj)))
         self._api.subscribe(_VOLUMES, self._notice_volume)
+        self._api.subscribe("pods", self._notice_pod)
+
+    def _notice_pod(self, change: component.Change) -> None:
+        was_placed = change.old is not None and "nodeName" in change.old["spec"]
+        if "nodeName" in change.obj["spec"] and not was_placed:
+            for name in _claims_of(change.obj):
+                self._queue.add((change.obj["metadata"]["namespace"], name))
+
+    def _is_due(self, claim: Object) -> bool:
+        storage_class = self._api.get(_CLASSES, "", claim["spec"].get("storageClassName", ""))
+        return (
+            "volumeName" in claim["spec"]
+            or (storage_class is not None and storage_class["volumeBindingMode"] == "Immediate")
+            or _is_in_use(self._api, *objects.key_of(claim))
+        )
 
     def _notice_volume(self, change: component.Change) -> None:
         for claim in self._api.list(_CLAIMS) if change.type == "ADDED" else ():
@@ -90,6 +108,7 @@ class Provisioner:
             not claim
             or claim["status"]["phase"] != "Pending"
             or "deletionTimestamp" in claim["metadata"]
+            or not self._is_due(claim)
         ):
             return
         name = claim["spec"].get("volumeName", f"pvc-{claim['metadata']['uid']}")
@@ -104,6 +123,11 @@ class Provisioner:
         claim = self._api.update(_CLAIMS, claim | {"spec": claim["spec"] | {"volumeName": name}})
         granted = {field: volume["spec"][field] for field in ("accessModes", "capacity")}
         self._api.set_status(_CLAIMS, claim, {"phase": "Bound", **granted})
+
+
+def _is_in_use(api: component.Api, namespace: str, claim: str) -> bool:
+    pods = api.list("pods", namespace)
+    return any("nodeName" in pod["spec"] and claim in _claims_of(pod) for pod in pods)
 
 
 def _claims_of(pod: Object) -> Iterator[str]:

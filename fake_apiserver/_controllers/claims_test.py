@@ -26,8 +26,26 @@ def _claim(**spec):
     return {"metadata": {"name": "data"}, "spec": _MODES | size | spec}
 
 
-def test_claim_gets_a_volume_that_goes_with_it(call):
+def _start_a_pod(call):
+    spec = {
+        "containers": [{"name": "train", "image": "train:1"}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+    }
+    call("POST", _PODS, {"metadata": {"name": "worker"}, "spec": spec})
+
+
+def test_claim_is_bound_when_a_pod_uses_it(call):
     call("POST", _CLAIMS, _claim())
+    assert call("GET", f"{_CLAIMS}/data")["status"]["phase"] == "Pending"
+
+    _start_a_pod(call)
+    assert call("GET", f"{_CLAIMS}/data")["status"]["phase"] == "Bound"
+
+
+def test_claim_of_an_immediate_class_gets_a_volume_that_goes_with_it(call):
+    storage_class = {"metadata": {"name": "fast"}, "provisioner": "example.com/disks"}
+    call("POST", "/apis/storage.k8s.io/v1/storageclasses", storage_class)
+    call("POST", _CLAIMS, _claim(storageClassName="fast"))
     claim = call("GET", f"{_CLAIMS}/data")
     assert claim["status"] == {"phase": "Bound", "capacity": {"storage": "1Gi"}, **_MODES}
     assert call("GET", f"{_VOLUMES}/{claim['spec']['volumeName']}")["status"]["phase"] == "Bound"
@@ -50,11 +68,7 @@ def test_claim_waits_for_the_volume_that_it_names(call):
 
 def test_deleted_claim_stays_while_a_pod_uses_it(call):
     call("POST", _CLAIMS, _claim())
-    spec = {
-        "containers": [{"name": "train", "image": "train:1"}],
-        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
-    }
-    call("POST", _PODS, {"metadata": {"name": "worker"}, "spec": spec})
+    _start_a_pod(call)
     call("DELETE", f"{_CLAIMS}/data")
     assert "deletionTimestamp" in call("GET", f"{_CLAIMS}/data")["metadata"]
 
