@@ -23,11 +23,16 @@ class DefinitionController:
         registry.subscribe(None, self._notice)
 
     def install(self, crd: Object, admission: Admission | None) -> None:
-        """Stores a CRD that is known to be valid, and serves it at once."""
+        """Stores a CRD that is known to be valid, and serves it at once.
+
+        A script that sets up a new cluster creates upstream's CRD, which then takes its place.
+        """
         if admission is not None:
             self._admissions[crd["metadata"]["name"]] = admission
         installed = definitions.installed(crd, self._registry.clock.now())
-        self._serve(self._registry.overwrite(DEFINITIONS, installed))
+        stored = self._registry.overwrite(DEFINITIONS, installed)
+        self._registry.writer.stand_ins.add(int(stored["metadata"]["resourceVersion"]))
+        self._serve(stored)
 
     def _notice(self, change: component.Change) -> None:
         if change.resource == DEFINITIONS:

@@ -162,6 +162,17 @@ def test_a_crd_can_be_replaced_mid_job(bench):
     assert bench.conditions(_JOB) == _SUCCEEDED
 
 
+def test_a_built_in_crd_gives_way_to_one_create(bench):
+    built_in = bench.client.call("GET", f"{_CRDS}/pytorchjobs.kubeflow.org")
+    spec = built_in["spec"] | {"names": built_in["spec"]["names"] | {"shortNames": ["pt"]}}
+    crd = {"metadata": {"name": built_in["metadata"]["name"]}, "spec": spec}
+    assert bench.client.call("POST", _CRDS, crd)["spec"] == spec
+    assert bench.client.request("POST", _CRDS, crd).code == 409
+    bench.create(_THREE)
+    bench.fake.advance("1m")
+    assert bench.conditions(_JOB) == _SUCCEEDED
+
+
 def test_a_flood_of_changes_is_caught_up_with(bench):
     bench.fake.script(role="worker", index=149, outcome=Exit(1, after="1h"))
     bench.create(job("PyTorchJob", {"Master": 1, "Worker": 150}, restart="Never"))

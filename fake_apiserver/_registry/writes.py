@@ -48,6 +48,8 @@ class Writer:
         self._cluster = cluster
         # By resource: what must be done for a new object before any other request sees it.
         self.follow_ups: dict[str, Callable[[Object], None]] = {}
+        # The revisions of objects that came with the cluster, and give way to a user's create.
+        self.stand_ins: set[int] = set()
         # The pods of a job are owned alike, and ownership is a third of a pod's memory.
         self._shared_field_set = functools.lru_cache(_FIELD_SETS_SHARED)(orjson.loads)
 
@@ -78,14 +80,16 @@ class Writer:
         if meta.get("resourceVersion", "0") != "0" and meta["resourceVersion"].isdigit():
             raise errors.unclassified("resourceVersion should not be set on objects to be created")
         if existing := self._resources.collection(resource).get(target.namespace, name):
-            raise preconditions.name_taken(resource, existing.obj)
+            if existing.revision not in self.stand_ins:
+                raise preconditions.name_taken(resource, existing.obj)
+            meta["uid"] = existing.obj["metadata"]["uid"]  # Watchers see a change, not a new one.
         self._charge(resource, obj, write)
         if options.dry_run:
             obj["metadata"].pop("resourceVersion", None)
             return Record(resources.as_stored(resource, obj), 0)
         for entry in managed_fields.entries_of(obj):
             entry["fieldsV1"] = self._shared_field_set(orjson.dumps(entry["fieldsV1"]))
-        record = self._put(resource, obj, None)
+        record = self._put(resource, obj, existing)
         if follow_up := self.follow_ups.get(resource.name):
             follow_up(record.obj)
         return record
