@@ -120,6 +120,8 @@ class RealControlPlane:
             f"--kubeconfig={self.kubeconfig}",
             "--secure-port=0",
             "--leader-elect=false",
+            # It sweeps every 20 s, so whether it had failed a pod would be a matter of luck.
+            "--controllers=*,-pod-garbage-collector-controller",
             "--root-ca-file=server.crt",
             "--service-account-private-key-file=server.key",
             "--flex-volume-plugin-dir=plugins",  # The default is a system folder, which it makes.

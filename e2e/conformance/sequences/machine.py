@@ -1,8 +1,10 @@
 """A Hypothesis state machine that sends each request to both servers, and compares the answers."""
 
+import collections
 import contextlib
 import copy
 import http
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -73,10 +75,12 @@ def _shown(obj: Json) -> Json:
 
 
 class Machine(stateful.RuleBasedStateMachine):
-    """One run writes one object, of one kind, in a new namespace."""
+    """One run writes one object, of one kind, in a new namespace. `tally` counts its requests."""
 
-    def __init__(self, real: Path, fake: Path) -> None:
+    def __init__(self, real: Path, fake: Path, tally: collections.Counter[str]) -> None:
         super().__init__()
+        self._tally = tally
+        self._writes: list[str] = []
         self._stack = contextlib.ExitStack()
         self._sessions = [self._stack.enter_context(Session(each)) for each in (real, fake)]
         self._subject = subjects.SUBJECTS[0]
@@ -160,11 +164,14 @@ class Machine(stateful.RuleBasedStateMachine):
         body: Callable[[Session], object],
         media: str = "application/json",
     ) -> None:
+        path = self._subject.collection + suffix
+        self._tally[method] += 1
+        if method != "GET":
+            self._writes.append(f"{method} {path} {media} {json.dumps(body(self._sessions[1]))}")
         for s in self._sessions:
-            path = self._subject.collection + suffix
             answer = s.request(method, path, body(s), content_type=media, pick=_shown)
             if method == "GET" and answer["kind"] == self._subject.kind:
                 self._seen[s].append(answer)
         real, fake = ([_comparable(s.transcript[-1])] for s in self._sessions)
         if found := differences.between(real, fake):
-            raise AssertionError(f"{body(self._sessions[1])}\n{differences.describe(found)}")
+            raise AssertionError("\n".join([*self._writes, differences.describe(found)]))

@@ -4,6 +4,7 @@ By default this is a short run of fixed sequences. DIST_TEST_SEQUENCE_MINUTES=10
 seeds for that long, from DIST_TEST_SEQUENCE_SEED.
 """
 
+import collections
 import itertools
 import os
 import time
@@ -26,13 +27,14 @@ _SETTINGS = hypothesis.settings(
     database=None,
     # Shrinking takes minutes of requests, and a sequence is short enough to read.
     phases=[hypothesis.Phase.generate],
+    verbosity=hypothesis.Verbosity.quiet,  # A failure lists its requests.
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 
 
 @pytest.mark.timeout(600 + 60 * _MINUTES)
 def test_servers_agree():
-    deadline = time.monotonic() + 60 * _MINUTES
+    tally = collections.Counter()
     with (
         control_plane.RealControlPlane() as real,
         fake_apiserver.FakeCluster(run_pods=False, operator=False) as fake,
@@ -41,9 +43,13 @@ def test_servers_agree():
     ):
         on_real.install_crd(subjects.CRD)
         on_fake.install_crd(subjects.CRD)
+        deadline = time.monotonic() + 60 * _MINUTES
         for seed in itertools.count(_FIRST_SEED):
             print(f"Seed {seed}")
-            new = hypothesis.seed(seed)(lambda: machine.Machine(real.kubeconfig, fake.kubeconfig))
+            new = hypothesis.seed(seed)(
+                lambda: machine.Machine(real.kubeconfig, fake.kubeconfig, tally)
+            )
             stateful.run_state_machine_as_test(new, settings=_SETTINGS)
+            print(f"{tally.total()} requests agree so far: {dict(tally)}")
             if time.monotonic() > deadline:
                 break
