@@ -3,7 +3,7 @@
 import functools
 
 from fake_apiserver._crds import pruning
-from fake_apiserver._machinery import fields
+from fake_apiserver._machinery import fields, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import bodies, codecs, go_json, managed_fields, merging
 
@@ -31,6 +31,12 @@ class CustomCodec(codecs.Codec):
         unused = "spec" if writer.subresource == "status" else "status"
         if any(merging.problems(self._shape.child(unused), obj.get(unused), repeats=True)):
             obj["metadata"].pop("managedFields", None)
+
+    def convert_applied(self, value: Object) -> Object:
+        """An apply does not prune, so a null stays in and is then found invalid."""
+        obj = self.convert(value, [])
+        rest = value.keys() - pruning.RESOURCE_FIELDS
+        return obj | {key: objects.clone(value[key]) for key in sorted(rest)}
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         findings += go_json.duplicate_fields(value)

@@ -62,6 +62,10 @@ class Codec:
         """Returns a canonical copy, or raises `go_json.DecodeError`."""
         raise NotImplementedError
 
+    def convert_applied(self, value: Object) -> Object:
+        """Like `convert`, for what an apply has merged."""
+        return self.convert(value, [])
+
     def check_type(self, body: bodies.Body) -> None:
         """Raises `go_json.DecodeError` if a body says that it is of a kind that will not do."""
 
@@ -138,7 +142,7 @@ class Codec:
             self._shape, live or self._zero, entries, intent, writer, ignored=ignored, force=force
         )
         try:
-            obj = self.convert(merged, [])
+            obj = self.convert_applied(merged)
         except go_json.DecodeError as error:
             raise errors.unclassified(
                 f"failed to convert new object ({self._describe(intent)}) to proper version: "

@@ -5,7 +5,7 @@ A type is held as a schema. Where the checker cannot tell one, it assumes the be
 
 from collections.abc import Mapping
 
-from fake_apiserver._crds import pruning
+from fake_apiserver._crds import patterns, pruning
 from fake_apiserver._crds.cel import evaluation, kubernetes_library, library, syntax, values
 from fake_apiserver._crds.cel.syntax import Node
 from fake_apiserver._machinery.objects import Object
@@ -25,6 +25,10 @@ _RESULTS = {
     "int": _INT,
     "string": _STRING,
 }
+# Given scalars, that is: some take lists too.
+_ON_TEXT_ALONE = frozenset(
+    {"size", "contains", "startsWith", "endsWith", "matches", "lowerAscii", "upperAscii", "trim"}
+)
 _BUILT_IN = ("&&", "||", "?:", "?", "[]", "has", "or", "orValue")
 _OBJECT_FIELDS: dict[str, Object] = {
     "apiVersion": _STRING,
@@ -110,10 +114,40 @@ def _member(parent: Object, node: Node) -> Object:
     return member or {}
 
 
+def _check_operands(node: Node, operands: list[Object]) -> None:
+    types = [scalar_name(operand) for operand in operands]
+    if node.name in ("&&", "||"):
+        for operand, found in zip(node.operands, types, strict=True):
+            if found not in ("", "bool"):
+                problem = f"expected type 'bool' but found '{found}'"
+                raise syntax.CompileError(problem, operand.position)
+    elif types and all(types) and not _has_overload(node.name, types):
+        spelled = {"!": "!_", "?:": "_?_:_"}.get(node.name, node.name)
+        shown = f"({', '.join(types)})"
+        if node.kind == "method":
+            shown = f"{types[0]}.({', '.join(types[1:])})"
+        problem = f"found no matching overload for '{spelled}' applied to '{shown}'"
+        raise syntax.CompileError(problem, node.position)
+    elif node.name == "matches" and (pattern := node.operands[-1]).kind == "literal":
+        try:
+            patterns.compiled(str(pattern.value))
+        except ValueError:
+            raise syntax.CompileError("invalid matches argument", pattern.position) from None
+
+
+def _has_overload(name: str, scalars: list[str]) -> bool:
+    if name == "?:":
+        return scalars[0] == "bool" and scalars[1] == scalars[2]
+    if name == "!":
+        return scalars == ["bool"]
+    return name not in _ON_TEXT_ALONE or set(scalars) == {"string"}
+
+
 def _result(node: Node, operands: list[Object]) -> Object:
     name = node.name
     if not (name in library.FUNCTIONS or name in (*_BUILT_IN, *kubernetes_library.NOT_MODELLED)):
         raise _undeclared(node)
+    _check_operands(node, operands)
     if name in (*_ORDERINGS, *_ARITHMETIC, "==", "!="):
         left, right = map(scalar_name, operands)
         comparable = name in _ORDERINGS and {left, right} == {"int", "double"}

@@ -15,6 +15,7 @@ _Scope = Mapping[str, Object]
 
 _REQUEST_BYTES = 3 * 2**20
 _BYTES_PER_CHARACTER = 4
+_UNKNOWN_SIZE = 2**64 - 1
 _SHORTEST = {"string": 2, "boolean": 4, "array": 2, "object": 2}
 _NEW_LIST, _NEW_MAP = 10, 30
 # The cost of a macro's own bookkeeping: once, and for each element.
@@ -99,6 +100,8 @@ def _size(node: Node, scope: _Scope) -> int:
         return len(node.operands)
     if node.kind == "method" and node.name in ("filter", "map", "lowerAscii", "upperAscii", "trim"):
         return _size(node.operands[0], scope)
+    if node.name in ("string", "join") and node.kind in ("call", "method"):
+        return _UNKNOWN_SIZE
     return _largest(checking.type_of(node, scope)) if _is_field(node) else 1
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fake_apiserver._kinds import base, checks
-from fake_apiserver._kinds.pods import scheduling
+from fake_apiserver._kinds.pods import profiles, scheduling
 from fake_apiserver._machinery import fields, names, quantities
 from fake_apiserver._machinery.objects import Object
 
@@ -59,6 +59,7 @@ def about_pod(pod: Object, prefix: str = "") -> Iterator[str]:
         yield from _node_labels(path, spec)
     for key in _OLD_ANNOTATIONS.keys() & base.annotations_of(pod).keys():
         yield f"{prefix}metadata.annotations[{key}]: {_OLD_ANNOTATIONS[key]}"
+    yield from profiles.advise(pod, prefix)
     for volume, at in checks.each(spec, "volumes", path):
         for kind in volume.keys() & _OLD_VOLUMES.keys():
             yield f"{at}.{kind}: {_OLD_VOLUMES[kind]}"

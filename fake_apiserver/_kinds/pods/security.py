@@ -1,6 +1,7 @@
 """Checks the security contexts of a pod and of its containers."""
 
 import re
+from collections.abc import Sequence
 
 from fake_apiserver._kinds import checks
 from fake_apiserver._machinery import fields
@@ -13,6 +14,21 @@ _POLICIES = {
     "fsGroupChangePolicy": ("Always", "OnRootMismatch"),
     "supplementalGroupsPolicy": ("Merge", "Strict"),
 }
+# In the order in which the real server reports them.
+_NOT_FOR_WINDOWS = (
+    *("securityContext.appArmorProfile", "securityContext.seLinuxOptions"),
+    *("hostUsers", "hostPID", "hostIPC"),
+    *("securityContext.seccompProfile", "securityContext.fsGroup"),
+    *("securityContext.fsGroupChangePolicy", "securityContext.sysctls", "shareProcessNamespace"),
+    *("securityContext.runAsUser", "securityContext.runAsGroup"),
+    *("securityContext.supplementalGroups", "securityContext.supplementalGroupsPolicy"),
+    "securityContext.seLinuxChangePolicy",
+)
+_NOT_FOR_WINDOWS_CONTAINERS = (
+    *("appArmorProfile", "seLinuxOptions", "seccompProfile", "capabilities"),
+    *("readOnlyRootFilesystem", "privileged", "allowPrivilegeEscalation", "procMount"),
+    *("runAsUser", "runAsGroup"),
+)
 
 
 def check_pod(path: str, spec: Object) -> checks.Errors:
@@ -55,6 +71,27 @@ def check_user_namespace(path: str, spec: Object) -> checks.Errors:
     ):
         if spec.get(key) and not spec["hostUsers"]:
             yield fields.forbidden(f"{path}.{shown}", "when `hostUsers` is false")
+
+
+def check_operating_system(path: str, spec: Object) -> checks.Errors:
+    """Refuses the settings of the other system."""
+    for_pod: Sequence[str]
+    for_containers: Sequence[str]
+    if spec["os"]["name"] == "windows":
+        for_pod, for_containers = _NOT_FOR_WINDOWS, _NOT_FOR_WINDOWS_CONTAINERS
+        detail = "cannot be set for a windows pod"
+    elif spec["os"]["name"] == "linux":
+        for_pod, for_containers = ["securityContext.windowsOptions"], ["windowsOptions"]
+        detail = "windows options cannot be set for a linux pod"
+    else:
+        return
+    present = {*spec, *(f"securityContext.{key}" for key in spec["securityContext"])}
+    yield from (fields.forbidden(f"{path}.{key}", detail) for key in for_pod if key in present)
+    for kind in ("initContainers", "containers"):
+        for container, at in checks.each(spec, kind, path):
+            for key in for_containers:
+                if key in container.get("securityContext", ()):
+                    yield fields.forbidden(f"{at}.securityContext.{key}", detail)
 
 
 def _ids(path: str, context: Object, *keys: str) -> checks.Errors:

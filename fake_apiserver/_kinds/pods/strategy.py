@@ -8,6 +8,7 @@ from fake_apiserver._kinds.pods import (
     advice,
     defaults,
     limits,
+    profiles,
     scheduling,
     standards,
     table,
@@ -46,6 +47,7 @@ class Pods(base.BuiltIn):
         if write.old is None:
             obj["status"] = _first_status(obj["spec"], write.now)
             _select_by_own_labels(obj)
+            profiles.copy_to_fields(obj)
         elif write.subresource == "status":
             base.put(
                 obj["metadata"], "ownerReferences", write.old["metadata"].get("ownerReferences")

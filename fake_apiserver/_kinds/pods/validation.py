@@ -4,7 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 
 from fake_apiserver._kinds import base, checks
-from fake_apiserver._kinds.pods import containers, resources, scheduling, security, volumes
+from fake_apiserver._kinds.pods import (
+    containers,
+    profiles,
+    resources,
+    scheduling,
+    security,
+    volumes,
+)
 from fake_apiserver._machinery import fields, names
 from fake_apiserver._machinery.objects import Object
 
@@ -53,6 +60,7 @@ def _annotations(path: str, annotations: dict[str, str], spec: Object) -> checks
     cost = annotations.get(_DELETION_COST, "0")
     if not re.fullmatch("0|-?[1-9][0-9]{0,9}", cost) or not -(2**31) <= int(cost) < 2**31:
         yield fields.invalid(f"{path}[{_DELETION_COST}]", cost, "must be a 32bit integer")
+    yield from profiles.check(path, annotations, spec)
 
 
 def _spec(path: str, spec: Object) -> checks.Errors:
@@ -151,6 +159,7 @@ def _overhead(path: str, spec: Object) -> checks.Errors:
 def _operating_system(path: str, spec: Object) -> checks.Errors:
     if name := spec["os"]["name"]:
         yield from checks.one_of(f"{path}.os", name, ("linux", "windows"))
+        yield from security.check_operating_system(path, spec)
     else:
         yield fields.required(f"{path}.os.name")
 

@@ -163,8 +163,7 @@ def _allocate_address(service: Object, others: Iterator[Object]) -> None:
         return
     address, why = spec["clusterIP"], ""
     if (parsed := checks.parse_ip(address)) is None or parsed not in _NETWORK:
-        why = f"the provided IP ({address}) is not in the valid range. "
-        why += f"The range of valid IPs is {_NETWORK}"
+        why = "the provided network does not match the current range"
     elif address in taken:
         why = "provided IP is already allocated"
     if why:

@@ -53,6 +53,7 @@ def apply_defaults(holder: Object) -> None:
 
 
 def check(path: str, kind: str, source: Object) -> checks.Errors:
+    path = path.replace("gcePersistentDisk", "persistentDisk")  # The real server's spelling.
     yield from checks.present(source, path, *_REQUIRED.get(kind, ()))
     if kind in ("hostPath", "local") and source["path"]:
         yield from checks.no_backsteps(f"{path}.path", source["path"])

@@ -36,6 +36,11 @@ def case_modelled(s: Session, row: tuple[str, Any]) -> None:
     _create_print_delete(s, *row)
 
 
+def case_address_outside_the_range(s: Session) -> None:
+    spec = {"clusterIP": "192.0.2.1", "ports": [{"port": 80}]}
+    s.post("services", {"metadata": {"name": "a"}, "spec": spec})
+
+
 def case_stored(s: Session) -> None:
     for path, obj in _VALID["stored"].items():
         _create_print_delete(s, path, obj)

@@ -235,6 +235,21 @@ def case_root(s: Session, roots: list[Json]) -> None:
             ruled(_ITEM, each)
             for each in ("self.a", "self.a == 1", "self.a + 1 > 2", "size(self.a) > 1.5")
         ],
+        "rule-operands": [
+            ruled(record(n=INTEGER, a=STRING), each)
+            for each in (
+                "self.n && true",
+                "!self.n",
+                "size(self.n) > 1",
+                "self.n.startsWith('a')",
+                "self.n > 0 ? true : 'a'",
+                "self.a.matches('(')",
+            )
+        ],
+        "unbounded-messages": [
+            ruled(record(n=INTEGER, l=array(STRING)), {"rule": "true", "messageExpression": each})
+            for each in ("string(self.n)", "'a' + string(self.n)", "'a' + self.l.join(',')")
+        ],
         "rule-members": [
             ruled(_ITEM, {"rule": "true"} | each)
             for each in (

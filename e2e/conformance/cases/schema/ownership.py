@@ -261,6 +261,22 @@ def case_custom_kind(s: Session) -> None:
     s.patch(f"{path}?fieldManager=u", {"spec": {"free": {"a": 1}}}, pick=samples.owners)
 
 
+def case_nulls_in_a_custom_kind(s: Session) -> None:
+    spec = samples.record(
+        plain=samples.STRING,
+        defaulted=samples.INTEGER | {"default": 1},
+        nullable=samples.STRING | {"nullable": True},
+        parts=samples.mapping(samples.STRING),
+    )
+    path = f"{samples.install(s, spec)}/a"
+    for each in ({"plain": None}, None, {"defaulted": None, "nullable": None}, {"plain": None}):
+        apply(s, path, "m", samples.widget(s, each))
+    # A map that its applier empties becomes null, if another manager keeps it from going.
+    s.quiet.patch(path, {"spec": {"parts": {}}})
+    apply(s, path, "m", samples.widget(s, {"parts": {"a": "1"}}))
+    apply(s, path, "m", samples.widget(s, {"plain": "a"}))
+
+
 def case_scale(s: Session) -> None:
     template = {"metadata": {"labels": {"a": "b"}}, "spec": _pod()["spec"]}
     spec = {"replicas": 0, "selector": {"matchLabels": {"a": "b"}}, "template": template}

@@ -54,6 +54,9 @@ spec:
   object: *pod
   at: [spec]
   create:
+    nameless-disk: {volumes: [{name: v, gcePersistentDisk: {}}]}
+    linux-settings-on-windows: {os: {name: windows}, hostPID: true, securityContext: {runAsUser: 1, fsGroup: 1}, containers: [{name: c, image: i, securityContext: {privileged: false, capabilities: {}}}]}
+    windows-settings-on-linux: {os: {name: linux}, securityContext: {windowsOptions: {}}, containers: [{name: c, image: i, securityContext: {windowsOptions: {}}}]}
     token: {automountServiceAccountToken: null, initContainers: [{name: i, image: busybox}]}
     no-containers: {containers: null}
     same-names: {containers: [{name: c, image: i}, {name: c, image: i}], initContainers: [{name: c, image: i}]}
@@ -109,6 +112,11 @@ whole:
   path: pods
   object: *pod
   create:
+    app-armor-annotation: {metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/c: unconfined}}}
+    local-app-armor-annotation: {metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/c: localhost/a}}}
+    bad-app-armor-annotation: {metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/x: bad}}}
+    bad-seccomp-annotation: {metadata: {annotations: {seccomp.security.alpha.kubernetes.io/pod: x}}}
+    climbing-seccomp-annotation: {metadata: {annotations: {container.seccomp.security.alpha.kubernetes.io/c: localhost/../a}}}
     dotted-name: {metadata: {name: a.b}}
     deletion-cost: {metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: x}}}
     label-keys: {metadata: {labels: {a: b}}, spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule, labelSelector: {}, matchLabelKeys: [a]}]}}
