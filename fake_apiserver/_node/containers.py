@@ -295,7 +295,12 @@ class Container:
         self, attempt: Attempt, execution: runtime.Execution, outcome: outcomes.Outcome
     ) -> None:
         def after(delay: outcomes.Duration, action: Callable[[], None]) -> None:
-            attempt.scripted_end = self._clock.call_later(durations.parse(delay), action)
+            def strike() -> None:
+                host = self._host
+                self._tools.rules.note_scripted_end(host.pod, host.replica, self.spec, outcome)
+                action()
+
+            attempt.scripted_end = self._clock.call_later(durations.parse(delay), strike)
 
         if attempt.scripted_end is not None:
             attempt.scripted_end.cancel()

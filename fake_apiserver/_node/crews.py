@@ -18,10 +18,11 @@ BRIEF_RUN = 1.0
 
 @dataclasses.dataclass
 class _Crew:
-    """The pods of one job, by UID."""
+    """The pods of one job, by UID. `doomed` adds the name of a container beside the main one."""
 
     sound: set[str] = dataclasses.field(default_factory=set)
     busy: set[str] = dataclasses.field(default_factory=set)
+    doomed: set[tuple[str, str]] = dataclasses.field(default_factory=set)
     waiting: dict[str, tuple[bool, Callable[[], None]]] = dataclasses.field(default_factory=dict)
     timer: clocks.Timer | None = None
 
@@ -44,8 +45,7 @@ class Crews:
 
         `finish` is called a moment after enough of its peers are sound, and none is busy.
         """
-        job_uid, uid = replicas.of(pod).job_uid, pod["metadata"]["uid"]
-        crew = self._crews[job_uid]
+        crew, uid = self._crews[replicas.of(pod).job_uid], pod["metadata"]["uid"]
         if finish is None:
             crew.waiting.pop(uid, None)
         else:
@@ -53,12 +53,24 @@ class Crews:
             crew.waiting[uid] = (role == "master", finish)
         for members, belongs in ((crew.sound, sound), (crew.busy, busy)):
             (members.add if belongs else members.discard)(uid)
+        self._review(pod)
+
+    def mark_sidecar(self, pod: Object, container: str, *, doomed: bool) -> None:
+        """Notes whether a container other than the main one has a scripted fault ahead of it."""
+        members = self._crews[replicas.of(pod).job_uid].doomed
+        (members.add if doomed else members.discard)((pod["metadata"]["uid"], container))
+        self._review(pod)
+
+    def _review(self, pod: Object) -> None:
+        job_uid = replicas.of(pod).job_uid
+        crew = self._crews[job_uid]
+        is_busy = bool(crew.busy or crew.doomed)
         if crew.timer is not None:
             crew.timer.cancel()
         quorum = _quorum(replicas.kubeflow_job_of(self._api, pod))
-        if crew.waiting and not crew.busy and len(crew.sound) >= quorum:
+        if crew.waiting and not is_busy and len(crew.sound) >= quorum:
             crew.timer = self._clock.call_later(BRIEF_RUN, lambda: _finish(crew))
-        if not crew.sound and not crew.busy:
+        if not crew.sound and not is_busy:
             del self._crews[job_uid]
 
 

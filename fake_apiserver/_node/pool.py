@@ -59,7 +59,6 @@ class NodePool:
 
     @property
     def unmatched_rules(self) -> list[model.Rule]:
-        """The rules that have picked no container so far."""
         return self._rules.unmatched
 
     def start(self) -> None:

@@ -12,6 +12,8 @@ from fake_apiserver._scenario import files, model, outcomes
 
 ANNOTATION = "simulate.dist-test.dev/outcomes"
 
+_SUCCESSES = ("Succeeded", "Complete", "Completed")
+
 
 class BadAnnotation(Exception):
     """A pod's own script cannot be read."""
@@ -21,6 +23,12 @@ class BadAnnotation(Exception):
 class _Entry:
     rule: model.Rule
     has_matched: bool = False
+    has_struck: bool = False
+    was_outrun: bool = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.has_matched or (self.was_outrun and not self.has_struck)
 
 
 class RuleBook:
@@ -30,12 +38,14 @@ class RuleBook:
         self._entries: list[_Entry] = []
         self._by_precedence: list[_Entry] = []
         self._attempts = attempts.Attempts()
+        self._looming: dict[str, set[_Entry]] = {}  # By the UID of a job, or of a bare pod.
         for rule in rules:
             self.add(rule)
 
     @property
     def unmatched(self) -> list[model.Rule]:
-        return [entry.rule for entry in self._entries if not entry.has_matched]
+        """The rules that picked no container, or whose job succeeded before their fault struck."""
+        return [entry.rule for entry in self._entries if entry.is_idle]
 
     def add(self, rule: model.Rule) -> None:
         self._entries.append(entry := _Entry(rule))
@@ -63,11 +73,23 @@ class RuleBook:
         author, script = self._script(pod, replica, container)
         if not script:
             return outcomes.Run()
-        if isinstance(script[-1], outcomes.SlowPull):
+        if isinstance(script[-1], outcomes.SlowPull) or script[-1].times:
             script = (*script, outcomes.Run())
-        if len(script) == 1:
-            return script[0]
-        return _nth(script, self._attempts.count(pod, replica, (author, container["name"])))
+        outcome = script[0]
+        if len(script) > 1:
+            outcome = _nth(script, self._attempts.count(pod, replica, (author, container["name"])))
+        if isinstance(author, _Entry) and outcomes.ends_in_a_fault(outcome):
+            self._looming.setdefault(_job_uid(pod, replica), set()).add(author)
+        return outcome
+
+    def note_scripted_end(
+        self, pod: Object, replica: replicas.Replica, container: Object, outcome: outcomes.Outcome
+    ) -> None:
+        if not outcomes.ends_in_a_fault(outcome):
+            # Whoever scripts a success may well mean it to come before a fault.
+            self._looming.pop(_job_uid(pod, replica), None)
+        elif entry := self._winner(pod, replica, container):
+            entry.has_struck = True
 
     def take_over(
         self, rule: model.Rule, pod: Object, replica: replicas.Replica, container: Object
@@ -76,15 +98,20 @@ class RuleBook:
         entry, first = self._winner(pod, replica, container), rule.outcomes[0]
         if entry is None or entry.rule is not rule or not isinstance(first, outcomes.Logged):
             return None
+        self._looming.pop(_job_uid(pod, replica), None)  # It may call a fault off.
         self.next_outcome(pod, replica, container)
         return first
 
     def note(self, change: component.Change) -> None:
         """Must be told of every change to every object."""
         obj, is_gone = change.obj, change.type == "DELETED"
+        uid = obj["metadata"]["uid"]
+        if uid in self._looming and (is_gone or _has_succeeded(obj)):
+            for entry in self._looming.pop(uid):
+                entry.was_outrun |= not is_gone
         if change.resource != "pods":
             if is_gone:
-                self._attempts.forget_job(obj["metadata"]["uid"])
+                self._attempts.forget_job(uid)
         elif change.type == "ADDED":
             self.foresee(obj)
         elif is_gone or "deletionTimestamp" in obj["metadata"] or conditions.is_terminal(obj):
@@ -110,10 +137,22 @@ class RuleBook:
 
 def _nth(script: Sequence[outcomes.Outcome], attempt: int) -> outcomes.Outcome:
     for outcome in script:
-        attempt -= outcome.times
+        attempt -= outcome.times or 1
         if attempt <= 0:
             return outcome
     return script[-1]
+
+
+def _job_uid(pod: Object, replica: replicas.Replica) -> str:
+    return replica.job_uid or str(pod["metadata"]["uid"])
+
+
+def _has_succeeded(job: Object) -> bool:
+    status = job.get("status") or {}
+    return status.get("phase") == "Succeeded" or any(
+        each.get("type") in _SUCCESSES and each.get("status") == "True"
+        for each in status.get("conditions") or ()
+    )
 
 
 def _picks_pod(rule: model.Rule, pod: Object, replica: replicas.Replica) -> bool:

@@ -280,3 +280,43 @@ def test_the_operator_sees_a_deleted_worker_end(rig):
     assert rig.state("pytorch", "demo-worker-1") == "terminated Error 143"
     rig.fake.advance(1)
     assert "demo-worker-1" not in rig.pods()
+
+
+@pytest.mark.parametrize("outcome", [Exit(1, after="10m"), OOMKill(after="10m")])
+def test_a_job_waits_for_the_fault_of_a_sidecar(rig, outcome):
+    obj = job("PyTorchJob", {"Master": 1, "Worker": 1}, restart="Never")
+    training_jobs.role_of(obj, "Worker")["template"]["spec"]["containers"].append(container("log"))
+    rig.fake.script(container="log", outcome=outcome)
+    submit(rig, obj)
+    rig.fake.advance("9m")
+    assert verdict(rig, obj) == "Running"
+    rig.fake.advance("2m")
+    assert (verdict(rig, obj), rig.fake.unmatched_rules) == ("Failed", [])
+
+
+@pytest.mark.parametrize("times", [1, 3])
+def test_times_limits_the_last_outcome_too(rig, times):
+    rig.fake.script(outcome=Exit(1, times=times))
+    rig.add_pod(restartPolicy="OnFailure")
+    rig.fake.advance("10m")
+    assert (rig.status()["phase"], rig.container_status()["restartCount"]) == ("Succeeded", times)
+
+
+@pytest.mark.parametrize("is_meant", [False, True])
+def test_a_fault_that_a_success_outruns_is_reported_unless_that_was_scripted(rig, is_meant):
+    obj = jobset(successPolicy={"operator": "All", "targetReplicatedJobs": ["leader"]})
+    rig.fake.script(role="workers", outcome=OOMKill(after="10m"))
+    if is_meant:
+        rig.fake.script(role="leader", outcome=Exit(0))
+    submit(rig, obj)
+    rig.fake.advance("11m")
+    assert verdict(rig, obj) == "Completed"
+    assert [rule.role for rule in rig.fake.unmatched_rules] == ([] if is_meant else ["workers"])
+
+
+def test_a_fault_that_another_one_outruns_is_not_reported(rig):
+    rig.fake.script(role="master", outcome=Exit(1))
+    rig.fake.script(role="worker", outcome=OOMKill(after="10m"))
+    submit(rig, PYTORCH)
+    rig.fake.advance("1m")
+    assert (verdict(rig, PYTORCH), rig.fake.unmatched_rules) == ("Failed", [])

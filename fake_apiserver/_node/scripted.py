@@ -20,8 +20,8 @@ class ScriptedRuntime:
 
     def start(self, launch: runtime.Launch) -> runtime.Execution:
         replica, name = launch.replica, launch.container["name"]
-        in_crew = name == replica.main_container and replica.kubeflow_kind is not None
-        if in_crew:
+        in_crew = replica.kubeflow_kind is not None
+        if in_crew and name == replica.main_container:
             self._members[launch.pod["metadata"]["uid"]] = launch.pod
         if not (isinstance(launch.outcome, outcomes.Logged) and launch.outcome.log):
             notice = f"dist-test simulates container {name}: no command ran.\n"
@@ -44,8 +44,10 @@ class _Simulation:
     ) -> None:
         self._launch = launch
         self._clock = clock
-        self._crew = crew
         is_main = launch.container["name"] == launch.replica.main_container
+        self._crew = crew if is_main else None
+        self._crew_of_pod = crew
+        self._is_doomed = False
         self._serves_others = "restartPolicy" in launch.container or (
             is_main and launch.replica.serves_others
         )
@@ -72,6 +74,8 @@ class _Simulation:
         if self._crew is not None:
             is_idle = is_hang and (self._serves_others or self._launch.replica.role == "evaluator")
             self._crew.mark(self._launch.pod, sound=is_idle, busy=not is_idle)
+        else:
+            self._doom(outcomes.ends_in_a_fault(outcome))
 
     def signal(self, number: int) -> None:
         if number != signal.SIGTERM or not self._ignores_sigterm:
@@ -85,10 +89,16 @@ class _Simulation:
             self._own_end.cancel()
         if self._crew is not None:
             self._crew.mark(self._launch.pod, sound=ending.code == 0)
+        self._doom(False)
         self._launch.on_end(ending)
 
     def when_logged(self, text: str, callback: Callable[[], None]) -> None:
         callback()  # The text is the real command's, so one scenario serves both runtimes.
+
+    def _doom(self, is_doomed: bool) -> None:
+        if self._crew_of_pod is not None and is_doomed != self._is_doomed:
+            self._is_doomed, launch = is_doomed, self._launch
+            self._crew_of_pod.mark_sidecar(launch.pod, launch.container["name"], doomed=is_doomed)
 
     def _succeed(self) -> None:
         self.end(runtime.Ending(0))

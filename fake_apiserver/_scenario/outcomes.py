@@ -45,12 +45,18 @@ Log: TypeAlias = str | bytes | Print | Sequence[str | bytes | Print]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """What happens at one attempt, or at `times` attempts in a row."""
+    """What happens at one attempt.
 
-    times: int = 1
+    Attributes:
+        times: For how many attempts in a row it holds. Without this, the last outcome of a rule
+            holds for ever, and any other for one attempt.
+    """
+
+    times: int | None = None
 
     def __post_init__(self) -> None:
-        _check_times(self.times)
+        if self.times is not None:
+            _check_times(self.times)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -205,6 +211,11 @@ class LoseNode(Disruption):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_durations(self, "replaced_after")
+
+
+def ends_in_a_fault(outcome: Outcome) -> bool:
+    """Tells whether the container starts, and is to meet a bad end some time later."""
+    return isinstance(outcome, Disruption) or (isinstance(outcome, Exit) and outcome.code != 0)
 
 
 def pieces_of(log: Log) -> tuple[Print, ...]:

@@ -1,10 +1,11 @@
 """Puts loopback, and a port of this machine, in the place of each address in env and args.
 
-A setting is a variable or a flag. Its name says whether it holds a host or a port, and which
-host a port belongs with: `MASTER_PORT` goes with `MASTER_ADDR`.
+A setting is a variable, a flag or an assignment in a script. Its name says whether it holds a host
+or a port, and which host a port belongs with: `MASTER_PORT` goes with `MASTER_ADDR`.
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 
@@ -16,19 +17,25 @@ LOOPBACK = "127.0.0.1"
 
 _HOST_WORDS = "ADDR|ADDRESS|HOST|IP|URI|URL|ENDPOINT|SERVER|MASTER|PEER|CLUSTER_SPEC"
 _HOST_SETTING = re.compile(rf"(?P<stem>(?:.*_)?)(?:{_HOST_WORDS})(?:E?S)?")
+_NO_HOST_WORDS = re.compile("IMAGE|MODEL_URI")  # These hold such as `python:312`.
 _PORT_SETTING = re.compile(r"(?P<stem>(?:.*_)?)PORT")
 _NETWORK_SCHEMES = ("http://", "https://", "tcp://", "grpc://", "ws://", "redis://")
 _NAME = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
 _SHELL_VARIABLE = r"\$\{?(?P<variable>[A-Za-z_]\w*)\}?"
-_PORT = r"[0-9]{2,5}(?![\w.])"
-_ADDRESS = re.compile(
-    # MX_CONFIG spells an address as {"url":"host","port":9091}.
-    rf"(?:{_SHELL_VARIABLE}|(?:(?<![\w./-])|(?<=//))(?P<host>{_NAME})(?![\w-]))"
-    rf'(?:(?P<colon>:|", ?"port": ?)(?P<port>{_PORT}))?'
+_PORT = r"[0-9]{2,5}(?![\w.@])"
+_HOST = rf"(?:{_SHELL_VARIABLE}|(?:(?<![\w./}}-])|(?<=//))(?P<host>{_NAME})(?![\w-]))"
+# MX_CONFIG spells an address as {"url":"host","port":9091}.
+_ADDRESS = re.compile(rf'{_HOST}(?:(?P<colon>:|", ?"port": ?)(?P<port>{_PORT}))?')
+# As in `nc -z host 80`, `/dev/tcp/host/80` and `connect(("host", 80))`.
+_ADDRESS_IN_TWO = re.compile(
+    rf"(?:(?<=/dev/tcp/)|(?<![\w./}}-]))(?:{_SHELL_VARIABLE}|(?P<host>{_NAME}))"
+    rf"(?P<colon>[\"']?(?:\0|/|,? +|,))(?P<port>{_PORT})"
 )
+_ASSIGNMENT = r"[A-Z][A-Z0-9_]*="
 # Arguments are joined with NUL, so that `--flag value` reads the same in a list and in a script.
 _FLAG = re.compile(
-    r"(?<![\w-])(?P<head>--?(?P<name>[A-Za-z][\w-]*)(?:=|\0| +)[\"']?)"
+    rf"(?<![\w-])(?P<head>(?:--?|(?={_ASSIGNMENT}))(?P<name>[A-Za-z][\w-]*)"
+    rf"(?:=|(?:\0| +)(?!{_ASSIGNMENT}))[\"']?)"
     r"(?P<value>[^\s\0\"'-][^\s\0\"']*)"
 )
 
@@ -44,7 +51,7 @@ class Rewriter:
         self.changes: dict[str, str] = {}
         self._hosts = hosts
         self._port_for = port_for
-        self._env: Mapping[str, str] = {}
+        self._env: dict[str, str] = {}
         self._settings: dict[str, str] = {}
         self._lent: set[int] = set()
 
@@ -52,15 +59,19 @@ class Rewriter:
         self, env: Mapping[str, str], argv: Sequence[str]
     ) -> tuple[dict[str, str], list[str]]:
         """Returns the variables, and the command with its `$(NAME)` expanded."""
-        self._env = env
+        self._env = {"HOSTNAME": self._hosts.own_name, **env}
         self._settings = {name.upper(): value for name, value in env.items()}
         # Ports come first: in `$(ADDR):$(PORT)` and `$(ADDR):80` alike, the host must still show.
         env = {name: self._port_setting(name.upper(), value) for name, value in env.items()}
         line = "\0".join(references.expand(word, env) for word in argv)
-        self._settings |= {_setting(flag): flag["value"] for flag in _FLAG.finditer(line)}
+        for flag in _FLAG.finditer(line):
+            self._settings[_setting(flag)] = value = _value_of(flag)
+            if re.match(_ASSIGNMENT, flag["head"]):
+                self._env[flag["name"]] = self._resolved(value)
+        line = _ADDRESS_IN_TWO.sub(self._address_in_two, line)
         line = self._text(_FLAG.sub(self._flag, line), expects_host=False)
         env = {name: self._value(name.upper(), value) for name, value in env.items()}
-        return env, line.split("\0")
+        return env, self._with_own_port(line.split("\0"))
 
     def holds_own_address(self, setting: str) -> bool | None:
         """Tells whether a setting names this pod; None if it names no host of the cluster."""
@@ -71,13 +82,21 @@ class Rewriter:
         return host == self._hosts.own(int(match["port"] or 0))[0]
 
     def _flag(self, flag: re.Match[str]) -> str:
-        name = _setting(flag)
-        value = flag["value"].rstrip(";)")
+        name, value = _setting(flag), _value_of(flag)
         rewritten = self._value(name, self._port_setting(name, value))
         return flag["head"] + rewritten + flag["value"][len(value) :]
 
     def _value(self, name: str, value: str) -> str:
-        return self._text(value, expects_host=bool(_HOST_SETTING.fullmatch(name)))
+        expects_host = _HOST_SETTING.fullmatch(name) and not _NO_HOST_WORDS.search(name)
+        return self._text(value, expects_host=bool(expects_host))
+
+    def _with_own_port(self, argv: list[str]) -> list[str]:
+        """Rewrites a port that is no flag's value, as in `python -m http.server 8000`."""
+        for position, (before, word) in enumerate(itertools.pairwise(argv), start=1):
+            is_port = re.fullmatch(_PORT, word) and self._hosts.declares(int(word))
+            if is_port and not re.fullmatch(r"-[\w-]+", before):
+                argv[position] = self._lend(*self._hosts.own(int(word)))
+        return argv
 
     def _port_setting(self, name: str, value: str) -> str:
         setting = _PORT_SETTING.fullmatch(name)
@@ -113,20 +132,37 @@ class Rewriter:
         name, spelling = self._name_in(address), address[0]
         if not address["port"]:
             recognise = self._hosts.recognise if expects_host else self._hosts.unmistakable
-            if address["host"] and recognise(name) and not _is_bucket(address):
+            is_done = address["variable"] and self._becomes_loopback(address["variable"])
+            if recognise(name) and not is_done and not _is_bucket(address):
                 self.changes[name] = spelling = LOOPBACK
             return spelling
-        head, port = spelling[: address.start("colon") - address.start()], int(address["port"])
+        port = int(address["port"])
         if name in host_names.OWN_ADDRESSES and self._hosts.declares(port):
-            return head + address["colon"] + self._lend(*self._hosts.own(port))
+            return spelling.removesuffix(address["port"]) + self._lend(*self._hosts.own(port))
         recognise = (
             self._hosts.presume if expects_host and address["host"] else self._hosts.recognise
         )
-        if host := recognise(name):
-            return (
-                (LOOPBACK if address["host"] else head) + address["colon"] + self._lend(host, port)
-            )
-        return spelling
+        host = recognise(name)
+        return spelling if host is None else self._lent_address(address, host)
+
+    def _address_in_two(self, address: re.Match[str]) -> str:
+        name = self._name_in(address)
+        host = self._hosts.recognise(name)
+        is_path = address["colon"].endswith("/") and not _before(address).endswith("/dev/tcp/")
+        # A word before a number, as in `train 100`, is seldom an address.
+        if host is None or is_path or not self._hosts.may_serve(name, int(address["port"])):
+            return address[0]
+        return self._lent_address(address, host)
+
+    def _lent_address(self, address: re.Match[str], host: host_names.Host) -> str:
+        head = address[0][: address.start("colon") - address.start()]
+        is_done = address["variable"] and self._becomes_loopback(address["variable"])
+        port = self._lend(host, int(address["port"]))
+        return (head if is_done else LOOPBACK) + address["colon"] + port
+
+    def _becomes_loopback(self, variable: str) -> bool:
+        is_host_setting = _HOST_SETTING.fullmatch(variable.upper())
+        return bool(is_host_setting or self._hosts.unmistakable(self._env.get(variable, "")))
 
     def _lend(self, host: host_names.Host, port: int) -> str:
         if port not in self._lent:
@@ -138,8 +174,16 @@ class Rewriter:
 
 def _is_bucket(address: re.Match[str]) -> bool:
     """Tells `gs://job-0/data` from `http://job-0/data`."""
-    before = address.string[max(0, address.start() - 16) : address.start()]
+    before = _before(address)
     return before.endswith("://") and not before.endswith(_NETWORK_SCHEMES)
+
+
+def _before(match: re.Match[str]) -> str:
+    return match.string[max(0, match.start() - 16) : match.start()]
+
+
+def _value_of(flag: re.Match[str]) -> str:
+    return flag["value"].rstrip(";)")
 
 
 def _setting(flag: re.Match[str]) -> str:

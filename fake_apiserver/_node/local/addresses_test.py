@@ -113,11 +113,34 @@ LENT = "<train-node-0-0.train:3389>"
             [f'run --rdzv_endpoint "${{MASTER_ADDR}}:{LENT}"'],
         ),
         (["until ping train-node-0-0.train; do :; done"], ["until ping LO; do :; done"]),
+        (["nc", "-z", "train-node-0-0.train", "3389"], ["nc", "-z", "LO", LENT]),
+        (['nc -z "$MASTER_ADDR" 3389'], [f'nc -z "$MASTER_ADDR" {LENT}']),
+        (["</dev/tcp/train-node-0-0.train/3389"], [f"</dev/tcp/LO/{LENT}"]),
+        (["dial(('train-node-0-0.train', 3389))"], [f"dial(('LO', {LENT}))"]),
+        (["-c", "MASTER_PORT=3389 run"], ["-c", f"MASTER_PORT={LENT} run"]),
+        (
+            ["export DB_HOST=train; export DB_PORT=81; curl $DB_HOST:80"],
+            ["export DB_HOST=LO; export DB_PORT=<train:81>; curl $DB_HOST:<train:80>"],
+        ),
+        (["serve $HOSTNAME:3389"], ["serve LO:<train-node-0-1.train:3389>"]),
         (["$$(MASTER_ADDR) $(UNSET)"], ["$(MASTER_ADDR) $(UNSET)"]),
     ],
 )
 def test_commands(before, after):
     assert rewrite(JOBSET, MASTER, before)[1] == after
+
+
+def test_a_variable_that_keeps_its_name_is_replaced_where_it_stands_for_a_host():
+    env = {"POD_NAME": "demo-worker-1"}
+    assert rewrite(KUBEFLOW, env, ["echo $POD_NAME; run --host $POD_NAME $POD_NAME:2222"]) == [
+        env,
+        ["echo $POD_NAME; run --host LO LO:<demo-worker-1:2222>"],
+    ]
+
+
+def test_a_declared_port_as_an_argument_of_its_own():
+    argv = ["-m", "http.server", "2222", "--steps", "2222"]
+    assert rewrite(KUBEFLOW, {}, argv)[1][2:] == ["<demo-worker-1:2222>", "--steps", "2222"]
 
 
 def test_a_master_on_localhost_is_private_to_its_pod():
@@ -153,6 +176,8 @@ def test_what_is_no_address_of_the_cluster_stays(pod):
         "CACHE_URI": "demo-cache",
         "TRACKING_URL": "http://localhost:5001",
         "IMAGE": "python:312",
+        "IMAGE_URI": "python:312",
+        "DATABASE_URL": "postgres://user:1234@db.example.com/runs",
     }
     argv = [
         "python",
@@ -161,6 +186,8 @@ def test_what_is_no_address_of_the_cluster_stays(pod):
         "train",
         "model.train(); x[a:10]",
         "12:30",
+        "run train 5000; cp demo-worker-1/2024 .; echo demo-worker-1 10",
+        "--hosts=${PREFIX}worker-0:2222",
         "/data/train:10",
     ]
     assert rewrite(pod, env, argv) == [env, argv]
@@ -171,6 +198,8 @@ def test_what_is_no_address_of_the_cluster_stays(pod):
     [
         ("--in=/data/a,/data", "--in=/D/a,/D"),
         ("cat /data/models/m > '/data/x'", "cat /M/m > '/D/x'"),
+        ("${DIR:-/data}", "${DIR:-/D}"),
+        ('ls "$HOME"/data "$(pwd)"/data "${A}"/data', None),
         ("file:///data/a", "file:///D/a"),
         ("/database /x/data ./data ${HOME}/data s3://data /data.txt", None),
     ],

@@ -19,6 +19,7 @@ _PASSED_ON = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"),
 )
 _NOT_HONOURED = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle", "securityContext")
+_MOST_MESSAGE_BYTES = 4096
 _MPI_LAUNCHERS = re.compile(r"\b(?:mpirun|mpiexec|horovodrun)\b")
 # The Kubeflow SDK saves a function under the name of the user's own source file.
 _SAVES_ITS_SCRIPT = re.compile(r'"\$SCRIPT" *> *"?[^/$\s"]')
@@ -39,9 +40,13 @@ class Planner:
         env = {**image.env, **launch.env}
         given = {os.path.normpath(key): self._here(path) for key, path in image.paths.items()}
         paths = self._folders.mounts(pod, container, env, given)
+        message_file = self._folders.message_file(pod, container)
+        message_file.write_bytes(b"")
+        paths.setdefault(container["terminationMessagePath"], str(message_file))
         services = self._api.list("services", pod["metadata"]["namespace"])
+        known_hosts = hosts.Hosts(pod, launch.replica, services)
         rewriter = addresses.Rewriter(
-            hosts.Hosts(pod, launch.replica, services),
+            known_hosts,
             functools.partial(self._ports.port_for, pod_uid=pod["metadata"]["uid"]),
         )
         env, argv = rewriter.rewrite(env, _command_line(launch, image))
@@ -50,7 +55,8 @@ class Planner:
         argv = [relocate(word) for word in argv]
         cwd = self._working_folder(launch, image, relocate(container.get("workingDir", "")))
         added = _settings_for_one_machine(env, rewriter)
-        env = {**_from_this_machine(pod), **env, **added}
+        passed_on = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        env = {**passed_on, "HOSTNAME": known_hosts.own_name, **env, **added}
         if argv[0] == "python" and not shutil.which("python", path=env.get("PATH")):
             argv[0] = rewriter.changes["python"] = "python3"
         notes = [
@@ -59,6 +65,13 @@ class Planner:
             *(f"{key} is not honoured" for key in _NOT_HONOURED if container.get(key)),
         ]
         return process.Command(argv, env, cwd), notes
+
+    def termination_message(self, launch: runtime.Launch) -> str:
+        try:
+            with self._folders.message_file(launch.pod, launch.container).open("rb") as file:
+                return file.read(_MOST_MESSAGE_BYTES).decode(errors="replace")
+        except OSError:  # The container has removed it.
+            return ""
 
     def release(self, pod: Object) -> None:
         self._ports.release(pod["metadata"]["uid"])
@@ -80,6 +93,8 @@ class Planner:
             return str(self._folders.scratch(launch.pod))
         is_mapped = asked != launch.container.get("workingDir", "")
         folder = self._here(asked if is_mapped else image.workdir or asked)
+        if self._folders.is_temporary(folder):
+            Path(folder).mkdir(parents=True, exist_ok=True)  # As a container runtime would.
         if not Path(folder).is_dir():
             raise runtime.CannotCreate(
                 f"--local cannot find the working folder {folder} on this machine; "
@@ -102,13 +117,6 @@ def _command_line(launch: runtime.Launch, image: model.Image) -> list[str]:
             "script it in a scenario, or use a real cluster"
         )
     return argv
-
-
-def _from_this_machine(pod: Object) -> dict[str, str]:
-    hostname = pod["spec"].get("hostname") or pod["metadata"]["name"]
-    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
-        "HOSTNAME": hostname
-    }
 
 
 def _settings_for_one_machine(

@@ -14,6 +14,8 @@ from fake_apiserver._node import references, runtime
 _OWN_TO_THE_POD = {"emptyDir", "configMap", "secret", "downwardAPI", "projected", "ephemeral"}
 # Programs know these by heart, and this machine has them too.
 _LEFT_ALONE = ("/dev/", "/proc/", "/sys/")
+# After `"$HOME"`, a slash goes on with that path.
+_QUOTED_EXPANSION = re.compile(r'(?:\$\w+|\$\{[^{}]*\}|\$\([^()]*\))"\Z')
 
 
 class Folders:
@@ -38,7 +40,15 @@ class Folders:
                 part = mount.get("subPath") or references.expand(mount.get("subPathExpr", ""), env)
                 path = self._folder_of(pod, volumes[mount["name"]], inside) / part
                 paths[inside] = str(path if path.exists() or not part else _made(path))
+        self._nest(paths)
         return paths
+
+    def message_file(self, pod: Object, container: Object) -> Path:
+        """Returns the file that stands for a container's `terminationMessagePath`."""
+        return _made(self._below("pods", pod["metadata"]["uid"], "messages")) / container["name"]
+
+    def is_temporary(self, path: str) -> bool:
+        return self._root is not None and Path(path).resolve().is_relative_to(self._root.resolve())
 
     def release(self, pod: Object) -> None:
         if self._root is not None:
@@ -47,6 +57,15 @@ class Folders:
     def close(self) -> None:
         if self._root is not None:
             shutil.rmtree(self._root, ignore_errors=True)
+
+    def _nest(self, paths: Mapping[str, str]) -> None:
+        """Shows each mount in the volume around it. The user's own folders are left alone."""
+        for inside, here in paths.items():
+            outer = next((each for each in Path(inside).parents if str(each) in paths), None)
+            if outer is not None:
+                link = Path(paths[str(outer)]) / Path(inside).relative_to(outer)
+                if self.is_temporary(str(link.parent)) and not os.path.lexists(link):
+                    (_made(link.parent) / link.name).symlink_to(here)
 
     def _folder_of(self, pod: Object, volume: Object, mount_path: str) -> Path:
         kind = next((key for key in volume if key != "name"), "emptyDir")
@@ -84,11 +103,15 @@ def rewrite(text: str, paths: Mapping[str, str], changes: dict[str, str]) -> str
         return text
 
     def replace(match: re.Match[str]) -> str:
+        if _QUOTED_EXPANSION.search(text, max(0, match.start() - 64), match.start()):
+            return match[0]
         changes[match[0]] = paths[match[0]]
         return paths[match[0]]
 
     choices = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
-    return re.sub(rf"(?:(?<![\w./~}})*-])|(?<=file://))(?:{choices})(?![\w.-])", replace, text)
+    return re.sub(
+        rf"(?:(?<![\w./~}})*-])|(?<=file://)|(?<=:-))(?:{choices})(?![\w.-])", replace, text
+    )
 
 
 def _made(folder: Path) -> Path:

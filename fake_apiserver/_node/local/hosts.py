@@ -13,6 +13,7 @@ OWN_ADDRESSES = ("localhost", "127.0.0.1", "0.0.0.0")
 
 Host = tuple[str, str]  # Namespace and name.
 
+_LOWEST_USUAL_PORT = 1024
 _IN_FULL = re.compile(r"(.+)\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?")
 
 
@@ -20,6 +21,7 @@ class Hosts:
     def __init__(self, pod: Object, replica: replicas.Replica, services: Sequence[Object]) -> None:
         self._pod = pod
         self._namespace: str = pod["metadata"]["namespace"]
+        self.own_name: str = pod["spec"].get("hostname") or pod["metadata"]["name"]
         self._prefixes = tuple(f"{job}-" for job in replica.jobs)
         self._is_kubeflow = replica.kubeflow_kind is not None
         self._services = {service["metadata"]["name"]: service for service in services}
@@ -38,6 +40,8 @@ class Hosts:
         if host := self.unmistakable(name):
             return host
         name = self._without_namespace(name)
+        if name == self._pod["spec"].get("hostname") and "subdomain" in self._pod["spec"]:
+            return self._namespace, f"{name}.{self._pod['spec']['subdomain']}"
         hostname, dot, subdomain = name.partition(".")
         if dot:
             is_known = subdomain in self._services or subdomain == self._pod["spec"].get(
@@ -51,6 +55,13 @@ class Hosts:
         """Takes any name without a dot for a Service that is yet to be made."""
         is_service = "." not in name and name not in OWN_ADDRESSES and not name.isdecimal()
         return self.recognise(name) or ((self._namespace, name) if is_service else None)
+
+    def may_serve(self, name: str, port: int) -> bool:
+        """Tells whether a number beside a host's name is likely to be its port."""
+        if service := self._services.get(name):
+            listed = any(entry["port"] == port for entry in service["spec"].get("ports", ()))
+            return listed or (self._is_replica(name) and port >= _LOWEST_USUAL_PORT)
+        return port >= _LOWEST_USUAL_PORT
 
     def declares(self, port: int) -> bool:
         return port in self._declared_ports().values() or self._own_service(port) is not None

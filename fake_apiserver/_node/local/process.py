@@ -17,6 +17,10 @@ from fake_apiserver._scenario import outcomes
 
 _READ_BYTES = 64 * 1024
 _READS_THAT_EMPTY_A_PIPE = 16
+_START_ADVICE = (
+    "--local runs this machine's programs, not the image's. "
+    "Install it, or map its path under `images: paths:` in a scenario."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +114,7 @@ class Process:
             complaint = self._channel.recv(_READ_BYTES)
         if complaint:
             message = complaint.decode(errors="replace")
-            self._on_output(f"dist-test: {message}\n".encode())
+            self._on_output(f"dist-test: {message}\n{_START_ADVICE}\n".encode())
             self._verdict = runtime.Ending(supervisor.START_FAILED, "StartError", message)
             return
         for _ in range(_READS_THAT_EMPTY_A_PIPE):

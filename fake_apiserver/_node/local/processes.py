@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import weakref
 from collections.abc import Callable
 
@@ -74,7 +75,8 @@ class ProcessRuntime:
         def note_end(ending: runtime.Ending) -> None:
             self._running.remove(started)
             hold.close()
-            launch.on_end(ending)
+            message = ending.message or self._planner.termination_message(launch)
+            launch.on_end(dataclasses.replace(ending, message=message))
             self._on_room()
 
         started = process.Process(command, on_output=note_output, on_end=note_end)

@@ -309,3 +309,24 @@ with pod_rig.start(local=True) as rig:
         daemon = listener.accept()[0]
         cluster.send_signal(signal.SIGKILL)
     assert_dies(daemon)
+
+
+def test_a_mount_shows_inside_the_one_around_it_and_the_working_folder_is_made(rig):
+    rig.create("configmaps", "cfg", data={"lr": "0.1"})
+    volumes = [{"name": "cfg", "configMap": {"name": "cfg"}}, {"name": "work", "emptyDir": {}}]
+    mounts = [{"name": "cfg", "mountPath": "/job/cfg"}, {"name": "work", "mountPath": "/job"}]
+    main = shell("cat ../cfg/lr", workingDir="/job/run", volumeMounts=mounts)
+    assert output(rig, main, volumes=volumes) == "0.1"
+
+
+def test_the_termination_message_is_read(rig):
+    main = shell("printf 'no data' > /report/end; exit 1", terminationMessagePath="/report/end")
+    rig.add_pod(main=main)
+    rig.wait_for_end()
+    assert rig.container_status()["state"]["terminated"]["message"] == "no data"
+
+
+def test_a_kill_that_waits_for_text_that_never_comes_is_reported(rig):
+    rig.fake.script(outcome=Kill(on_log="stpe 1"))
+    output(rig, shell("echo step 1"))
+    assert len(rig.fake.unmatched_rules) == 1

@@ -23,6 +23,6 @@ def counted(count: int, noun: str) -> str:
 def unmatched(rules: Iterable[object], faults: Iterable[object]) -> list[str]:
     """Returns a sentence for each of a scenario's unused rules and faults."""
     return [
-        *(f"{rule} matched no container" for rule in rules),
+        *(f"{rule} matched no container, or its job succeeded before it struck" for rule in rules),
         *(f"{fault} hit no request" for fault in faults),
     ]
