@@ -111,7 +111,7 @@ class GangScheduler:
 
     def _refusal(self, pod: Object, key: _Key, standing: pod_groups.Standing | None) -> str:
         if standing is None:
-            return self._ledger.explain_refusal(f'podgroup "{key[1]}" not found')
+            return self._ledger.explain_refusal("PodGroup not found")
         if why := self._binder.unusable_claim(pod):
             return why
         return self._flavour.refusal(pod, standing, self._ledger)

@@ -21,7 +21,11 @@ def placed(rig):
 @pytest.mark.parametrize(
     ("flavour", "phase", "message"),
     [
-        ("volcano", "Inqueue", "pod group is not ready, 10 minAvailable, 3 Pending"),
+        (
+            "volcano",
+            "Inqueue",
+            "10/3 tasks in gang unschedulable: pod group is not ready, 10 minAvailable, 3 Pending",
+        ),
         ("scheduler-plugins", "Pending", "current pods number: 3, minMember of group: 10"),
     ],
 )
@@ -88,6 +92,17 @@ def test_a_volcano_group_that_is_not_admitted_is_the_only_one_to_say_so():
         assert not rig.pods()
 
 
+def test_volcano_counts_the_pods_that_would_fit():
+    with pod_rig.start(gang_scheduler="volcano", nodes=[Nodes(count=2, cpu=3)]) as rig:
+        bench = training_jobs.Bench(rig.fake)
+        bench.create(job())
+        rig.fake.advance(5)
+        assert bench.get("volcano/demo")["status"]["conditions"][-1]["message"] == (
+            "1/3 tasks in gang unschedulable: pod group is not ready, 3 Pending, 3 minAvailable; "
+            "Pending: 1 Unschedulable, 2 Schedulable"
+        )
+
+
 def test_a_gang_that_starts_at_once_leaves_no_warnings():
     with pod_rig.start(gang_scheduler="volcano") as rig:
         bench = training_jobs.Bench(rig.fake)
@@ -102,5 +117,5 @@ def test_a_pod_waits_for_a_group_that_does_not_exist():
         rig.add_pod(metadata=marks, schedulerName="volcano")
         rig.add_pod("loner", schedulerName="volcano")
         rig.fake.advance(1)
-        assert 'podgroup "absent" not found' in rig.condition("PodScheduled")["message"]
+        assert "PodGroup not found" in rig.condition("PodScheduled")["message"]
         assert placed(rig) == ["loner"]

@@ -70,13 +70,11 @@ class Volcano:
         if standing.is_placed:
             reason = "tasks in gang are ready to be scheduled"
             return {"type": "Scheduled", "status": "True", "reason": reason}
-        missing = standing.needed - (standing.total - standing.pending) - standing.placeable
-        message = f"{missing}/{standing.total} tasks in gang unschedulable: {_summary(standing)}"
         return {
             "type": "Unschedulable",
             "status": "True",
             "reason": "NotEnoughResources",
-            "message": message,
+            "message": _summary(standing),
         }
 
     def refusal(self, pod: Object, standing: Standing, ledger: placement.Ledger) -> str:
@@ -125,5 +123,13 @@ FLAVOURS: Mapping[str, Flavour] = {"volcano": Volcano(), "scheduler-plugins": Co
 
 def _summary(standing: Standing) -> str:
     counts = placement.histogram({**standing.counts, "minAvailable": standing.needed})
-    summary = f"pod group is not ready, {counts}"
-    return f"{summary}; Pending: {standing.pending} Unschedulable" if standing.pending else summary
+    missing = standing.needed - (standing.total - standing.pending) - standing.placeable
+    summary = (
+        f"{missing}/{standing.total} tasks in gang unschedulable: pod group is not ready, {counts}"
+    )
+    fates = {
+        "Schedulable": standing.placeable,
+        "Unschedulable": standing.pending - standing.placeable,
+    }
+    pending = placement.histogram({fate: count for fate, count in fates.items() if count})
+    return f"{summary}; Pending: {pending}" if pending else summary

@@ -81,6 +81,13 @@ def of(pod: Object) -> Replica:
     )
 
 
+def first_index_of(job: Object) -> int:
+    """Returns how many replicas of its role a JobSet has in the Jobs before this one."""
+    position = _number((job["metadata"].get("labels") or {}).get(_JOBSET + "job-index")) or 0
+    size: int = job["spec"].get("completions") or job["spec"].get("parallelism", 1)
+    return position * size
+
+
 def kubeflow_job_of(api: component.Api, pod: Object) -> Object | None:
     """Returns the kubeflow.org/v1 job that controls the pod, if that still exists."""
     owner = objects.controller_of(pod) or {}

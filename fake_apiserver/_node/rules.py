@@ -5,7 +5,7 @@ import fnmatch
 from collections.abc import Iterable, Sequence
 
 from _dist_test_formats import errors
-from fake_apiserver._machinery import component
+from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import attempts, conditions, images, replicas
 from fake_apiserver._scenario import files, model, outcomes
@@ -39,6 +39,7 @@ class RuleBook:
         self._by_precedence: list[_Entry] = []
         self._attempts = attempts.Attempts()
         self._looming: dict[str, set[_Entry]] = {}  # By the UID of a job, or of a bare pod.
+        self._first_indexes: dict[str, int] = {}  # By the UID of a Job within a JobSet.
         for rule in rules:
             self.add(rule)
 
@@ -112,15 +113,24 @@ class RuleBook:
         if change.resource != "pods":
             if is_gone:
                 self._attempts.forget_job(uid)
+                self._first_indexes.pop(uid, None)
+            elif change.resource == "jobs.batch" and (first := replicas.first_index_of(obj)):
+                self._first_indexes[uid] = first
         elif change.type == "ADDED":
             self.foresee(obj)
         elif is_gone or "deletionTimestamp" in obj["metadata"] or conditions.is_terminal(obj):
             self._attempts.note_end_of_pod(obj)
 
     def _winner(self, pod: Object, replica: replicas.Replica, container: Object) -> _Entry | None:
+        owner = objects.controller_of(pod) or {}
+        first = self._first_indexes.get(owner.get("uid", ""), 0)
         for entry in self._by_precedence:
             rule = entry.rule
-            if _picks_pod(rule, pod, replica) and _picks_container(rule, pod, replica, container):
+            if (
+                _picks_index(rule, replica, first)
+                and _picks_pod(rule, pod, replica)
+                and _picks_container(rule, pod, replica, container)
+            ):
                 return entry
         return None
 
@@ -155,12 +165,20 @@ def _has_succeeded(job: Object) -> bool:
     )
 
 
+def _picks_index(rule: model.Rule, replica: replicas.Replica, first_of_its_job: int) -> bool:
+    """Counts through the Jobs of a JobSet's role, unless the rule names one of them."""
+    if rule.index is None:
+        return True
+    return replica.index == rule.index - (
+        first_of_its_job if _fits(rule.job, replica.jobs[0]) else 0
+    )
+
+
 def _picks_pod(rule: model.Rule, pod: Object, replica: replicas.Replica) -> bool:
     metadata = pod["metadata"]
     labels = metadata.get("labels") or {}
     return (
-        rule.index in (None, replica.index)
-        and _fits(rule.role and rule.role.lower(), replica.role)
+        _fits(rule.role and rule.role.lower(), replica.role)
         and any(_fits(rule.job, name) for name in replica.jobs)
         and _fits(rule.name, metadata["name"])
         and _fits(rule.namespace, metadata["namespace"])

@@ -25,8 +25,9 @@ def manifest(api_version, kind, **spec):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "demo"}, "spec": spec}
 
 
-def jobset(**spec):
-    jobs = [{"name": name, "template": {"spec": INDEXED}} for name in ("leader", "workers")]
+def jobset(replicas=1, **spec):
+    shape = {"replicas": replicas, "template": {"spec": INDEXED}}
+    jobs = [{"name": name, **shape} for name in ("leader", "workers")]
     return manifest("jobset.x-k8s.io/v1alpha2", "JobSet", replicatedJobs=jobs, **spec)
 
 
@@ -58,6 +59,8 @@ def marked_pods(rig):
         ),
         (manifest("batch/v1", "Job", **INDEXED), {"index": 1}, "demo-1-"),
         (jobset(), {"role": "workers", "index": 1}, "demo-workers-0-1-"),
+        (jobset(replicas=2), {"role": "workers", "index": 2}, "demo-workers-1-0-"),
+        (jobset(replicas=2), {"job": "demo-workers-1", "index": 0}, "demo-workers-1-0-"),
         (
             manifest(
                 "trainer.kubeflow.org/v1alpha1",
@@ -84,7 +87,7 @@ def marked_pods(rig):
     ids=lambda value: value.get("kind", "") if isinstance(value, dict) else "",
 )
 def test_rules_pick_by_job_role_and_index_in_every_kind(rig, obj, selectors, pod):
-    rig.fake.script(job="demo", outcome=Hang(log="marked"), **selectors)
+    rig.fake.script(outcome=Hang(log="marked"), **{"job": "demo", **selectors})
     submit(rig, obj)
     (marked,) = marked_pods(rig)
     assert marked.startswith(pod)

@@ -32,15 +32,20 @@ class _Connector(aiohttp.TCPConnector):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__(ssl=tls, limit=0)
         self._sockets: set[socket.socket] = set()
+        self._lent: list[aiohttp.connector.Connection] = []
 
     async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
         connection = await super().connect(*args, **kwargs)
+        self._lent = [connection, *(each for each in self._lent if each.protocol is not None)]
         endpoint = connection.transport and connection.transport.get_extra_info("socket")
         if endpoint and endpoint not in self._sockets:
             self._sockets = {endpoint, *self._open_sockets()}
         return connection
 
     async def cut(self) -> None:
+        # A cancelled kopf drops replies unread, whose connections would complain when collected.
+        for connection in self._lent:
+            connection.close()
         await self.close()
         for each in self._open_sockets():
             with contextlib.suppress(OSError):
