@@ -78,11 +78,12 @@ def _serve(invocation: commands.Invocation, kubeconfig: Path) -> int:
 
 def _run(invocation: commands.Invocation, command: Sequence[str], kubeconfig: Path) -> int:
     child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
 
     def pass_on(number: int) -> None:
         if child is None:
-            raise interrupts.Interrupted(number)
-        if number != signal.SIGINT or not _is_in_foreground():  # Ctrl-C reaches it by itself.
+            early.append(number)  # To raise now might leave a child that has just started.
+        elif number != signal.SIGINT or not _is_in_foreground():  # Ctrl-C reaches it by itself.
             child.send_signal(number)
 
     with (
@@ -97,6 +98,8 @@ def _run(invocation: commands.Invocation, command: Sequence[str], kubeconfig: Pa
         except OSError as error:
             invocation.console.error(f"cannot run {command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126  # As a shell does.
+        for number in early:
+            child.send_signal(number)
         status = child.wait()
     return 128 - status if status < 0 else status
 
