@@ -269,3 +269,14 @@ def test_a_container_can_be_ended_from_outside():
         rig.fake.end_container("default", "p", 130)
         rig.fake.settle()
         assert rig.state() == "terminated Error 130"
+
+
+def test_in_wall_time_a_deleted_bare_pod_takes_a_second_to_go(rig):
+    rig.fake.script(outcome=Hang())
+    rig.add_pod()
+    rig.fake.use_wall_time()
+    with rig.client.open("GET", f"{pod_rig.CORE}/pods?watch=true") as events:
+        deleted_at = rig.fake.now()
+        rig.client.call("DELETE", f"{pod_rig.CORE}/pods/p")
+        next(line for line in events if b'"DELETED"' in line)
+    assert (rig.fake.now() - deleted_at).total_seconds() >= 1

@@ -52,7 +52,7 @@ class PodWorker:
         self._steps_done = 0
         self._verdict: tuple[str, str] | None = None
         self._kill_at: float | None = None
-        self._is_watched = False
+        self._lingers = False
         self._notices_at: float | None = None
         self._remove_at: float | None = None
 
@@ -136,12 +136,15 @@ class PodWorker:
         now = self._context.clock.now()
         if self._notices_at is None:
             job = replicas.kubeflow_job_of(self._context.api, pod)
-            self._is_watched = job is not None and not (
+            is_watched = job is not None and not (
                 "deletionTimestamp" in job["metadata"]
                 or "completionTime" in job.get("status", {})
                 or job["spec"].get("runPolicy", {}).get("suspend")
             )
-            self._notices_at = now + _TIME_TO_NOTICE_DELETION if self._is_watched else now
+            self._notices_at = now + _TIME_TO_NOTICE_DELETION if is_watched else now
+            # A client that makes a pod again at once must meet the conflict that it really would.
+            is_clients = not (objects.controller_of(pod) or self._context.clock.simulated)
+            self._lingers = is_watched or (is_clients and self.is_running)
         if now < self._notices_at:
             self.wake(self._notices_at)
         return now < self._notices_at
@@ -149,7 +152,7 @@ class PodWorker:
     def _remove(self, pod: Object) -> None:
         now = self._context.clock.now()
         if self._remove_at is None:
-            self._remove_at = now + _TIME_TO_TEAR_DOWN if self._is_watched else now
+            self._remove_at = now + _TIME_TO_TEAR_DOWN if self._lingers else now
         if now < self._remove_at:
             self.wake(self._remove_at)
         else:

@@ -5,7 +5,6 @@ or a port, and which host a port belongs with: `MASTER_PORT` goes with `MASTER_A
 """
 
 import functools
-import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 
@@ -30,6 +29,12 @@ _ADDRESS = re.compile(rf'{_HOST}(?:(?P<colon>:|", ?"port": ?)(?P<port>{_PORT}))?
 _ADDRESS_IN_TWO = re.compile(
     rf"(?:(?<=/dev/tcp/)|(?<![\w./}}-]))(?:{_SHELL_VARIABLE}|(?P<host>{_NAME}))"
     rf"(?P<colon>[\"']?(?:\0|/|,? +|,))(?P<port>{_PORT})"
+)
+# As in `bind(("", 80))` and `python -m http.server 80`.
+_BEFORE_OWN_PORT = r"""\(["'](?:|0\.0\.0\.0|127\.0\.0\.1|localhost)["'], *|http\.server +"""
+# Or an argument of its own that is no flag's value.
+_OWN_PORT = re.compile(
+    rf"(?P<head>{_BEFORE_OWN_PORT}|(?<![^\0])[^-\0][^\0]*\0(?=[0-9]+(?![^\0])))(?P<port>{_PORT})"
 )
 _ASSIGNMENT = r"[A-Z][A-Z0-9_]*="
 # Arguments are joined with NUL, so that `--flag value` reads the same in a list and in a script.
@@ -71,7 +76,7 @@ class Rewriter:
         line = _ADDRESS_IN_TWO.sub(self._address_in_two, line)
         line = self._text(_FLAG.sub(self._flag, line), expects_host=False)
         env = {name: self._value(name.upper(), value) for name, value in env.items()}
-        return env, self._with_own_port(line.split("\0"))
+        return env, _OWN_PORT.sub(self._own_port, line).split("\0")
 
     def holds_own_address(self, setting: str) -> bool | None:
         """Tells whether a setting names this pod; None if it names no host of the cluster."""
@@ -90,13 +95,10 @@ class Rewriter:
         expects_host = _HOST_SETTING.fullmatch(name) and not _NO_HOST_WORDS.search(name)
         return self._text(value, expects_host=bool(expects_host))
 
-    def _with_own_port(self, argv: list[str]) -> list[str]:
-        """Rewrites a port that is no flag's value, as in `python -m http.server 8000`."""
-        for position, (before, word) in enumerate(itertools.pairwise(argv), start=1):
-            is_port = re.fullmatch(_PORT, word) and self._hosts.declares(int(word))
-            if is_port and not re.fullmatch(r"-[\w-]+", before):
-                argv[position] = self._lend(*self._hosts.own(int(word)))
-        return argv
+    def _own_port(self, match: re.Match[str]) -> str:
+        if not self._hosts.declares(port := int(match["port"])):
+            return match[0]
+        return match["head"] + self._lend(*self._hosts.own(port))
 
     def _port_setting(self, name: str, value: str) -> str:
         setting = _PORT_SETTING.fullmatch(name)

@@ -138,9 +138,17 @@ def test_a_variable_that_keeps_its_name_is_replaced_where_it_stands_for_a_host()
     ]
 
 
-def test_a_declared_port_as_an_argument_of_its_own():
-    argv = ["-m", "http.server", "2222", "--steps", "2222"]
-    assert rewrite(KUBEFLOW, {}, argv)[1][2:] == ["<demo-worker-1:2222>", "--steps", "2222"]
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python|serve.py|@|--steps|2222|serve.py|3333",
+        "sh|-c|python -m http.server @ & sleep 2222",
+        "python|-c|s.bind(('', @)); range(2222)",
+    ],
+)
+def test_a_declared_port_with_no_flag(line):
+    argv = rewrite(KUBEFLOW, {}, line.replace("@", "2222").split("|"))[1]
+    assert "|".join(argv) == line.replace("@", "<demo-worker-1:2222>")
 
 
 def test_a_master_on_localhost_is_private_to_its_pod():

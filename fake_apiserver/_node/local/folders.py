@@ -45,7 +45,8 @@ class Folders:
 
     def message_file(self, pod: Object, container: Object) -> Path:
         """Returns the file that stands for a container's `terminationMessagePath`."""
-        return _made(self._below("pods", pod["metadata"]["uid"], "messages")) / container["name"]
+        folder = _made(self._below("pods", pod["metadata"]["uid"], "messages"))
+        return folder / str(container["name"])
 
     def is_temporary(self, path: str) -> bool:
         return self._root is not None and Path(path).resolve().is_relative_to(self._root.resolve())
