@@ -1,5 +1,6 @@
 """Creates and updates, in the real server's order of steps."""
 
+import dataclasses
 import functools
 import random
 from collections.abc import Callable
@@ -81,6 +82,8 @@ class Writer:
             raise errors.unclassified("resourceVersion should not be set on objects to be created")
         if existing := self._resources.collection(resource).get(target.namespace, name):
             if existing.revision not in self.stand_ins:
+                # A full quota is reported first.
+                self._charge(resource, obj, dataclasses.replace(write, dry_run=True))
                 raise preconditions.name_taken(resource, existing.obj)
             meta["uid"] = existing.obj["metadata"]["uid"]  # Watchers see a change, not a new one.
         self._charge(resource, obj, write)

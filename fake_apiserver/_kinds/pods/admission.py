@@ -4,6 +4,7 @@ import zlib
 
 from fake_apiserver._kinds import base
 from fake_apiserver._kinds.pods import defaults
+from fake_apiserver._machinery import errors, fields, names
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Reader
 
@@ -21,9 +22,10 @@ def add_service_account(pod: Object, cluster: Reader) -> None:
     name = spec["serviceAccount"] = spec.setdefault("serviceAccountName", "default")
     account = cluster.get("serviceaccounts", namespace, name)
     if account is None:
-        why = f'error looking up service account {namespace}/{name}: serviceaccount "{name}"'
-        why += " not found"
-        raise base.refusal("pods", pod, why)
+        why = _why_unusable(name) or f'serviceaccount "{name}" not found'
+        raise base.refusal(
+            "pods", pod, f"error looking up service account {namespace}/{name}: {why}"
+        )
     automount = "automountServiceAccountToken"
     if spec.get(automount, account.get(automount, True)):
         _mount_token(pod)
@@ -80,6 +82,8 @@ def add_runtime_class(pod: Object, cluster: Reader) -> None:
     spec = pod["spec"]
     runtime_class: Object | None = {}
     if (name := spec.get("runtimeClassName")) is not None:
+        if why := _why_unusable(name):
+            raise errors.unclassified(why)
         runtime_class = cluster.get("runtimeclasses.node.k8s.io", "", name)
     if runtime_class is None:
         raise base.refusal("pods", pod, f'pod rejected: RuntimeClass "{name}" not found')
@@ -112,6 +116,13 @@ def approve_overhead(pod: Object, cluster: Reader) -> None:
             pod,
             "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead",
         )
+
+
+def _why_unusable(name: str) -> str:
+    """The real plugins look an absent object up over HTTP, and pass on their client's complaint."""
+    if problems := names.path_segment(name):
+        return f"invalid resource name {fields.quote(name)}: [{' '.join(problems)}]"
+    return "" if name else "resource name may not be empty"
 
 
 def _priority_class(pod: Object, cluster: Reader) -> Object:

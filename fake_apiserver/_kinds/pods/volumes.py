@@ -66,6 +66,10 @@ def _source(path: str, kind: str, source: Object) -> checks.Errors:
                 yield from claim_spec.check(f"{path}.volumeClaimTemplate.spec", template["spec"])
             else:
                 yield fields.required(f"{path}.volumeClaimTemplate")
+        case "csi" if (secret := source.get("nodePublishSecretRef")) is not None:
+            yield from sources.check(path, kind, source)
+            yield from checks.present(secret, f"{path}.nodePublishSecretRef", "name")
+            yield from checks.named(f"{path}.name", secret.get("name"), names.dns_subdomain)
         case _:
             yield from sources.check(path, kind, source)
 

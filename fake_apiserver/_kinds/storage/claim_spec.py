@@ -32,6 +32,10 @@ def check(path: str, spec: Object) -> checks.Errors:
         if not source.get("apiGroup") and source["kind"] != "PersistentVolumeClaim":
             detail = "must be 'PersistentVolumeClaim' when referencing the default apiGroup"
             yield fields.invalid(f"{path}.{key}", source["kind"], detail)
+        group = source.get("apiGroup") or None
+        yield from checks.named(f"{path}.{key}.apiGroup", group, names.dns_subdomain)
+    attributes = spec.get("volumeAttributesClassName") or None
+    yield from checks.named(f"{path}.volumeAttributesClassName", attributes, names.dns_subdomain)
 
 
 def check_access_modes(path: str, spec: Object) -> checks.Errors:

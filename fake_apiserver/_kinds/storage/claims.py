@@ -39,6 +39,8 @@ class Claims(base.WithStatus):
     def prepare(self, obj: Object, write: Write) -> None:
         super().prepare(obj, write)
         spec = obj["spec"]
+        if spec.get("dataSourceRef", {}).get("namespace"):
+            del spec["dataSourceRef"]  # Sources in other namespaces are switched off.
         old_style = spec.get("dataSource") if "dataSourceRef" not in spec else None
         if old_style and (old_style.get("apiGroup") or "", old_style["kind"]) not in _OLD_SOURCES:
             del spec["dataSource"]

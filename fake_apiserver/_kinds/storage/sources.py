@@ -60,6 +60,8 @@ def check(path: str, kind: str, source: Object) -> checks.Errors:
         yield from checks.one_of(f"{path}.type", source.get("type"), _HOST_PATH_TYPES)
     elif kind == "nfs" and not source["path"].startswith("/"):
         yield fields.invalid(f"{path}.path", source["path"], "must be an absolute path")
+    elif kind in ("awsElasticBlockStore", "gcePersistentDisk"):
+        yield from checks.in_range(f"{path}.partition", source.get("partition"), 1, 255)
     elif kind == "csi":
         driver = source["driver"]
         yield from fields.invalid_each(

@@ -75,6 +75,13 @@ def case_gpu_quota(s: Session) -> None:
     )
 
 
+def case_full_quota_and_taken_name(s: Session) -> None:
+    s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": {"pods": "1"}}})
+    s.wait("resourcequotas/q", lambda quota: "used" in quota["status"])
+    s.quiet.post("pods", _pod("a"))
+    s.post("pods", _pod("a"))
+
+
 def case_quota_needs_requests(s: Session) -> None:
     hard = {"requests.cpu": "1", "limits.memory": "1Gi"}
     s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": hard}})

@@ -30,6 +30,8 @@ claim:
     defaults: {}
     empty: {accessModes: null, resources: null}
     values: {accessModes: [RWO, ReadWriteOncePod, ReadOnlyMany], resources: {requests: {storage: 0}}, volumeMode: x, storageClassName: A}
+    bad-source-group: {dataSourceRef: {apiGroup: A, kind: K, name: b}, volumeAttributesClassName: A}
+    foreign-source: {dataSourceRef: {kind: PersistentVolumeClaim, name: b, namespace: other}}
     clone: {dataSource: {kind: PersistentVolumeClaim, name: b}}
   update:
     grown: {spec: {resources: {requests: {storage: 2Gi}}}}

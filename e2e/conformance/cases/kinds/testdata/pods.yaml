@@ -54,6 +54,10 @@ spec:
   object: *pod
   at: [spec]
   create:
+    empty-runtime-class: {runtimeClassName: ""}
+    account-with-namespace: {serviceAccountName: team/trainer}
+    disk-partition: {volumes: [{name: v, awsElasticBlockStore: {volumeID: a, partition: 256}}]}
+    driver-secrets: {volumes: [{name: v, csi: {driver: a, nodePublishSecretRef: {}}}, {name: w, csi: {driver: a, nodePublishSecretRef: {name: A}}}]}
     nameless-disk: {volumes: [{name: v, gcePersistentDisk: {}}]}
     linux-settings-on-windows: {os: {name: windows}, hostPID: true, securityContext: {runAsUser: 1, fsGroup: 1}, containers: [{name: c, image: i, securityContext: {privileged: false, capabilities: {}}}]}
     windows-settings-on-linux: {os: {name: linux}, securityContext: {windowsOptions: {}}, containers: [{name: c, image: i, securityContext: {windowsOptions: {}}}]}
