@@ -38,6 +38,16 @@ class RawClient:
         self.headers = {"Authorization": f"Bearer {token}", "User-Agent": "raw-client"}
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self._tls = ssl.create_default_context(cadata=authority)
+        self._kept: http.client.HTTPSConnection | None = None
+
+    @contextlib.contextmanager
+    def keeping_alive(self) -> Iterator[None]:
+        """Saves a handshake per request. Requests must then come one at a time."""
+        with contextlib.closing(self.connect()) as self._kept:
+            try:
+                yield
+            finally:
+                self._kept = None
 
     def request(
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
@@ -57,7 +67,8 @@ class RawClient:
             all_headers["Content-Type"] = (
                 "application/merge-patch+json" if method == "PATCH" else "application/json"
             )
-        with contextlib.closing(self.connect()) as connection:
+        with contextlib.ExitStack() as stack:
+            connection = self._kept or stack.enter_context(contextlib.closing(self.connect()))
             connection.request(method, path, payload, {**all_headers, **(headers or {})})
             with connection.getresponse() as response:
                 yield response

@@ -68,6 +68,10 @@ class Session:
         view._recorded = False
         return view
 
+    def keeping_alive(self) -> contextlib.AbstractContextManager[None]:
+        """Sends requests over one connection, which is faster but rules out watches."""
+        return self._client.keeping_alive()
+
     def compare_managed_fields(self) -> None:
         """From now on, keeps `managedFields`, which would double the size of every recording."""
         self._normaliser.managed_fields = True
