@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 _Reader = Callable[[Node], Any]
 
 _VERSION = 1
+# To take it for 0 would turn a failure into a pass.
+_NO_EXIT_CODE = "it has no value; give an exit code, as in `exit: 1`"
 # Each outcome's key, and the field that a scalar after that key sets: `exit: 3`.
 _OUTCOMES: Mapping[str, tuple[type[outcomes.Outcome], str | None]] = {
     "exit": (outcomes.Exit, "code"),
@@ -52,6 +54,8 @@ def load(path: str | os.PathLike[str]) -> model.Scenario:
     children = records.entries(root, ["version", *readers])
     if children.pop("version", None) is None:
         raise root.error(f"the key 'version' is missing; start the file with `version: {_VERSION}`")
+    if "nodes" in children and children["nodes"].value == []:
+        raise children["nodes"].error("it is empty; for a cluster with no nodes, write `count: 0`")
     return _build(model.Scenario, root, children, readers)
 
 
@@ -86,6 +90,8 @@ def _outcome(node: Node) -> outcomes.Outcome:
         word = _text(node)
         if word not in _OUTCOMES:
             raise node.error(f"{word!r} is no outcome; {errors.suggestion(word, _OUTCOMES)}")
+        if word == "exit":
+            raise node.error(_NO_EXIT_CODE)
         return _build(_OUTCOMES[word][0], node, {}, {})
     readers = _option_readers()
     children = records.entries(node, [*_OUTCOMES, *readers])
@@ -108,9 +114,9 @@ def _outcome(node: Node) -> outcomes.Outcome:
 def _options_under(head: Node, keys: list[str], first_field: str | None) -> dict[str, Node]:
     if isinstance(head.value, dict):
         return records.entries(head, keys)
-    if head.value is None and first_field == "code":  # An exit 0 would turn a failure into a pass.
-        raise head.error("it has no value; give an exit code")
     if head.value is None or head.value is True:
+        if first_field == "code":
+            raise head.error(_NO_EXIT_CODE)
         return {}
     if first_field is None:
         raise head.error(f"expected a mapping with keys among: {', '.join(keys)}")

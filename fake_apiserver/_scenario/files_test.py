@@ -159,3 +159,17 @@ def test_any_file_is_read_or_refused(load, section, entry):
     for shape in ({section: [entry]}, {"rules": [{"outcome": entry}]}):
         with contextlib.suppress(errors.FormatError):
             assert isinstance(load(yaml.safe_dump({"version": 1, **shape})), Scenario)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("rules: [{outcome: exit}]", "give an exit code"),
+        ("rules: [{outcome: {exit: true}}]", "give an exit code"),
+        ("nodes: []", "count: 0"),
+    ],
+)
+def test_what_would_quietly_mean_that_all_goes_well_is_refused(tmp_path, text, advice):
+    (path := tmp_path / "scenario.yaml").write_text(f"version: 1\n{text}")
+    with pytest.raises(errors.FormatError, match=advice):
+        files.load(path)

@@ -20,7 +20,9 @@ _NO_HOST_WORDS = re.compile("IMAGE|MODEL_URI")  # These hold such as `python:312
 _PORT_SETTING = re.compile(r"(?P<stem>(?:.*_)?)PORT")
 _NETWORK_SCHEMES = ("http://", "https://", "tcp://", "grpc://", "ws://", "redis://")
 _NAME = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
-_SHELL_VARIABLE = r"\$\{?(?P<variable>[A-Za-z_]\w*)\}?"
+_SHELL_VARIABLE = r"\$(?P<brace>\{)?(?P<variable>[A-Za-z_]\w*)(?(brace)\})(?![\w.-])"
+_WHOLE_REFERENCE = re.compile(r"(?<![\w./$-])\$\((?P<variable>\w+)\)(?![\w.-])")
+_WITH_DEFAULT = re.compile(r"\$\{(\w+):?-([^{}]*)\}")
 _PORT = r"[0-9]{2,5}(?![\w.@])"
 _HOST = rf"(?:{_SHELL_VARIABLE}|(?:(?<![\w./}}-])|(?<=//))(?P<host>{_NAME})(?![\w-]))"
 # MX_CONFIG spells an address as {"url":"host","port":9091}.
@@ -68,11 +70,10 @@ class Rewriter:
         self._settings = {name.upper(): value for name, value in env.items()}
         # Ports come first: in `$(ADDR):$(PORT)` and `$(ADDR):80` alike, the host must still show.
         env = {name: self._port_setting(name.upper(), value) for name, value in env.items()}
+        argv = [_WHOLE_REFERENCE.sub(self._in_full, word) for word in argv]
         line = "\0".join(references.expand(word, env) for word in argv)
         for flag in _FLAG.finditer(line):
-            self._settings[_setting(flag)] = value = _value_of(flag)
-            if re.match(_ASSIGNMENT, flag["head"]):
-                self._env[flag["name"]] = self._resolved(value)
+            self._learn(flag)
         line = _ADDRESS_IN_TWO.sub(self._address_in_two, line)
         line = self._text(_FLAG.sub(self._flag, line), expects_host=False)
         env = {name: self._value(name.upper(), value) for name, value in env.items()}
@@ -85,6 +86,19 @@ class Rewriter:
         if match is None or host is None:
             return None
         return host == self._hosts.own(int(match["port"] or 0))[0]
+
+    def _in_full(self, reference: re.Match[str]) -> str:
+        """Spells the host in `$(MASTER_ADDR)` so that it is known for one wherever it stands."""
+        name = reference["variable"]
+        host = self._becomes_loopback(name) and self._hosts.recognise(self._env.get(name, ""))
+        return f"{host[1]}.{host[0]}.svc" if host else reference[0]
+
+    def _learn(self, flag: re.Match[str]) -> None:
+        value = self._resolved(_value_of(flag))
+        if not re.match(_ASSIGNMENT, flag["head"]):
+            self._settings[_setting(flag)] = value
+        elif not re.search("[$`]", value):  # What a script works out is likely the same host.
+            self._settings[flag["name"]] = self._env[flag["name"]] = value
 
     def _flag(self, flag: re.Match[str]) -> str:
         name, value = _setting(flag), _value_of(flag)
@@ -122,7 +136,8 @@ class Rewriter:
         return None
 
     def _resolved(self, value: str) -> str:
-        return re.sub(_SHELL_VARIABLE, lambda match: self._env.get(match[1], match[0]), value)
+        value = _WITH_DEFAULT.sub(lambda match: self._env.get(match[1]) or match[2], value)
+        return re.sub(_SHELL_VARIABLE, lambda it: self._env.get(it["variable"], it[0]), value)
 
     def _name_in(self, address: re.Match[str]) -> str:
         return address["host"] or self._env.get(address["variable"], "")

@@ -122,12 +122,31 @@ LENT = "<train-node-0-0.train:3389>"
             ["export DB_HOST=train; export DB_PORT=81; curl $DB_HOST:80"],
             ["export DB_HOST=LO; export DB_PORT=<train:81>; curl $DB_HOST:<train:80>"],
         ),
+        (
+            ["MASTER_ADDR=${MASTER_ADDR:-localhost}; run --master_port 3389"],
+            [f"MASTER_ADDR=${{MASTER_ADDR:-localhost}}; run --master_port {LENT}"],
+        ),
+        (
+            ["MASTER_ADDR=`look-up`; run $MASTER_ADDR:3389"],
+            [f"MASTER_ADDR=`look-up`; run $MASTER_ADDR:{LENT}"],
+        ),
         (["serve $HOSTNAME:3389"], ["serve LO:<train-node-0-1.train:3389>"]),
         (["$$(MASTER_ADDR) $(UNSET)"], ["$(MASTER_ADDR) $(UNSET)"]),
     ],
 )
 def test_commands(before, after):
     assert rewrite(JOBSET, MASTER, before)[1] == after
+
+
+def test_a_reference_to_a_host_setting_is_a_host_wherever_it_stands():
+    env = {"MASTER_ADDR": "demo-master-0", "POD_NAME": "demo-master-0"}
+    argv = ["$(MASTER_ADDR)", "$(POD_NAME)", "$(MASTER_ADDR).lab", "--to=$(MASTER_ADDR)"]
+    assert rewrite(KUBEFLOW, env, argv)[1] == [
+        "LO",
+        "demo-master-0",
+        "demo-master-0.lab",
+        "--to=LO",
+    ]
 
 
 def test_a_variable_that_keeps_its_name_is_replaced_where_it_stands_for_a_host():
@@ -195,6 +214,7 @@ def test_what_is_no_address_of_the_cluster_stays(pod):
         "model.train(); x[a:10]",
         "12:30",
         "run train 5000; cp demo-worker-1/2024 .; echo demo-worker-1 10",
+        "--host=${HOSTNAME%-*}-0 --peer=$HOSTNAME-0",
         "--hosts=${PREFIX}worker-0:2222",
         "/data/train:10",
     ]
