@@ -39,7 +39,7 @@ class StorageProtection:
 
     def _release_claim(self, key: _Key) -> None:
         claim = self._api.get(_CLAIMS, *key)
-        if claim is None or "deletionTimestamp" not in claim["metadata"]:
+        if claim is None or not objects.is_deleting(claim):
             return
         if not _is_in_use(self._api, *key):
             self._remove_finalizer(_CLAIMS, claim, "kubernetes.io/pvc-protection")
@@ -50,7 +50,7 @@ class StorageProtection:
             return
         phase = self._phase_of(volume)
         volume = self._api.set_status(_VOLUMES, volume, volume["status"] | {"phase": phase})
-        if "deletionTimestamp" in volume["metadata"]:
+        if objects.is_deleting(volume):
             if phase != "Bound":
                 self._remove_finalizer(_VOLUMES, volume, "kubernetes.io/pv-protection")
         elif phase == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete":
@@ -107,7 +107,7 @@ class Provisioner:
         if (
             not claim
             or claim["status"]["phase"] != "Pending"
-            or "deletionTimestamp" in claim["metadata"]
+            or objects.is_deleting(claim)
             or not self._is_due(claim)
         ):
             return

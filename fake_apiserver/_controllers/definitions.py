@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 from fake_apiserver._crds import definitions, establishing, serving
-from fake_apiserver._machinery import component, workqueue
+from fake_apiserver._machinery import component, objects, workqueue
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import deletion, metadata
 from fake_apiserver._registry.registry import Registry
@@ -88,7 +88,7 @@ class DefinitionController:
         registry, name = self._registry, crd["metadata"]["name"]
         if (resource := registry.resources.named(name)) and resource.custom:
             for obj in registry.list(name):
-                if "deletionTimestamp" not in obj["metadata"]:
+                if not objects.is_deleting(obj):
                     registry.delete(name, obj)
             if registry.list(name):
                 self._terminating.add(name)

@@ -73,7 +73,7 @@ class NamespaceController:
         self._terminating.discard(name)
         if namespace is None:
             return
-        if "deletionTimestamp" not in namespace["metadata"]:
+        if not objects.is_deleting(namespace):
             self._furnish(name)
         elif _FINALIZER in namespace["spec"].get("finalizers", ()):
             deleted = objects.parse_time(namespace["metadata"]["deletionTimestamp"])
@@ -99,7 +99,7 @@ class NamespaceController:
         # Pods go first, and may need the rest until they have stopped.
         for resource in dict.fromkeys(["pods", *others]):
             for obj in registry.list(resource, name):
-                if "deletionTimestamp" not in obj["metadata"]:
+                if not objects.is_deleting(obj):
                     registry.delete(resource, obj, propagation="Background")
             if left := registry.list(resource, name):
                 remaining[resource] = [each["metadata"].get("finalizers", ()) for each in left]

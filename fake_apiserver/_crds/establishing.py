@@ -18,11 +18,6 @@ _CLAIMS = {
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
 
-def is_established(crd: Object) -> bool:
-    conditions = crd.get("status", {}).get("conditions") or ()
-    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
-
-
 def is_protected(group: str) -> bool:
     return f".{group}".endswith((".k8s.io", ".kubernetes.io"))
 
@@ -33,7 +28,7 @@ def status_of(crd: Object, others: Iterable[Object], now: float) -> Object:
     wanted = [("NamesAccepted", "True", "NoConflicts", "no conflicts found")]
     if conflict:
         wanted = [("NamesAccepted", "False", *conflict)]
-    if conflict and not is_established(crd):
+    if conflict and not objects.has_condition(crd, "Established"):
         wanted.append(("Established", "False", "NotAccepted", "not all names are accepted"))
     else:
         message = "the initial names have been accepted"

@@ -3,7 +3,8 @@
 import dataclasses
 import re
 
-from fake_apiserver._crds import custom_codec, custom_kind, establishing
+from fake_apiserver._crds import custom_codec, custom_kind
+from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import strategy
 
@@ -14,7 +15,7 @@ def resources(
     crd: Object, admission: custom_kind.Admission | None = None
 ) -> list[strategy.Resource]:
     """Returns one for each version, the stored one first; or none until the CRD is established."""
-    if not establishing.is_established(crd):
+    if not objects.has_condition(crd, "Established"):
         return []
     versions = sorted(crd["spec"]["versions"], key=lambda version: not version["storage"])
     stored, *others = (_resource(crd, version, admission) for version in versions)

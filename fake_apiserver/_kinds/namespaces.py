@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fake_apiserver._kinds import base, checks, tables
 from fake_apiserver._kinds.pods import standards
-from fake_apiserver._machinery import errors, fields, names
+from fake_apiserver._machinery import errors, fields, names, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Write
 
@@ -45,7 +45,7 @@ class Namespaces(base.BuiltIn):
                 yield fields.invalid("spec.finalizers", finalizer, detail)
 
     def check_status(self, obj: Object, old: Object) -> checks.Errors:
-        is_deleted = "deletionTimestamp" in obj["metadata"]
+        is_deleted = objects.is_deleting(obj)
         phase, state = ("Terminating", "not empty") if is_deleted else ("Active", "empty")
         if obj["status"]["phase"] != phase:
             detail = f"may only be '{phase}' if `deletionTimestamp` is {state}"

@@ -55,13 +55,6 @@ def first_few(items: Sequence[str]) -> str:
     return f"{shown} + {len(items) - 3} more..." if len(items) > 3 else shown
 
 
-def has_condition(obj: Object, condition_type: str) -> bool:
-    return any(
-        condition["type"] == condition_type and condition["status"] == "True"
-        for condition in obj["status"].get("conditions") or ()
-    )
-
-
 def addresses(load_balancer: Object) -> list[str]:
     entries = load_balancer.get("ingress", ())
     return sorted({entry.get("ip") or entry.get("hostname", "") for entry in entries} - {""})

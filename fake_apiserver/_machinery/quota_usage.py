@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from fake_apiserver._machinery import pod_resources
+from fake_apiserver._machinery import pod_phases, pod_resources
 from fake_apiserver._machinery.objects import Object
 
 _COUNTED_BY_PLAIN_NAME = frozenset(
@@ -38,7 +38,7 @@ def of(resource: str, obj: Object) -> dict[str, str]:
     usage = {f"count/{resource}": "1"}
     if resource in _COUNTED_BY_PLAIN_NAME:
         usage[resource] = "1"
-    if resource == "pods" and obj["status"].get("phase") not in ("Succeeded", "Failed"):
+    if resource == "pods" and not pod_phases.is_terminal(obj):
         usage.update(_of_pod(obj["spec"]))
     elif resource == "services":
         usage.update(_of_service(obj["spec"]))

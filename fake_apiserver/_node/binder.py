@@ -31,7 +31,7 @@ class Binder:
             if source := volume.get("persistentVolumeClaim"):
                 name = source["claimName"]
                 claim = self._api.get("persistentvolumeclaims", pod["metadata"]["namespace"], name)
-                if claim is None or "deletionTimestamp" in claim["metadata"]:
+                if claim is None or objects.is_deleting(claim):
                     why = f'persistentvolumeclaim "{name}" '
                     why += "not found" if claim is None else "is being deleted"
                     # The stray ending is the real scheduler's.

@@ -49,7 +49,3 @@ def publish(
     return context.api.set_status(
         "pods", pod, {**status, "conditions": conditions if old else [*conditions, new]}
     )
-
-
-def is_terminal(pod: Object) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")

@@ -182,5 +182,5 @@ def _phase(pod: Object) -> str | None:
     phase: str = pod["status"].get("phase", "Pending")
     if pod["spec"].get("nodeName"):
         return "Bound" if phase == "Pending" else phase
-    is_out = "deletionTimestamp" in pod["metadata"] or pod["spec"].get("schedulingGates")
+    is_out = objects.is_deleting(pod) or pod["spec"].get("schedulingGates")
     return None if is_out else "Pending"

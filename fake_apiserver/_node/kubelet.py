@@ -6,9 +6,9 @@ import ipaddress
 import itertools
 from collections.abc import AsyncIterator, Callable
 
-from fake_apiserver._machinery import component, errors, logs, objects
+from fake_apiserver._machinery import component, errors, logs, objects, pod_phases
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import conditions, containers, nodes, pod_worker, runtime
+from fake_apiserver._node import containers, nodes, pod_worker, runtime
 from fake_apiserver._scenario import model, outcomes
 
 _POD_NETWORK = ipaddress.IPv4Network("10.244.0.0/14")
@@ -105,7 +105,7 @@ class Kubelet:
             return previous, previous.loses_log and attempt is not None
         if latest := attempt or previous:
             return latest, False
-        if conditions.is_terminal(pod) and container and not pod["spec"].get("initContainers"):
+        if pod_phases.is_terminal(pod) and container and not pod["spec"].get("initContainers"):
             raise errors.bad_request(f"{subject} is terminated")
         reason = "PodInitializing" if pod["spec"].get("initContainers") else "ContainerCreating"
         if container and container.waiting:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from _dist_test_formats import durations
-from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery import component, objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import conditions, nodes, placement
 from fake_apiserver._scenario import outcomes
@@ -85,7 +85,7 @@ class NodeLifecycle:
         )
         record(node, message=f"Node {name} status is now: NodeNotReady")
         for pod in self._pods_on(name):
-            if not conditions.is_terminal(pod):
+            if not pod_phases.is_terminal(pod):
                 conditions.publish(self._context, pod, "Ready", False)
                 record(pod, message="Node is not ready", warning=True)
 
@@ -112,7 +112,7 @@ class NodeLifecycle:
 
     def _evict_in_time(self, name: str, pod: Object, taints: list[Object]) -> None:
         patience = min(_tolerated_seconds(pod, taint) for taint in taints)
-        if "deletionTimestamp" in pod["metadata"] or not self._is_due(name, patience):
+        if objects.is_deleting(pod) or not self._is_due(name, patience):
             return
         message = "Marking for deletion Pod {}/{}".format(*objects.key_of(pod))
         self._api.record_event(
@@ -125,7 +125,7 @@ class NodeLifecycle:
         if not self._is_due(name, _ABSENCE_UNTIL_PODS_ARE_COLLECTED):
             return
         for pod in pods:
-            if not conditions.is_terminal(pod):
+            if not pod_phases.is_terminal(pod):
                 pod = self._mark(pod, "DeletionByPodGC", "PodGC: node no longer exists")
                 pod = self._api.set_status("pods", pod, {**pod["status"], "phase": "Failed"})
             self._api.delete("pods", pod, grace_seconds=0)

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 
-from fake_apiserver._machinery import objects
+from fake_apiserver._machinery import objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import conditions, containers, pod_status, references, replicas, runtime
 from fake_apiserver._scenario import outcomes
@@ -69,7 +69,7 @@ class PodWorker:
 
     def sync(self, pod: Object) -> None:
         """Moves the containers on, and reports on them."""
-        if "deletionTimestamp" in pod["metadata"] and self._is_slow_to_notice_deletion(pod):
+        if objects.is_deleting(pod) and self._is_slow_to_notice_deletion(pod):
             return
         self._take_in(pod)
         self._heed_deadline_and_deletion()
@@ -86,7 +86,7 @@ class PodWorker:
             verdict=self._verdict,
         )
         api = self._context.api
-        if not conditions.is_terminal(pod):
+        if not pod_phases.is_terminal(pod):
             status = pod_status.build(self.pod, view, self._context.clock.now())
             if status != pod["status"]:
                 self.pod = pod = api.set_status("pods", pod, status)
@@ -137,7 +137,7 @@ class PodWorker:
         if self._notices_at is None:
             job = replicas.kubeflow_job_of(self._context.api, pod)
             is_watched = job is not None and not (
-                "deletionTimestamp" in job["metadata"]
+                objects.is_deleting(job)
                 or "completionTime" in job.get("status", {})
                 or job["spec"].get("runPolicy", {}).get("suspend")
             )
@@ -169,7 +169,7 @@ class PodWorker:
         metadata, deadline = self.pod["metadata"], self.pod["spec"].get("activeDeadlineSeconds")
         if "deletionTimestamp" in metadata:
             self._stop_within(max(_SHORTEST_GRACE, metadata.get("deletionGracePeriodSeconds", 0)))
-        elif conditions.is_terminal(self.pod):
+        elif pod_phases.is_terminal(self.pod):
             self._stop_within(self._grace)
         elif deadline and self._kill_at is None:
             if self._context.clock.now() < self._started_at + deadline:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fake_apiserver._machinery import component
+from fake_apiserver._machinery import component, objects
 from fake_apiserver._scenario import model
 
 
@@ -11,7 +11,7 @@ def start(context: component.Context, quotas: Sequence[model.Quota]) -> None:
 
     def supply(namespace: str) -> None:
         stored = api.get("namespaces", "", namespace)
-        if stored is None or "deletionTimestamp" in stored["metadata"]:
+        if stored is None or objects.is_deleting(stored):
             return
         for quota in quotas:
             is_wanted = quota.namespace in (None, namespace)

@@ -5,9 +5,9 @@ import fnmatch
 from collections.abc import Iterable, Sequence
 
 from _dist_test_formats import errors
-from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery import component, objects, pod_phases
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import attempts, conditions, images, replicas
+from fake_apiserver._node import attempts, images, replicas
 from fake_apiserver._scenario import files, model, outcomes
 
 ANNOTATION = "simulate.dist-test.dev/outcomes"
@@ -118,7 +118,7 @@ class RuleBook:
                 self._first_indexes[uid] = first
         elif change.type == "ADDED":
             self.foresee(obj)
-        elif is_gone or "deletionTimestamp" in obj["metadata"] or conditions.is_terminal(obj):
+        elif is_gone or objects.is_deleting(obj) or pod_phases.is_terminal(obj):
             self._attempts.note_end_of_pod(obj)
 
     def _winner(self, pod: Object, replica: replicas.Replica, container: Object) -> _Entry | None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery import component, objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import binder as binders
-from fake_apiserver._node import conditions, gangs, placement
+from fake_apiserver._node import gangs, placement
 
 # Keeps the event, which is all that tells of an absent scheduler, from expiring.
 _REMINDER_PERIOD = 1200
@@ -54,7 +54,7 @@ class Scheduler:
         if not node:
             if change.type != "MODIFIED" or old is None or old["spec"] != pod["spec"]:
                 self._pods.add(objects.key_of(pod))
-        elif change.type == "DELETED" or conditions.is_terminal(pod):
+        elif change.type == "DELETED" or pod_phases.is_terminal(pod):
             if uid in self._ledger:
                 self._ledger.release(uid)
                 self._note_room(nodes_changed=False)
@@ -115,7 +115,7 @@ class Scheduler:
 
     def _pending(self, key: _Key) -> Object | None:
         pod = self._api.get("pods", *key)
-        if pod is None or pod["spec"].get("nodeName") or "deletionTimestamp" in pod["metadata"]:
+        if pod is None or pod["spec"].get("nodeName") or objects.is_deleting(pod):
             return None
         return pod
 

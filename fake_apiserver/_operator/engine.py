@@ -106,7 +106,7 @@ class Engine:
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             obj = self._cache.get(controller.resource, namespace, name)
-            if obj is None or plans.is_deleting(obj):
+            if obj is None or objects.is_deleting(obj):
                 self._retry_delays.pop(key, None)
                 self._calm_at.pop(key, None)
             elif self._cache.has_listed(controller.watched):

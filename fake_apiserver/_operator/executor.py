@@ -54,7 +54,7 @@ class Executor:
         latest = self._cache.get(resource, *objects.key_of(obj))
         if latest is None or latest["metadata"]["uid"] != obj["metadata"]["uid"]:
             return False
-        return not plans.is_deleting(latest)
+        return not objects.is_deleting(latest)
 
     async def _perform(self, write: plans.Write) -> bool:
         """Returns False if it turns out that there is nothing to do."""
@@ -70,7 +70,7 @@ class Executor:
     async def _create(self, write: plans.Create) -> bool:
         namespace, name = objects.key_of(write.obj)
         if namesake := self._cache.get(write.resource, namespace, name):
-            if plans.is_deleting(namesake) or _have_like_named_owners(namesake, write.obj):
+            if objects.is_deleting(namesake) or _have_like_named_owners(namesake, write.obj):
                 return False  # A leftover of a deleted job. Its end will wake this one.
             if write.resource.label and not objects.controller_of(namesake):
                 await self._adopt(write, namesake)

@@ -111,7 +111,3 @@ def converge(resource: Resource, wanted: Object, existing: Object | None) -> lis
     if all(existing.get(key) == value for key, value in content.items()):
         return []
     return [Replace(resource, {**existing, **content})]
-
-
-def is_deleting(obj: Object) -> bool:
-    return "deletionTimestamp" in obj["metadata"]

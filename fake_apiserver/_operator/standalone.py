@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncIterator, Sequence
 
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import errors
+from fake_apiserver._machinery import errors, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator import client as clients
 from fake_apiserver._operator import (
@@ -102,7 +102,7 @@ async def _install(client: clients.Client, settings: Settings) -> None:
         await _put_in_place(client, resources.CRDS, crd)
     for crd in crds:
         path = resources.CRDS.path(name=crd["metadata"]["name"])
-        while not _is_established(await client.request("GET", path)):
+        while not objects.has_condition(await client.request("GET", path), "Established"):
             await asyncio.sleep(_ESTABLISH_POLL)
     for runtime in runtimes.built_in():
         await _put_in_place(client, resources.CLUSTER_RUNTIMES, runtime)
@@ -126,8 +126,3 @@ async def _put_in_place(client: clients.Client, resource: resources.Resource, ob
 def _labels(obj: Object) -> dict[str, str]:
     labels: dict[str, str] = obj["metadata"].get("labels", {})
     return labels
-
-
-def _is_established(crd: Object) -> bool:
-    conditions = crd.get("status", {}).get("conditions") or ()
-    return any((c["type"], c["status"]) == ("Established", "True") for c in conditions)

@@ -90,7 +90,7 @@ class Deleter:
 def is_finished(resource: Resource, obj: Object, old: Object) -> bool:
     """Says whether an update removes the last thing that a deletion was waiting for."""
     return (
-        "deletionTimestamp" in old["metadata"]
+        objects.is_deleting(old)
         and not old["metadata"].get("deletionGracePeriodSeconds")
         and not obj["metadata"].get("finalizers")
         and not _is_held_by_spec(resource, obj)

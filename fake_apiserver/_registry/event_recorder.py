@@ -39,7 +39,7 @@ class EventRecorder:
         subject = about["metadata"]
         namespace = subject.get("namespace", "default")
         home = self._cluster.get("namespaces", "", namespace)
-        if home is None or "deletionTimestamp" in home["metadata"]:
+        if home is None or objects.is_deleting(home):
             return
         now = self._clock.now()
         timestamp = objects.format_time(now)

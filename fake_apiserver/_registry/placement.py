@@ -7,7 +7,7 @@ from fake_apiserver._machinery.objects import Object
 def bound(pod: Object, node_name: str, now: float) -> Object:
     """Returns the pod on its node, or raises the conflict that keeps it off."""
     name = pod["metadata"]["name"]
-    if "deletionTimestamp" in pod["metadata"]:
+    if objects.is_deleting(pod):
         why = f"pod {name} is being deleted, cannot be assigned to a host"
     elif assigned := pod["spec"].get("nodeName"):
         why = f"pod {name} is already assigned to node {fields.quote(assigned)}"

@@ -1,6 +1,6 @@
 """What a write must satisfy, whatever its kind."""
 
-from fake_apiserver._machinery import errors, fields
+from fake_apiserver._machinery import errors, fields, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import metadata, options, resources, strategy
 from fake_apiserver._registry.resources import Target
@@ -82,7 +82,7 @@ def require_room(cluster: strategy.Reader, target: Target, meta: Object) -> None
     resource = target.resource
     if resource.custom:
         definition = cluster.get(resources.DEFINITIONS, "", resource.name)
-        if definition and "deletionTimestamp" in definition["metadata"]:
+        if definition and objects.is_deleting(definition):
             why = "create not allowed while custom resource definition is terminating"
             raise errors.forbidden(resource.name, meta.get("name", ""), why)
     if not resource.namespaced:
@@ -90,7 +90,7 @@ def require_room(cluster: strategy.Reader, target: Target, meta: Object) -> None
     namespace = cluster.get("namespaces", "", target.namespace)
     if namespace is None:
         raise errors.not_found("namespaces", target.namespace)
-    if "deletionTimestamp" in namespace["metadata"]:
+    if objects.is_deleting(namespace):
         raise errors.forbidden(
             resource.name,
             meta.get("name") or meta.get("generateName") or "Unknown",
@@ -108,7 +108,7 @@ def require_room(cluster: strategy.Reader, target: Target, meta: Object) -> None
 
 def name_taken(resource: Resource, existing: Object) -> errors.ApiError:
     refusal = errors.already_exists(resource.name, existing["metadata"]["name"])
-    if "deletionTimestamp" in existing["metadata"]:
+    if objects.is_deleting(existing):
         refusal.message = f"object is being deleted: {refusal.message}"
     return refusal
 

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fake_apiserver._controllers.workloads import indexes, job_policies, pods
-from fake_apiserver._machinery import objects
+from fake_apiserver._machinery import objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 
 # Keeps a pod until its Job has counted it.
@@ -79,12 +79,13 @@ class Progress:
             for pod in owned
             if is_tracked(pod)
             and (
-                pods.is_terminal(pod) or (pods.is_deleting(pod) and self.replaces_terminating_pods)
+                pod_phases.is_terminal(pod)
+                or (objects.is_deleting(pod) and self.replaces_terminating_pods)
             )
         ]
         ended.sort(key=_finish_time)
         for pod in ended:
-            if pods.phase_of(pod) == "Succeeded":
+            if pod_phases.of(pod) == "Succeeded":
                 self._count_success(pod)
             else:
                 self._count_failure(pod)

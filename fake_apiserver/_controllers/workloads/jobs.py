@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fake_apiserver._controllers.workloads import indexes, job_progress, pods
 from fake_apiserver._controllers.workloads.job_progress import Outcome, Progress
-from fake_apiserver._machinery import component, objects, selectors
+from fake_apiserver._machinery import component, objects, pod_phases, selectors
 from fake_apiserver._machinery.objects import Object
 
 _RESOURCE = "jobs.batch"
@@ -88,7 +88,7 @@ class JobController:
         is_overdue = deadline is not None and self._clock.now() >= deadline
         if outcome := _interim(status) or progress.outcome(active, is_overdue=is_overdue):
             self._wind_down(job, status, progress, outcome)
-        elif pods.is_deleting(job):
+        elif objects.is_deleting(job):
             for pod in owned:
                 self._untrack(pod)
         else:
@@ -106,7 +106,7 @@ class JobController:
             if pods.is_active(pod):
                 self._pods.delete(job, pod)
         # Clients see the interim condition first, and the final one once every pod has stopped.
-        if not _interim(job["status"]) or not all(map(pods.is_terminal, self._owned(job))):
+        if not _interim(job["status"]) or not all(map(pod_phases.is_terminal, self._owned(job))):
             return
         final = _FINAL_CONDITIONS[outcome.condition]
         self._set_condition(status, final, True, outcome.reason, outcome.message)
@@ -138,7 +138,7 @@ class JobController:
             return
         standing = active
         if not progress.replaces_terminating_pods:
-            standing = [pod for pod in owned if not pods.is_terminal(pod)]
+            standing = [pod for pod in owned if not pod_phases.is_terminal(pod)]
         vacancies: Sequence[int | None] = [None] * min(wanted - len(standing), _BURST)
         if progress.is_indexed and vacancies:
             taken = progress.completed_indexes | progress.failed_indexes
@@ -168,8 +168,8 @@ class JobController:
         self._pods.create(job, template, indexes.name_prefix(name, index))
 
     def _publish(self, job: Object, status: Object, progress: Progress) -> None:
-        unfinished = [pod for pod in self._owned(job) if not pods.is_terminal(pod)]
-        active = [pod for pod in unfinished if not pods.is_deleting(pod)]
+        unfinished = [pod for pod in self._owned(job) if not pod_phases.is_terminal(pod)]
+        active = [pod for pod in unfinished if not objects.is_deleting(pod)]
         status |= {
             "active": len(active),
             "succeeded": progress.succeeded,
@@ -187,7 +187,7 @@ class JobController:
 
     def _expire(self, job: Object, ending: Object) -> None:
         ttl = job["spec"].get("ttlSecondsAfterFinished")
-        if ttl is None or pods.is_deleting(job) or not ending.get("lastTransitionTime"):
+        if ttl is None or objects.is_deleting(job) or not ending.get("lastTransitionTime"):
             return
         expiry = objects.parse_time(ending["lastTransitionTime"]) + ttl
         if self._clock.now() >= expiry:

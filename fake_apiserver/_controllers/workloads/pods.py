@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from fake_apiserver._machinery import component, errors, objects, selectors, workqueue
+from fake_apiserver._machinery import component, errors, objects, pod_phases, selectors, workqueue
 from fake_apiserver._machinery.objects import Object
 
 Key = tuple[str, str]
@@ -32,9 +32,9 @@ class PodControl:
     def claim(self, owner: Object, selector: selectors.Selector) -> Sequence[Object]:
         """Returns the owner's pods, having adopted the orphans it selects and released others."""
         metadata = owner["metadata"]
-        if not is_deleting(owner):
+        if not objects.is_deleting(owner):
             for pod in self._api.list("pods", metadata["namespace"], selector.exact_values()):
-                is_free = objects.controller_of(pod) is None and not is_deleting(pod)
+                is_free = objects.controller_of(pod) is None and not objects.is_deleting(pod)
                 if is_free and selector.matches(pod["metadata"].get("labels")):
                     self._set_owners(pod, [*_owners(pod), objects.controller_reference(owner)])
         claimed = []
@@ -43,7 +43,7 @@ class PodControl:
                 continue
             if selector.matches(pod["metadata"].get("labels")):
                 claimed.append(pod)
-            elif not is_deleting(owner):
+            elif not objects.is_deleting(owner):
                 self._set_owners(pod, [o for o in _owners(pod) if o["uid"] != metadata["uid"]])
         return claimed
 
@@ -98,21 +98,8 @@ class PodControl:
                 self.queue.add(key)
 
 
-def phase_of(pod: Object) -> str:
-    phase: str = pod.get("status", {}).get("phase", "Pending")
-    return phase
-
-
-def is_deleting(obj: Object) -> bool:
-    return "deletionTimestamp" in obj["metadata"]
-
-
-def is_terminal(pod: Object) -> bool:
-    return phase_of(pod) in ("Succeeded", "Failed")
-
-
 def is_active(pod: Object) -> bool:
-    return not is_terminal(pod) and not is_deleting(pod)
+    return not pod_phases.is_terminal(pod) and not objects.is_deleting(pod)
 
 
 def ready_since(pod: Object) -> str | None:
@@ -135,7 +122,7 @@ def most_expendable_first(pods: Sequence[Object]) -> list[Object]:
         newest_first,
         key=lambda pod: (
             bool(pod["spec"].get("nodeName")),
-            _PHASE_RANKS[phase_of(pod)],
+            _PHASE_RANKS[pod_phases.of(pod)],
             ready_since(pod) is not None,
         ),
     )

@@ -30,7 +30,7 @@ class ReplicationManager:
         active = [pod for pod in claimed if pods.is_active(pod)]
         status = self._status(owner, active)
         try:
-            if not pods.is_deleting(owner):
+            if not objects.is_deleting(owner):
                 self._scale(owner, active)
         except errors.ApiError as refusal:
             status["conditions"] = owner["status"].get("conditions") or [self._failure(refusal)]

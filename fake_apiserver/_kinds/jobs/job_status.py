@@ -1,8 +1,8 @@
 """Checks the status that a controller writes on a Job."""
 
-from fake_apiserver._kinds import checks, tables
+from fake_apiserver._kinds import checks
 from fake_apiserver._kinds.jobs import indexes
-from fake_apiserver._machinery import fields
+from fake_apiserver._machinery import fields, objects
 from fake_apiserver._machinery.objects import Object
 
 _CONDITIONS = "status.conditions"
@@ -15,7 +15,7 @@ def check(job: Object, old: Object) -> checks.Errors:
     counts = ("active", "succeeded", "failed", "ready", "terminating")
     yield from checks.not_negative(status, "status", *counts)
     yield from _outcome(job)
-    if tables.has_condition(job, "Complete") or tables.has_condition(job, "Failed"):
+    if objects.has_condition(job, "Complete") or objects.has_condition(job, "Failed"):
         yield from _finished(status)
     yield from _indexes(job["spec"], status)
     if "ready" in status and status["ready"] > status.get("active", 0):
@@ -23,16 +23,16 @@ def check(job: Object, old: Object) -> checks.Errors:
             "status.ready", status["ready"], "cannot set more ready pods than active"
         )
     for other in ("Failed", "FailureTarget"):
-        if tables.has_condition(job, "SuccessCriteriaMet") and tables.has_condition(job, other):
+        if objects.has_condition(job, "SuccessCriteriaMet") and objects.has_condition(job, other):
             detail = f"cannot set SuccessCriteriaMet=True and {other}=true conditions"
             yield checks.without_value(_CONDITIONS, detail)
     yield from _progress(job, old)
 
 
 def _outcome(job: Object) -> checks.Errors:
-    status, is_complete = job["status"], tables.has_condition(job, "Complete")
+    status, is_complete = job["status"], objects.has_condition(job, "Complete")
     for other in ("Failed", "FailureTarget"):
-        if is_complete and tables.has_condition(job, other):
+        if is_complete and objects.has_condition(job, other):
             detail = f"cannot set Complete=True and {other}=true conditions"
             yield checks.without_value(_CONDITIONS, detail)
     path, end = "status.completionTime", status.get("completionTime")
@@ -44,7 +44,7 @@ def _outcome(job: Object) -> checks.Errors:
     if end and end < status.get("startTime", end):
         yield fields.invalid(path, end, "must be equal to or after `startTime`")
     for final, interim in (("Failed", "FailureTarget"), ("Complete", "SuccessCriteriaMet")):
-        if tables.has_condition(job, final) and not tables.has_condition(job, interim):
+        if objects.has_condition(job, final) and not objects.has_condition(job, interim):
             detail = f"cannot set {final}=True condition without the {interim}=true condition"
             yield checks.without_value(_CONDITIONS, detail)
 
@@ -83,7 +83,7 @@ def _indexes(spec: Object, status: Object) -> checks.Errors:
 def _progress(job: Object, old: Object) -> checks.Errors:
     status, before, spec = job["status"], old["status"], job["spec"]
     for condition in ("Failed", "Complete", "FailureTarget"):
-        if tables.has_condition(old, condition) and not tables.has_condition(job, condition):
+        if objects.has_condition(old, condition) and not objects.has_condition(job, condition):
             detail = f"cannot disable the terminal {condition}=True condition"
             yield checks.without_value(_CONDITIONS, detail)
     # An elastic Job forgets the successes of the indexes that it sheds.

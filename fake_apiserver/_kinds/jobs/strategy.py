@@ -168,9 +168,9 @@ def _fixed_part(template: Object, is_movable: bool) -> Object:
 
 def _phase(job: Object) -> str:
     for final in ("Complete", "Failed"):
-        if tables.has_condition(job, final):
+        if objects.has_condition(job, final):
             return final
-    if "deletionTimestamp" in job["metadata"]:
+    if objects.is_deleting(job):
         return "Terminating"
     interim = ("Suspended", "FailureTarget", "SuccessCriteriaMet")
-    return next((name for name in interim if tables.has_condition(job, name)), "Running")
+    return next((name for name in interim if objects.has_condition(job, name)), "Running")

@@ -15,7 +15,7 @@ from fake_apiserver._kinds.pods import (
     updates,
     validation,
 )
-from fake_apiserver._machinery import fields, objects, pod_resources
+from fake_apiserver._machinery import fields, objects, pod_phases, pod_resources
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Write
 
@@ -102,7 +102,7 @@ class Pods(base.BuiltIn):
         ]
 
     def grace_seconds(self, obj: Object, requested: int | None) -> int | None:
-        if "nodeName" not in obj["spec"] or obj["status"].get("phase") in ("Succeeded", "Failed"):
+        if "nodeName" not in obj["spec"] or pod_phases.is_terminal(obj):
             return 0
         seconds = obj["spec"]["terminationGracePeriodSeconds"] if requested is None else requested
         return 1 if seconds < 0 else int(seconds)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fake_apiserver._kinds import tables
+from fake_apiserver._machinery import objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 
 COLUMNS = tables.columns(
@@ -18,7 +19,7 @@ def cells(pod: Object, now: float) -> Sequence[object]:
         if container.get("restartPolicy") == "Always"
     }
     reached, init_phase = _initialization(pod, sidecars)
-    if init_phase and not tables.has_condition(pod, "Initialized"):
+    if init_phase and not objects.has_condition(pod, "Initialized"):
         counted, phase = reached, init_phase
     else:
         counted = [each for each in reached if each["name"] in sidecars]
@@ -66,7 +67,7 @@ def _main_phase(pod: Object, fallback: str) -> str:
     if phase != "Completed":
         return phase
     is_running = any(map(_is_ready, statuses))
-    if is_running and tables.has_condition(pod, "Ready"):
+    if is_running and objects.has_condition(pod, "Ready"):
         return "Running"
     for status in statuses:
         if status["state"].get("terminated", {}).get("exitCode"):
@@ -83,11 +84,11 @@ def _state_reason(state: Object) -> str:
 
 
 def _deletion_phase(pod: Object) -> str:
-    if "deletionTimestamp" not in pod["metadata"]:
+    if not objects.is_deleting(pod):
         return ""
     if pod["status"].get("reason") == "NodeLost":
         return "Unknown"
-    return "" if pod["status"].get("phase") in ("Succeeded", "Failed") else "Terminating"
+    return "" if pod_phases.is_terminal(pod) else "Terminating"
 
 
 def _is_ready(status: Object) -> bool:
@@ -105,4 +106,6 @@ def _readiness_gates(pod: Object) -> str:
     gates = pod["spec"].get("readinessGates")
     if not gates:
         return tables.NONE
-    return f"{sum(tables.has_condition(pod, gate['conditionType']) for gate in gates)}/{len(gates)}"
+    return (
+        f"{sum(objects.has_condition(pod, gate['conditionType']) for gate in gates)}/{len(gates)}"
+    )

@@ -102,7 +102,7 @@ class Claims(base.WithStatus):
         has_volume = "volumeName" in spec
         return (
             base.name_of(obj),
-            "Terminating" if "deletionTimestamp" in obj["metadata"] else status["phase"],
+            "Terminating" if objects.is_deleting(obj) else status["phase"],
             spec.get("volumeName", ""),
             status.get("capacity", {}).get("storage", "0") if has_volume else "",
             claim_spec.abbreviate(status.get("accessModes", [])) if has_volume else "",

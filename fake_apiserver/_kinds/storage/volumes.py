@@ -76,7 +76,7 @@ class Volumes(base.BuiltIn):
             spec["capacity"]["storage"],
             claim_spec.abbreviate(spec["accessModes"]),
             spec[_RECLAIM],
-            "Terminating" if "deletionTimestamp" in obj["metadata"] else status["phase"],
+            "Terminating" if objects.is_deleting(obj) else status["phase"],
             f"{claim.get('namespace', '')}/{claim.get('name', '')}" if claim else "",
             spec.get("storageClassName", ""),
             spec.get("volumeAttributesClassName", tables.UNSET),

@@ -139,5 +139,5 @@ class _Pass:
 def _deletions(jobs: Iterable[Object]) -> Iterator[plans.Write]:
     # In the foreground, so that a Job's successor starts only once its pods are gone.
     for job in jobs:
-        if not plans.is_deleting(job):
+        if not objects.is_deleting(job):
             yield plans.Delete(resources.JOBS, job, propagation="Foreground")

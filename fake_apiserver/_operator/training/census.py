@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
+from fake_apiserver._machinery import objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator import plans
 from fake_apiserver._operator.training import kinds
@@ -44,18 +45,13 @@ def take(job: Job, pods: Mapping[str, Object]) -> Sequence[Census]:
             "Failed": census.failed,
         }
         for pod in filter(None, map(pods.get, job.pod_names(role))):
-            phase = phase_of(pod)
-            if phase == "Running" and plans.is_deleting(pod) and job.kind is not kinds.MPI:
+            phase = pod_phases.of(pod)
+            if phase == "Running" and objects.is_deleting(pod) and job.kind is not kinds.MPI:
                 census.dying.append(pod)
             else:
                 by_phase.get(phase, census.pending).append(pod)
         censuses.append(census)
     return censuses
-
-
-def phase_of(pod: Object) -> str:
-    phase: str = pod.get("status", {}).get("phase", "Pending")
-    return phase
 
 
 def container_statuses(pod: Object) -> list[Object]:

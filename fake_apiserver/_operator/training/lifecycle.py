@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from fake_apiserver._machinery import objects
+from fake_apiserver._machinery import objects, pod_phases
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator import gangs, plans, resources, webhooks
 from fake_apiserver._operator.settings import Settings
@@ -37,7 +37,7 @@ def decide(kind: Kind, settings: Settings, view: plans.View) -> plans.Plan:
     if job.run_policy.get("suspend"):
         return _suspend(job, status, view)
     if status.holds("Suspended"):
-        if any(map(plans.is_deleting, view.children[resources.PODS].values())):
+        if any(map(objects.is_deleting, view.children[resources.PODS].values())):
             return plans.Plan()  # The pods that the suspension stops would count as failures.
         status.announce(
             "Suspended", f"{kind.name} {job.name} is resumed.", holds=False, why="Resumed"
@@ -121,7 +121,7 @@ def _creation(job: Job, resource: resources.Resource, obj: Object) -> plans.Crea
 def _deletions(resource: resources.Resource, doomed: Iterable[Object]) -> Iterator[plans.Delete]:
     noun = resource.kind if resource.group else resource.kind.lower()
     for obj in doomed:
-        if not plans.is_deleting(obj):
+        if not objects.is_deleting(obj):
             message = f"Deleted {noun}: {obj['metadata']['name']}"
             done = plans.Event(f"SuccessfulDelete{resource.kind}", message)
             yield plans.Delete(resource, obj, done, f"FailedDelete{resource.kind}")
@@ -168,7 +168,7 @@ def _clean_up(job: Job, status: Status, view: plans.View) -> plans.Plan:
     if policy == "None":
         spared = [*pods, *view.children.get(resources.SERVICES, ())]
     elif policy == "Running":
-        spared = [n for n, pod in pods.items() if census.phase_of(pod) in ("Succeeded", "Failed")]
+        spared = [n for n, pod in pods.items() if pod_phases.is_terminal(pod)]
     writes = list(_teardown(job, status, view, spared))
     expiry = None
     ttl = job.run_policy.get("ttlSecondsAfterFinished")

@@ -22,7 +22,7 @@ def decide(settings: Settings, view: plans.View) -> plans.Plan:
         _mirror(jobset.get("status", {}), status, now)
     if _has_ended(status):
         is_overdue = (conditions.find(status, "Failed") or {}).get("reason") == "DeadlineExceeded"
-        doomed = [jobset] if jobset and is_overdue and not plans.is_deleting(jobset) else []
+        doomed = [jobset] if jobset and is_overdue and not objects.is_deleting(jobset) else []
         return plans.Plan(
             status=status, writes=[plans.Delete(resources.JOBSETS, j) for j in doomed]
         )
