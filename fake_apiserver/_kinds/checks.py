@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from fake_apiserver._machinery import fields, names, quantities, selectors
+from fake_apiserver._machinery import fields, names, quantities, selectors, string_maps
 from fake_apiserver._machinery.objects import Object
 
 Errors: TypeAlias = Iterator[fields.FieldError]
@@ -18,7 +18,6 @@ NOT_NEGATIVE = "must be greater than or equal to 0"
 PROTOCOLS = ("SCTP", "TCP", "UDP")
 
 _MAX_PORT = 65535
-_ANNOTATIONS_LIMIT = 256 * 1024
 _PERCENT = names.Form(
     "[0-9]+%",
     "a valid percent string must be a numeric string followed by an ending '%'",
@@ -147,23 +146,10 @@ def cidr(path: str, text: str) -> Errors:
         yield fields.invalid(path, text, detail)
 
 
-def labels(path: str, pairs: Mapping[str, str] | None) -> Errors:
-    for key, value in (pairs or {}).items():
-        yield from named(path, key, names.qualified_name)
-        yield from named(path, value, names.label_value)
-
-
-def annotations(path: str, pairs: Mapping[str, str]) -> Errors:
-    for key in pairs:
-        yield from fields.invalid_each(path, key, names.qualified_name(key.lower()))
-    if sum(len(f"{key}{value}".encode()) for key, value in pairs.items()) > _ANNOTATIONS_LIMIT:
-        yield fields.too_long(path, _ANNOTATIONS_LIMIT)
-
-
 def label_selector(path: str, selector: Object | None) -> Errors:
     if not selector:
         return
-    yield from labels(f"{path}.matchLabels", selector.get("matchLabels"))
+    yield from string_maps.check_labels(f"{path}.matchLabels", selector.get("matchLabels"))
     for expression, at in each(selector, "matchExpressions", path):
         yield from selector_operator(at, expression)
         yield from named(f"{at}.key", expression["key"], names.qualified_name)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fake_apiserver._kinds import base, checks, tables
 from fake_apiserver._kinds.pods import resources, scheduling, validation
-from fake_apiserver._machinery import fields, names
+from fake_apiserver._machinery import fields, names, string_maps
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Column, Write
 
@@ -73,7 +73,9 @@ class RuntimeClasses(base.BuiltIn):
         overhead = obj.get("overhead", {}).get("podFixed", {})
         yield from resources.check_amounts("overhead", {"limits": overhead})
         placement = obj.get("scheduling", {})
-        yield from checks.labels("scheduling.nodeSelector", placement.get("nodeSelector"))
+        yield from string_maps.check_labels(
+            "scheduling.nodeSelector", placement.get("nodeSelector")
+        )
         yield from scheduling.check_tolerations("scheduling.tolerations", placement)
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Of generated names, which so spell no word.
+
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_LABEL_LIMIT = 63
 _DNS_SUBDOMAIN_LIMIT = 253

@@ -5,6 +5,10 @@ import math
 import re
 from fractions import Fraction
 
+_SCHEMA_NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
+# What the schema of a custom resource says of a quantity, as controller-gen spells it.
+SCHEMA_PATTERN = f"^{_SCHEMA_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_SCHEMA_NUMBER}))?$"
+
 _DECIMAL_EXPONENTS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15}
 _DECIMAL_EXPONENTS["E"] = 18
 _DECIMAL_SUFFIXES = {exponent: suffix for suffix, exponent in _DECIMAL_EXPONENTS.items()}
@@ -43,7 +47,7 @@ def spell(amount: Fraction | int, *, like: str = "") -> str:
     """Spells an amount in the notation (binary, decimal or exponent) of another quantity."""
     if not amount:
         return "0"
-    if is_binary(like) and amount.denominator == 1 and abs(amount) >= 1024:
+    if is_binary(like) and amount.denominator == 1 and abs(amount.numerator) >= 1024:
         number, power = int(amount), 0
         while number % 1024 == 0 and power < len(_BINARY_SUFFIXES) - 1:
             number, power = number // 1024, power + 1

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
+from fake_apiserver._machinery import quantities
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator.resources import Resource
 
@@ -15,10 +16,7 @@ INT_OR_STRING: Object = {
     "anyOf": [{"type": "integer"}, {"type": "string"}],
     "x-kubernetes-int-or-string": True,
 }
-_NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
-QUANTITY: Object = INT_OR_STRING | {
-    "pattern": f"^{_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_NUMBER}))?$"
-}
+QUANTITY: Object = INT_OR_STRING | {"pattern": quantities.SCHEMA_PATTERN}
 AGE = "Age", "date", ".metadata.creationTimestamp"
 
 # Gives the schema of a built-in type, by a name such as "io.k8s.api.core.v1.EnvVar".

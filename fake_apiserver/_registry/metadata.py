@@ -1,10 +1,9 @@
 """The rules for the metadata of every kind."""
 
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from fake_apiserver._machinery import fields, names
+from fake_apiserver._machinery import fields, names, string_maps
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Resource
@@ -13,16 +12,12 @@ ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
 
 _STANDARD_FINALIZERS = frozenset({"kubernetes", ORPHAN, FOREGROUND})
-_ANNOTATION_BYTES = 256 << 10
 _IMMUTABLE = ("name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds")
 _OWNERS = "metadata.ownerReferences"
 # The validation of these groups is not built on that of the core group.
 _GROUPS_WITH_FREE_FINALIZERS = frozenset(
     {"apiextensions.k8s.io", "admissionregistration.k8s.io", "coordination.k8s.io"}
 )
-
-# Keys and values repeat from object to object, and each check costs several regular expressions.
-_key_problems = functools.lru_cache(1024)(names.qualified_name)
 
 
 class _NameCheck(Protocol):
@@ -122,24 +117,11 @@ def _check_changes(metadata: Object, old: Object) -> Iterator[FieldError]:
 
 
 def _check_maps_and_owners(metadata: Object) -> Iterator[FieldError]:
-    for key, value in metadata.get("labels", {}).items():
-        if found := _key_problems(key):
-            yield from fields.invalid_each("metadata.labels", key, found)
-        if found := names.label_value(value):
-            yield from fields.invalid_each("metadata.labels", value, found)
+    yield from string_maps.check_labels("metadata.labels", metadata.get("labels"))
     if annotations := metadata.get("annotations"):
-        yield from _check_annotations(annotations)
+        yield from string_maps.check_annotations("metadata.annotations", annotations)
     if references := metadata.get("ownerReferences"):
         yield from _check_owners(references)
-
-
-def _check_annotations(annotations: Mapping[str, str]) -> Iterator[FieldError]:
-    size = 0
-    for key, value in annotations.items():
-        yield from fields.invalid_each("metadata.annotations", key, _key_problems(key.lower()))
-        size += len(key.encode()) + len(value.encode())
-    if size > _ANNOTATION_BYTES:
-        yield fields.too_long("metadata.annotations", _ANNOTATION_BYTES)
 
 
 def _check_owners(references: Sequence[Object]) -> Iterator[FieldError]:
@@ -168,7 +150,8 @@ def _check_owners(references: Sequence[Object]) -> Iterator[FieldError]:
 
 def _check_finalizers(finalizers: Sequence[str]) -> Iterator[FieldError]:
     for finalizer in finalizers:
-        yield from fields.invalid_each("metadata.finalizers", finalizer, _key_problems(finalizer))
+        found = names.qualified_name(finalizer)
+        yield from fields.invalid_each("metadata.finalizers", finalizer, found)
     if ORPHAN in finalizers and FOREGROUND in finalizers:
         detail = f"finalizer {ORPHAN} and {FOREGROUND} cannot be both set"
         yield fields.invalid("metadata.finalizers", finalizers, detail)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 from fake_apiserver._machinery import errors, fields, selectors
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._schema import codecs
 
 Query: TypeAlias = Mapping[str, Sequence[str]]
 
-APPLY_PATCH = "application/apply-patch+yaml"
 
 _MANAGER_BYTES = 128
 _INTEGER = re.compile(r"[-+]?[0-9]+")
@@ -84,9 +84,9 @@ def for_write(
     manager, validation = text(query, "fieldManager"), text(query, "fieldValidation")
     force = flag(query, "force")
     problems = []
-    if patch_type == APPLY_PATCH and not manager:
+    if patch_type == codecs.APPLY_PATCH and not manager:
         problems.append(fields.required("fieldManager", "is required for apply patch"))
-    if patch_type not in ("", APPLY_PATCH) and force is not None:
+    if patch_type not in ("", codecs.APPLY_PATCH) and force is not None:
         problems.append(fields.forbidden("force", "may not be specified for non-apply patch"))
     problems += _check_manager(manager)
     problems += _check_dry_run(query.get("dryRun", ()))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import orjson
 
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import component, errors, fields, objects, quota_admission
+from fake_apiserver._machinery import component, errors, fields, names, objects, quota_admission
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import deletion, metadata, preconditions, resources
 from fake_apiserver._registry.options import WriteOptions
@@ -25,7 +25,6 @@ _SYSTEM_FIELDS = (
     "deletionGracePeriodSeconds",
     "selfLink",
 )
-_SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
 _FIELD_SETS_SHARED = 64
@@ -169,7 +168,7 @@ class Writer:
     def _generate_name(self, target: Target, prefix: str) -> str:
         collection = self._resources.collection(target.resource)
         while True:
-            suffix = "".join(self._rng.choices(_SUFFIX_ALPHABET, k=_SUFFIX_LENGTH))
+            suffix = "".join(self._rng.choices(names.SUFFIX_ALPHABET, k=_SUFFIX_LENGTH))
             if collection.get(target.namespace, name := prefix[:_LONGEST_PREFIX] + suffix) is None:
                 return name
 

@@ -2,17 +2,16 @@
 
 import functools
 
+from fake_apiserver._machinery import quantities
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import tables
 
 _STRING = {"type": "string"}
 _STRING_MAP = {"type": "object", "additionalProperties": _STRING}
 _INT_OR_STRING = {"anyOf": [{"type": "integer"}, _STRING], "x-kubernetes-int-or-string": True}
-_NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
 _SPECIAL: dict[str, Object] = {
     tables.INT_OR_STRING: _INT_OR_STRING,
-    tables.QUANTITY: _INT_OR_STRING
-    | {"pattern": f"^{_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_NUMBER}))?$"},
+    tables.QUANTITY: _INT_OR_STRING | {"pattern": quantities.SCHEMA_PATTERN},
     tables.RAW_EXTENSION: {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
     tables.OBJECT_META: {
         "type": "object",

@@ -11,7 +11,6 @@ from fake_apiserver._registry.strategy import Reader
 _PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
 _TOKEN_VOLUME_PREFIX = "kube-api-access-"
 _TOKEN_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
-_SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -154,8 +153,8 @@ def _mount_token(pod: Object) -> None:
 
 def _token_volume_name(metadata: Object) -> str:
     digest = zlib.crc32((metadata.get("name") or metadata.get("generateName", "")).encode())
-    size = len(_SUFFIX_ALPHABET)
-    suffix = "".join(_SUFFIX_ALPHABET[digest // size**place % size] for place in range(5))
+    size = len(names.SUFFIX_ALPHABET)
+    suffix = "".join(names.SUFFIX_ALPHABET[digest // size**place % size] for place in range(5))
     return _TOKEN_VOLUME_PREFIX + suffix
 
 

@@ -12,7 +12,7 @@ from fake_apiserver._kinds.pods import (
     security,
     volumes,
 )
-from fake_apiserver._machinery import fields, names
+from fake_apiserver._machinery import fields, names, string_maps
 from fake_apiserver._machinery.objects import Object
 
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
@@ -44,8 +44,8 @@ def check_pod(pod: Object) -> checks.Errors:
 
 def check_template(path: str, template: Object) -> checks.Errors:
     spec, annotations = template["spec"], base.annotations_of(template)
-    yield from checks.labels(f"{path}.labels", base.labels_of(template))
-    yield from checks.annotations(f"{path}.annotations", annotations)
+    yield from string_maps.check_labels(f"{path}.labels", base.labels_of(template))
+    yield from string_maps.check_annotations(f"{path}.annotations", annotations)
     yield from _annotations(f"{path}.annotations", annotations, spec)
     yield from _spec(f"{path}.spec", spec)
     if "ephemeralContainers" in spec:
@@ -95,7 +95,7 @@ def _host_network(path: str, spec: Object) -> checks.Errors:
 
 
 def _node_selector(path: str, spec: Object) -> checks.Errors:
-    return checks.labels(f"{path}.nodeSelector", spec["nodeSelector"])
+    return string_maps.check_labels(f"{path}.nodeSelector", spec["nodeSelector"])
 
 
 def _security_context(path: str, spec: Object) -> checks.Errors:

@@ -2,7 +2,7 @@
 
 from fake_apiserver._kinds import checks
 from fake_apiserver._kinds.services import allocation
-from fake_apiserver._machinery import fields, names
+from fake_apiserver._machinery import fields, names, string_maps
 from fake_apiserver._machinery.objects import Object
 
 _TYPES = ("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")
@@ -21,7 +21,7 @@ def is_external(spec: Object) -> bool:
 def check(spec: Object) -> checks.Errors:
     yield from _type_rules(spec)
     yield from _ports(spec)
-    yield from checks.labels("spec.selector", spec.get("selector"))
+    yield from string_maps.check_labels("spec.selector", spec.get("selector"))
     yield from checks.one_of("spec.sessionAffinity", spec["sessionAffinity"], ("ClientIP", "None"))
     if spec["sessionAffinity"] == "ClientIP":
         seconds = spec["sessionAffinityConfig"]["clientIP"]["timeoutSeconds"]
