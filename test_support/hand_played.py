@@ -75,7 +75,9 @@ class Stage:
         event = {
             "metadata": {"generateName": "event-"},
             "involvedObject": {"apiVersion": about["apiVersion"], "kind": about["kind"], **place},
-            **{"type": kind, "reason": reason, "message": message},
+            "type": kind,
+            "reason": reason,
+            "message": message,
         }
         self.cluster.request("POST", f"{self._core}/events", event)
 

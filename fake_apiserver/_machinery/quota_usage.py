@@ -83,10 +83,11 @@ def _of_claim(spec: Object) -> Iterator[tuple[str, str]]:
 
 
 def _pod_is_in(scope: Object, spec: Object) -> bool:
-    match scope["scopeName"]:
-        case "Terminating" | "NotTerminating" as name:
+    name: str = scope["scopeName"]
+    match name:
+        case "Terminating" | "NotTerminating":
             return ("activeDeadlineSeconds" in spec) == (name == "Terminating")
-        case "BestEffort" | "NotBestEffort" as name:
+        case "BestEffort" | "NotBestEffort":
             return (pod_resources.qos_class(spec) == "BestEffort") == (name == "BestEffort")
         case "PriorityClass":
             priority_class = spec.get("priorityClassName")
