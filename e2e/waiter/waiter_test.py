@@ -106,6 +106,14 @@ def test_the_order_of_writes_and_the_evidence_name_the_victim(cluster, stage):
     assert [failure.replica for failure in diagnosis.followers] == ["worker-2", "worker-0"]
 
 
+def test_a_failed_jobs_pods_are_found_without_the_usual_labels(cluster, stage):
+    job = cluster.submit(workloads.tf_job(1))
+    stage.create_pod(workloads.pod("bare"), job)
+    stage.finish("bare", 3)
+    stage.set_conditions(job, "Failed")
+    assert unhappy(job, TIMEOUT).first_failure.exit_code == 3
+
+
 def test_a_condition_that_was_true_for_a_moment_is_not_missed(cluster, stage):
     job = cluster.submit(workloads.tf_job())
     stage.set_conditions(job, "Restarting")

@@ -24,7 +24,6 @@ __all__ = ["Cluster", "Job", "Overrides", "connect"]
 _logger = logging.getLogger("dist_test")
 
 _DELETED_JOBS_KEPT = 20
-_ROLLBACK_TIMEOUT = 60
 
 
 def connect(
@@ -34,6 +33,7 @@ def connect(
     namespace: str | None = None,
     kinds: Sequence[described.JobKind] = (),
     api_client: Any = None,
+    patience: _values.Duration = "2m",
 ) -> "Cluster":
     """Returns a cluster, found as kubectl would find it. Sends no request yet.
 
@@ -44,6 +44,7 @@ def connect(
         namespace: Where jobs go, whatever their manifests say.
         kinds: Further kinds of job.
         api_client: A `kubernetes.client.ApiClient` whose configuration to use instead.
+        patience: For how long a server that fails, or does not answer, is tried.
 
     Raises:
         ClusterError: No cluster is configured, or the configuration is unusable.
@@ -52,7 +53,8 @@ def connect(
         credentials, usual_namespace = client_library.from_api_client(api_client), "default"
     else:
         credentials, usual_namespace = kubeconfigs.locate(kubeconfig, context)
-    return Cluster(session.Session(credentials, kinds), namespace, usual_namespace)
+    shared = session.Session(credentials, kinds, arguments.seconds("patience", patience))
+    return Cluster(shared, namespace, usual_namespace)
 
 
 class Cluster:
@@ -104,7 +106,8 @@ class Cluster:
             params: Values for a template.
             namespace: Where the job goes, whatever the manifest says. It is made if missing.
             name: Replaces the job's name in the manifest.
-            keep_name: False adds a unique suffix. By default only a real cluster gets one.
+            keep_name: False adds a unique suffix. By default a job gets one on a real cluster,
+                or if its name has to be shortened.
             overrides: Images, replica counts and ConfigMap values to change.
             log_dir: Where logs are written as they come; by default a temporary folder.
 
@@ -118,14 +121,13 @@ class Cluster:
             manifest = loading.load(spec, params, dataclasses.replace(changes, namespace=namespace))
         except errors.FormatError as error:
             raise _errors.ManifestError(str(error)) from None
-        is_embedded = self.mode != "real"
         intended = plan.make(
             manifest,
             self._session.catalog,
             default_namespace=self.namespace,
             name=name,
-            keep_name=is_embedded if keep_name is None else keep_name,
-            is_embedded=is_embedded,
+            keep_name=keep_name,
+            is_embedded=self.mode != "real",
         )
         watcher = self._observer(intended.kind, intended.name, intended.namespace, log_dir)
         if not isinstance(spec, loading.Manifest):
@@ -136,7 +138,7 @@ class Cluster:
             job = Job(self._connection, watcher, attempt.creations, attempt.sent)
             self._remember(job)
         except BaseException:
-            removal = cleanup.Removal(watcher, _ROLLBACK_TIMEOUT)
+            removal = cleanup.Removal(watcher, None)
             for leak in self._run(attempt.roll_back(watcher, removal)).leaked:
                 _logger.warning("An unfinished submission leaves behind %s", leak)
             raise

@@ -2,8 +2,9 @@
 
 import dataclasses
 import enum
+import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -18,6 +19,8 @@ State: TypeAlias = Literal[
 ]
 
 _FORMAT_VERSION = 1
+_FOLLOWERS_SHOWN = 4
+_LINES_OF_A_FOLLOWER = 5
 
 
 class Verdict(enum.StrEnum):
@@ -161,10 +164,9 @@ class Diagnosis:
         return terminal.printable("\n\n".join([self.summary, *self._sections()]))
 
     def _sections(self) -> Iterator[str]:
-        followers = [f"{failure.replica} {failure.description}" for failure in self.followers]
         sections = {
             f"Last lines from {self.log_of}": [self.log_tail] if self.log_tail else [],
-            "Failed after it": _first_few(followers),
+            "Failed after it": list(_accounts_of(self.followers)),
             "Events": [f"{event.about}: {event.reason}: {event.message}" for event in self.events],
             "Warnings": [f"- {warning}" for warning in self.warnings],
             "What to try": [f"- {advice}" for advice in self.advice],
@@ -241,5 +243,25 @@ class Cleanup:
     kept: tuple[str, ...] = ()
 
 
-def _first_few(lines: list[str], most: int = 8) -> list[str]:
-    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more"]
+def listing(names: Sequence[str], most: int = 3) -> str:
+    if len(names) > most + 1:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def _accounts_of(followers: Sequence[Failure]) -> Iterator[str]:
+    """Tells once of those that ended alike, but for numbers such as ranks and addresses."""
+    groups: dict[tuple[str, str], list[Failure]] = {}
+    for failure in followers:
+        last_line = failure.log_tail.rpartition("\n")[2]
+        key = failure.description, re.sub(r"\d+", "", last_line)
+        groups.setdefault(key, []).append(failure)
+    alike = list(groups.values())
+    for group in alike[:_FOLLOWERS_SHOWN]:
+        first, *others = group
+        likewise = listing([failure.replica for failure in others])
+        tail = first.log_tail.splitlines()[-_LINES_OF_A_FOLLOWER:]
+        yield f"{first.replica} {first.description}" + f" (likewise {likewise})" * bool(others)
+        yield from (f"  {line}" for line in tail)
+    if hidden := sum(map(len, alike[_FOLLOWERS_SHOWN:])):
+        yield f"and {hidden} more"

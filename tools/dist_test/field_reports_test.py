@@ -83,6 +83,16 @@ def test_a_silent_watch_is_noticed_in_wall_time(fake_cluster, cluster):
     assert elapsed[-1] < 60, "It should not take the read timeout."
 
 
+def test_a_silent_watch_is_noticed_with_no_pod_to_give_it_away(fake_cluster, cluster, monkeypatch):
+    monkeypatch.setattr("dist_test._api.feed._WATCH_SECONDS", 1)
+    monkeypatch.setattr("dist_test._api.feed._LATENESS", 0.1)
+    fake_cluster.use_wall_time()
+    fake_cluster.inject(ApiFault("silent_watch", resource="jobs", times=None))
+    job = cluster.submit(workloads.batch_job(suspend=True))
+    job.patch({"metadata": {"labels": {"seen": "yes"}}})
+    job.wait_for(lambda progress: progress.job["metadata"].get("labels"), timeout="2m")
+
+
 def test_an_expired_token_is_renewed_for_the_wait_the_logs_and_the_clean_up(fake_cluster, cluster):
     for where in ({"verb": "watch"}, {"resource": "pods/log"}, {"verb": "delete"}):
         fake_cluster.inject(ApiFault("expired_token", **where))
@@ -202,12 +212,13 @@ def test_workers_that_outlive_a_success_are_reported_and_removed(fake_cluster, c
 @pytest.mark.parametrize("name", ["x" * 55, "1st-run"])
 def test_a_name_that_breaks_derived_names_is_never_sent(fake_cluster, cluster, name):
     with pytest.raises(dist_test.ManifestError, match="is no name for a TFJob"):
-        cluster.submit(workloads.tf_job(name=name))
+        cluster.submit(workloads.tf_job(name=name), keep_name=True)
     assert not [request for request in fake_cluster.requests if request.verb == "create"]
 
 
-def test_a_long_name_is_shortened_before_its_suffix(cluster):
-    job = cluster.submit(workloads.tf_job(11, name="x" * 63), keep_name=False)
+@pytest.mark.parametrize("keep_name", [False, None])
+def test_a_long_name_is_shortened_before_its_suffix(cluster, keep_name):
+    job = cluster.submit(workloads.tf_job(11, name="x" * 63), keep_name=keep_name)
     assert max(len(replica.pod) for replica in job.wait().replicas) == 63
 
 

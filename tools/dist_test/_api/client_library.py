@@ -1,23 +1,37 @@
 """The one doorway to the `kubernetes` package, which supplies configuration and credentials."""
 
-import os
 import ssl
 import threading
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from dist_test import _errors
-from dist_test._api import access
+from dist_test._api import access, objects
+from dist_test._values import Object
 
 
-def from_kubeconfig(files: Sequence[Path], context: str, proxy: str | None) -> access.Credentials:
+def from_kubeconfig(
+    read: Callable[[], tuple[Object, Object]], proxy: str | None
+) -> access.Credentials:
+    """`read` gives a cluster and a user, as the package merges files unlike kubectl."""
+
     def load() -> Any:
         from kubernetes import client, config
 
+        cluster, user = read()
+        whole = {
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "clusters": [{"name": "it", "cluster": cluster}],
+            "users": [{"name": "it", "user": user}],
+        }
         configuration = client.Configuration()
-        paths = os.pathsep.join(map(str, files))
-        config.load_kube_config(paths, context, configuration, persist_config=False)
+        config.load_kube_config_from_dict(whole, "it", configuration, persist_config=False)
+        # The package only logs a plugin's failure, and goes on as no one.
+        if "exec" in user and not (_authorization(configuration) or configuration.cert_file):
+            hint = objects.text(user, "exec", "installHint") or "Is it installed, and logged in?"
+            command = objects.text(user, "exec", "command")
+            raise ValueError(f"the plugin {command} gave none. {hint}")
         return configuration
 
     return _Configured(load, proxy)

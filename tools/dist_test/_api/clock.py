@@ -176,7 +176,7 @@ class Clock:
                 skew = email.utils.mktime_tz(date) - self.now()
                 self._offset += skew if abs(skew) >= _SMALLEST_SKEW else 0
             return "real"
-        self._api.patience = _EMBEDDED_PATIENCE
+        self._api.patience = min(self._api.patience, _EMBEDDED_PATIENCE)
         self._read(await self._api.call("GET", _CLOCK))
         return "local" if embedded == "local" else "simulated"
 

@@ -22,9 +22,10 @@ EVERYTHING = "*"
 
 _Entry = TypeVar("_Entry")
 
-# Servers send a bookmark each minute, but for Events. Longer silence is a dead connection.
-_SILENCE = 70
-_SILENCE_OF_EVENTS = 600
+# The server is asked to end a watch after this many seconds. One that then stays silent is dead.
+_WATCH_SECONDS = 20
+_WATCH_SECONDS_OF_EVENTS = 120
+_LATENESS = 5
 _SLOW_LIST = 1
 _BARREN_WATCHES_BEFORE_A_LIST = 2
 # One watch can show a pod's whole life before another shows its owner.
@@ -131,11 +132,13 @@ class Feed:
         try:
             await self._list()
             self._listed.set()
-            barren = 0
+            is_of_events = self.scope.resource == resources.EVENTS
+            seconds, barren = _WATCH_SECONDS_OF_EVENTS if is_of_events else _WATCH_SECONDS, 0
             while True:
-                before = self._version
-                has_expired = await self._watch()
-                barren = 0 if self._version != before else barren + 1
+                before, began = self._version, time.monotonic()
+                has_expired = await self._watch(seconds)
+                has_lasted = time.monotonic() - began > seconds / 2
+                barren = 0 if self._version != before or has_lasted else barren + 1
                 if barren:
                     async with self._interruptible():
                         await asyncio.sleep(transport.backoff(barren - 1))
@@ -160,15 +163,15 @@ class Feed:
                 self._apply(obj, gone=False)
         self._reach(listed)
 
-    async def _watch(self) -> bool:
-        """Returns, when the watch ends, whether it cannot be resumed."""
+    async def _watch(self, seconds: int) -> bool:
+        """Returns, when the watch ends, whether it has expired or gone silent."""
         scope = self.scope
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version}
-        silence = _SILENCE_OF_EVENTS if scope.resource == resources.EVENTS else _SILENCE
-        path = scope.resource.path(scope.namespace)
+        query["timeoutSeconds"] = str(seconds)
+        path, began = scope.resource.path(scope.namespace), time.monotonic()
         try:
             async with (
-                self._api.stream(path, scope.query | query, silence=silence) as stream,
+                self._api.stream(path, scope.query | query, silence=seconds + _LATENESS) as stream,
                 self._interruptible(),
             ):
                 self.lacks_bookmark = True
@@ -182,7 +185,7 @@ class Feed:
             return error.code == http.HTTPStatus.GONE
         except (_errors.ClusterError, orjson.JSONDecodeError, *transport.BROKEN):
             pass
-        return False
+        return time.monotonic() - began >= seconds + _LATENESS
 
     @contextlib.asynccontextmanager
     async def _interruptible(self) -> AsyncIterator[None]:

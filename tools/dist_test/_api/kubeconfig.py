@@ -15,6 +15,7 @@ from dist_test._api import access, client_library, objects
 from dist_test._values import Object
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_PATH_KEYS = {"certificate-authority", "client-certificate", "client-key", "tokenFile"}
 _NO_CLUSTER = (
     "Name a cluster with --kubeconfig or KUBECONFIG, or run on the embedded one with --fake."
 )
@@ -56,7 +57,14 @@ def locate(
     if chosen.is_plain:
         return _StaticToken(files, chosen), chosen.namespace
     proxy = objects.text(chosen.cluster, "proxy-url") or None
-    return client_library.from_kubeconfig(files, chosen.name, proxy), chosen.namespace
+    if proxy and not proxy.startswith("http"):
+        raise _errors.ClusterError(f"The context {chosen.name!r} has a proxy that is not HTTP.")
+
+    def read() -> tuple[Object, Object]:
+        fresh = _choose(files, chosen.name)
+        return fresh.cluster, fresh.user
+
+    return client_library.from_kubeconfig(read, proxy), chosen.namespace
 
 
 class _StaticToken:
@@ -97,8 +105,11 @@ def _choose(files: Sequence[Path], wanted: str | None) -> _Context:
     source = os.pathsep.join(map(str, files))
 
     def merged(section: str) -> dict[str, Object]:
-        entries = [entry for config in configs for entry in objects.items(config, f"{section}s")]
-        return {str(entry.get("name")): objects.mapping(entry, section) for entry in entries[::-1]}
+        return {
+            str(entry.get("name")): _anchored(objects.mapping(entry, section), file)
+            for file, config in zip(files[::-1], configs[::-1], strict=True)
+            for entry in objects.items(config, f"{section}s")[::-1]
+        }
 
     currents = (objects.text(config, "current-context") for config in configs)
     name = wanted or next(filter(None, currents), None)
@@ -116,6 +127,16 @@ def _choose(files: Sequence[Path], wanted: str | None) -> _Context:
     if "as" in user:
         raise _errors.ClusterError(f"{source}: impersonation (`as`) is not supported")
     return _Context(name, str(context.get("namespace") or "default"), cluster, user)
+
+
+def _anchored(settings: Object, file: Path) -> Object:
+    """Leaves out what is empty, and makes paths start at the file that holds them."""
+    anchored = {key: value for key, value in settings.items() if value not in (None, "")}
+    for key in _PATH_KEYS & anchored.keys():
+        anchored[key] = str(file.absolute().parent / str(anchored[key]))
+    if os.sep in (command := objects.text(anchored, "exec", "command")):
+        anchored["exec"] = {**anchored["exec"], "command": str(file.absolute().parent / command)}
+    return anchored
 
 
 def _read(file: Path) -> object:

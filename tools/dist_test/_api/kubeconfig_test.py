@@ -133,3 +133,35 @@ def test_a_kubernetes_api_client_can_lend_its_configuration(fake_cluster):
         assert cluster.request("GET", NAMESPACE)["kind"] == "Namespace"
     with pytest.raises(dist_test.UsageError, match="closed"):
         cluster.request("GET", NAMESPACE)
+
+
+def test_empty_files_and_fields_are_passed_over_and_paths_start_at_their_file(
+    config, tmp_path, monkeypatch
+):
+    (tmp_path / "users").mkdir()
+    (tmp_path / "empty").touch()
+    user = config.pop("users")[0]
+    (tmp_path / "users/token").write_text(user["user"]["token"] + "\n")
+    user["user"] = {"tokenFile": "token", "exec": None, "token": ""}
+    users = saved({"users": [user]}, tmp_path / "users/config")
+    files = [tmp_path / "empty", saved(config, tmp_path / "config"), users]
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
+    with dist_test.connect() as cluster:
+        assert cluster.request("GET", NAMESPACE)["kind"] == "Namespace"
+
+
+def test_an_exec_plugin_that_fails_is_named(config, tmp_path):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "./absent"}
+    config["users"][0]["user"] = {"exec": {**plugin, "installHint": "Ask your admin."}}
+    with pytest.raises(dist_test.ClusterError, match=r"absent gave none\. Ask your admin"):
+        dist_test.connect(saved(config, tmp_path / "config"))
+
+
+def test_a_server_that_never_answers_is_given_up(config, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        config["clusters"][0]["cluster"]["server"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        with (
+            dist_test.connect(saved(config, tmp_path / "config"), patience=0) as cluster,
+            pytest.raises(dist_test.ClusterError, match=r"Cannot reach .*: no answer"),
+        ):
+            cluster.job("tfjob/demo")

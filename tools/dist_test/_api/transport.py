@@ -6,6 +6,7 @@ import dataclasses
 import http
 import ipaddress
 import itertools
+import math
 import re
 import time
 import urllib.parse
@@ -27,10 +28,11 @@ _MOST_RENEWALS = 4
 _PAGE_SIZE = 500
 # All in real seconds.
 _ANSWER_TIMEOUT = 70  # The server gives up by itself at 60.
+_SHORTEST_ANSWER_TIMEOUT = 1
+_FIRST_ANSWER_TIMEOUT = 15
 _CONNECT_TIMEOUT = 10
 _PATIENCE_AT_FIRST_CONTACT = 1.5
 _PATIENCE_BEFORE_A_SUCCESS = 15
-_PATIENCE = 120
 _LONGEST_PAUSE = 3
 
 _RETRIED_CODES = frozenset({408, 429, 500, 502, 503, 504})
@@ -50,8 +52,8 @@ class _Request:
     method: str
     path: str
     query: Mapping[str, str] | None
-    body: object = None
-    silence: float = _ANSWER_TIMEOUT
+    body: object
+    silence: float
 
 
 class Transport:
@@ -61,9 +63,11 @@ class Transport:
         patience: For how many seconds a failing request is retried.
     """
 
-    def __init__(self, credentials: access.Credentials) -> None:
+    def __init__(self, credentials: access.Credentials, patience: float) -> None:
         self.server = credentials.server.rstrip("/")
-        self.patience: float = _PATIENCE
+        self.patience = patience
+        # Half, so that a request whose reply is lost is sent again.
+        self._answer_timeout = min(max(patience / 2, _SHORTEST_ANSWER_TIMEOUT), _ANSWER_TIMEOUT)
         self._credentials = credentials
         self._proxy = credentials.proxy or _proxy_from_environment(self.server)
         self._session: aiohttp.ClientSession | None = None
@@ -111,8 +115,10 @@ class Transport:
         self, method: str, path: str, body: object = None, query: Mapping[str, str] | None = None
     ) -> Answer:
         """Sends a request. A write whose reply is lost is sent again, so it may land twice."""
+        is_first = self._most_patience == _PATIENCE_AT_FIRST_CONTACT
+        silence = min(self._answer_timeout, _FIRST_ANSWER_TIMEOUT if is_first else math.inf)
         async with self._calls:
-            response = await self._send(_Request(method, path, query, body), whole=True)
+            response = await self._send(_Request(method, path, query, body, silence), whole=True)
             content = await response.read()
         try:
             parsed = orjson.loads(content or b"{}")
@@ -141,7 +147,7 @@ class Transport:
     async def _send(self, request: _Request, *, whole: bool) -> aiohttp.ClientResponse:
         renewals = 0
         for attempt in itertools.count():
-            pause = backoff(attempt)
+            pause, sent_at = backoff(attempt), time.monotonic()
             try:
                 response = await self._send_once(request)
                 if whole or not response.ok:
@@ -150,7 +156,7 @@ class Transport:
                 failure: _errors.ClusterError = self._unreachable(error)
                 is_hopeful, failing = whole and not isinstance(error, _HOPELESS), self.server
             else:
-                failing = request.path
+                failing = f"{request.method} {request.path} {whole=}"
                 self._outages.pop(self.server, None)
                 if response.status < http.HTTPStatus.MULTIPLE_CHOICES:
                     self._outages.pop(failing, None)
@@ -168,17 +174,17 @@ class Transport:
                     await asyncio.to_thread(self._credentials.renew)
             patience = min(self.patience, self._most_patience)
             if not is_hopeful or (
-                self._length_of_outage(failing, pause) > patience and attempt > 0
+                self._length_of_outage(failing, sent_at, pause) > patience and attempt > 0
             ):
                 break
             await asyncio.sleep(pause)
         raise failure
 
-    def _length_of_outage(self, failing: str, pause: float) -> float:
+    def _length_of_outage(self, failing: str, sent_at: float, pause: float) -> float:
         """Counts across requests, so that those after a lost cause do not each sit it out again."""
         now = time.monotonic()
-        began, over_at = self._outages.get(failing, (now, now))
-        began = began if now <= over_at else now
+        began, over_at = self._outages.get(failing, (sent_at, now))
+        began = began if now <= over_at else sent_at
         self._outages[failing] = (began, now + pause + _ANSWER_TIMEOUT + _CONNECT_TIMEOUT)
         return now - began
 
@@ -210,7 +216,7 @@ class Transport:
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT, sock_read=request.silence),
         )
-        earned = _PATIENCE if response.ok else _PATIENCE_BEFORE_A_SUCCESS
+        earned = math.inf if response.ok else _PATIENCE_BEFORE_A_SUCCESS
         self._most_patience = max(self._most_patience, earned)
         return response
 
@@ -219,7 +225,7 @@ class Transport:
         if isinstance(error, aiohttp.ClientConnectorError) and not reason:
             is_refused = isinstance(error.os_error, ConnectionRefusedError)
             reason = "connection refused" if is_refused else str(error.os_error)
-        reason = reason or str(error) or "no answer"
+        reason = reason or ("" if isinstance(error, TimeoutError) else str(error)) or "no answer"
         return _errors.ClusterError(f"Cannot reach the cluster at {self.server}: {reason}")
 
     def _refusal(self, request: _Request, code: int, content: bytes) -> _errors.ApiError:

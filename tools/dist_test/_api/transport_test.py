@@ -1,3 +1,5 @@
+import concurrent.futures
+
 import pytest
 
 import dist_test
@@ -49,3 +51,21 @@ def test_a_long_list_is_read_in_pages(fake_cluster, cluster, monkeypatch):
         cluster.request("POST", PODS, workloads.pod(name, {"app": "x"}))
     assert len(cluster.pods("app=x").wait().replicas) == 5
     assert any("continue" in request.query for request in fake_cluster.requests)
+
+
+@pytest.mark.usefixtures("_impatient")
+def test_reads_that_succeed_do_not_keep_a_failing_write_going(fake_cluster, cluster):
+    assert cluster.mode == "simulated"
+    fake_cluster.inject(ApiFault("error", verb="create", times=None))
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        write = pool.submit(cluster.request, "POST", PODS, workloads.pod())
+        while not write.done():
+            cluster.request("GET", PODS)
+    assert write.exception().code == 500
+
+
+def test_a_deadline_that_cannot_read_the_job_says_so(fake_cluster, cluster):
+    fake_cluster.use_wall_time()
+    job = cluster.submit(workloads.batch_job(suspend=True))
+    fake_cluster.inject(ApiFault("error", verb="get", resource="jobs", code=403, times=None))
+    assert "may be out of date" in workloads.unhappy(job, 0).warnings[-1]

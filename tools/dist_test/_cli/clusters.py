@@ -13,6 +13,9 @@ from dist_test._results import interrupts, text
 if TYPE_CHECKING:
     import fake_apiserver
 
+_LEAST_PATIENCE = 20
+_MOST_PATIENCE = 120
+
 EMBEDDED_OPTIONS = (
     Option("local", "", "Use the embedded cluster, and run containers' commands on this machine."),
     Option(
@@ -60,7 +63,10 @@ def connected(invocation: commands.Invocation) -> Iterator[Target]:
     _check(flags)
     if not (flags.fake or flags.local):
         with dist_test.connect(
-            flags.kubeconfig, context=flags.context, namespace=flags.namespace
+            flags.kubeconfig,
+            context=flags.context,
+            namespace=flags.namespace,
+            patience=_patience(flags),
         ) as cluster:
             yield Target(cluster)
         return
@@ -99,6 +105,12 @@ def embedded(
 def unmatched_rules(fake: "fake_apiserver.FakeCluster | None") -> list[str]:
     """Returns a sentence for each rule and fault of the scenario that has come to nothing."""
     return text.unmatched(fake.unmatched_rules, fake.unmatched_faults) if fake else []
+
+
+def _patience(flags: Any) -> float:
+    """One who gives a job little time does not want to sit out a long outage before or after it."""
+    timeout: float | None = getattr(flags, "timeout", None)
+    return _MOST_PATIENCE if timeout is None else min(max(timeout, _LEAST_PATIENCE), _MOST_PATIENCE)
 
 
 def _check(flags: Any) -> None:

@@ -2,7 +2,7 @@
 
 import dist_test
 from dist_test._cli import clusters, commands, existing, reporting
-from dist_test._results import results, text
+from dist_test._results import text
 
 _MOST_ROWS = 40
 
@@ -18,7 +18,7 @@ def _execute(invocation: commands.Invocation) -> int:
         verdict = diagnosis.verdict
         tone = "good" if diagnosis.succeeded else "bad" if verdict.exit_status else "warning"
         label = verdict.replace("_", " ").upper() + (" (simulated)" if diagnosis.simulated else "")
-        invocation.console.result(results.report_of(diagnosis), label=label, tone=tone)
+        invocation.console.result(str(diagnosis), label=label, tone=tone)
         if diagnosis.replicas:
             invocation.console.result(f"\nReplicas:\n{_table(diagnosis.replicas)}")
     return max(diagnosis.verdict.exit_status for diagnosis in diagnoses)

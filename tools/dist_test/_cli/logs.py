@@ -18,10 +18,13 @@ def _execute(invocation: commands.Invocation) -> int:
         if len(jobs) > 1:
             names = ", ".join(f"{job.kind.lower()}/{job.name}" for job in jobs)
             raise commands.UsageError(f"logs are shown for one job at a time; pick from {names}")
+        piece = None
         for piece in _pieces(invocation, jobs[0]):
             console.result(piece)
             if console.stdout_is_closed:
                 return 128 + signal.SIGPIPE
+        if piece is None and flags.tail != 0:
+            console.progress(f"{jobs[0].kind} {jobs[0].name} has no log lines to show.")
     return 0
 
 
@@ -30,11 +33,10 @@ def _pieces(invocation: commands.Invocation, job: "dist_test.Job") -> Iterator[s
     if flags.follow:
         yield from map(str, job.follow_logs(flags.role, flags.index, container=flags.container))
         return
-    attempt = -2 if flags.previous else None
-    if logs := job.logs(
-        flags.role, flags.index, container=flags.container, attempt=attempt, tail=flags.tail
-    ):
-        yield logs
+    from dist_test._jobs import log_queries  # It brings in aiohttp, which --help can do without.
+
+    query = log_queries.Query(flags.role, flags.index, flags.container)
+    yield from job._log_pieces(query, -2 if flags.previous else None, flags.tail)
 
 
 COMMAND = commands.Command(

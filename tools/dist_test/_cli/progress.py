@@ -22,9 +22,18 @@ class Display(runs.Observer):
     def __init__(self, console: consoles.Console, *, live: bool = True) -> None:
         self._console = console
         self._live = live and console.is_interactive
+        self._has_told_local_changes = False
 
     def note(self, message: str) -> None:
         self._console.progress(message)
+
+    def ran_locally(self, job: "dist_test.Job") -> None:
+        """Processes get other addresses and paths than the manifest says. One example will do."""
+        if self._has_told_local_changes:
+            return
+        if event := next((one for one in job.events() if one.reason == "RunningLocally"), None):
+            self._has_told_local_changes = True
+            self.note(f"{event.about}, for one: {event.message}")
 
     @contextlib.contextmanager
     def watching(self, job: "dist_test.Job") -> Iterator[Callable[[dist_test.Progress], object]]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from _dist_test_formats import durations
+from dist_test import _values
 from dist_test._api import objects
 from dist_test._diagnosis import blame, judge, obstacles, wording
 from dist_test._diagnosis.pod_history import Mishap, PodHistory
@@ -18,6 +19,10 @@ _COUNTED_FAILURES = re.compile(
 )
 # From the most telling. A queue explains its unscheduled pods, and not the other way round.
 _PRECEDENCE = ("invalid", "missing_object", "quota", "queued", "suspended")
+_NO_PODS = (
+    "It has no pods to examine. If its controller removed them, wait on the job from its start, "
+    "which captures their logs; else read the controller's log."
+)
 _USUAL_LAG = 10
 _LONGEST_BACK_OFF = 5 * 60 + 30
 
@@ -47,7 +52,7 @@ def explain(story: Story, ruling: judge.Ruling, tails: Mapping[Mishap, str]) -> 
         return Explanation(ruling=ruling, cause=ruling.cause, why=status_of(story))
     if ruling.verdict is Verdict.DELETED:
         names = [member.name for member in story.roster.in_order("stopped")]
-        why = f"{wording.listing(names)} is gone" if story.selection and names else ""
+        why = f"{_values.listing(names)} is gone" if story.selection and names else ""
         advice = "Find who deleted it in the audit log; a TTL or a namespace clean-up can, too."
         return Explanation(ruling=ruling, cause=ruling.cause, why=why, advice=(advice,))
     if ruling.obstacle is not None:
@@ -61,15 +66,15 @@ def status_of(story: Story) -> str:
     if (missing := (story.expected or 0) - len(story.roster.members)) > 0 and tally:
         tally += f", {missing} not created"
     obstacle = _most_telling(story)
-    if (
-        obstacle
-        and obstacle.cause == "no_operator"
-        and story.now() < (obstacle.since or 0) + _USUAL_LAG
-    ):
+    if obstacle and _is_too_soon_to_tell(story, obstacle):
         return "waiting for its controller"
     if obstacle and not judge.ending(story):
         return "; ".join(filter(None, (tally, _about_subjects(story, obstacle)[0].split("\n")[0])))
-    return tally or "no pods yet"
+    return tally or ("no pods" if judge.ending(story) else "no pods yet")
+
+
+def _is_too_soon_to_tell(story: Story, obstacle: obstacles.Obstacle) -> bool:
+    return obstacle.cause == "no_operator" and story.now() < (obstacle.since or 0) + _USUAL_LAG
 
 
 def _of_success(story: Story, ruling: judge.Ruling, tails: Mapping[Mishap, str]) -> Explanation:
@@ -95,7 +100,8 @@ def _of_failure(story: Story, ruling: judge.Ruling, tails: Mapping[Mishap, str])
         ruling = dataclasses.replace(ruling, headline=f"failed at its {limit}")
     if culprits is not None:
         return _of_culprits(story, ruling, culprits, tails)
-    advice = () if story.roster.pods else ("Its pods were not seen: wait on it from its start.",)
+    is_gone = story.sees_pods and not story.roster.pods
+    advice = (_NO_PODS,) if is_gone else ()
     why = said or "its controller gives no reason"
     return Explanation(ruling=ruling, cause=ruling.cause, why=why, advice=advice)
 
@@ -118,7 +124,7 @@ def _of_deadline(story: Story, tails: Mapping[Mishap, str]) -> Explanation:
     elif culprits := _ongoing_failure(story, tails):
         found = _of_culprits(story, ruling, culprits, tails)
     elif cut_short:
-        names = wording.listing([pod.identity.replica for pod in cut_short])
+        names = _values.listing([pod.identity.replica for pod in cut_short])
         found = dataclasses.replace(found, why=f"{names} had not finished")
     return dataclasses.replace(found, cause="deadline_exceeded")
 
@@ -130,16 +136,23 @@ def _of_culprits(
     account = wording.account_of(first, tail)
     member = story.roster.members[first.history.identity.replica]
     streak = member.streak if first in member.streak else [first]
+    # A loop that began before we looked shows only in the kubelet's count.
+    restarts = first.attempt.number if first.attempt and len(streak) == 1 else 0
+    was_looping = restarts > 0 and member.current.detail == "CrashLoopBackOff"
     is_crash_loop = (
-        len(streak) > 1 and not first.disruption and ruling.verdict is not Verdict.FAILED
+        (len(streak) > 1 or was_looping)
+        and not first.disruption
+        and ruling.verdict is not Verdict.FAILED
     )
     why = f"{member.name} "
     if first.attempt and not first.disruption:
         why += f"({'init ' * first.attempt.is_init}container {first.attempt.container}) "
     why += account.description.removesuffix(".") + wording.repetition(streak)
+    if was_looping:
+        why += f" after restart {restarts}, in a crash loop (CrashLoopBackOff)"
     if culprits.followers:
         names = [mishap.history.identity.replica for mishap in culprits.followers]
-        why += f"; {wording.listing(names)} failed after it"
+        why += f"; {_values.listing(names)} failed after it"
     if error := "" if first.disruption else wording.error_line(tail):
         why = f"{wording.sentence(why)}\nIts log says: {error}"
     advice = account.advice or f"Look for the cause in {member.name}'s log; --keep leaves its pod."
@@ -180,6 +193,8 @@ def _of_obstacle(
 def _of_standstill(story: Story, ruling: judge.Ruling, tails: Mapping[Mishap, str]) -> Explanation:
     """Says what a job was doing when a deadline passed, or is doing now."""
     if ruling.cause != "crash_loop" and (obstacle := _most_telling(story)):
+        if ruling is judge.UNFINISHED and _is_too_soon_to_tell(story, obstacle):
+            return Explanation(ruling=ruling, why=status_of(story))
         return _of_obstacle(story, ruling, obstacle, tails)
     if culprits := _ongoing_failure(story, tails):
         return _of_culprits(story, ruling, culprits, tails)
@@ -191,7 +206,7 @@ def _of_standstill(story: Story, ruling: judge.Ruling, tails: Mapping[Mishap, st
     elif not alike:
         why, advice = status_of(story), ruling.advice
     else:
-        pod, names = alike[0].current, wording.listing([member.name for member in alike])
+        pod, names = alike[0].current, _values.listing([member.name for member in alike])
         detail = f" ({pod.detail})" if pod.detail else ""
         why = f"{names} {'is' if len(alike) == 1 else 'are'} still {pod.state}{detail}"
         why += f"; in all, {status_of(story)}" if len(alike) < (story.expected or 0) else ""
@@ -249,5 +264,5 @@ def _about_subjects(
     obstacle = story.ledger.by_subject[first]
     text = f"{story.subject_name(first) or 'it'} {obstacle.text}"
     if names := list(filter(None, map(story.subject_name, others))):
-        text = f"{wording.sentence(text)}\nThe same holds for {wording.listing(names)}."
+        text = f"{wording.sentence(text)}\nThe same holds for {_values.listing(names)}."
     return text, pods.get(first), obstacle

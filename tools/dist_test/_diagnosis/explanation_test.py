@@ -20,7 +20,7 @@ from fake_apiserver import (
     Scenario,
     SlowPull,
 )
-from test_support import training_jobs, workloads
+from test_support import hand_played, training_jobs, workloads
 from test_support.workloads import unhappy
 
 pytest_plugins = ["dist_test.pytest_plugin"]
@@ -43,8 +43,8 @@ def test_the_whole_report(fake_cluster, cluster):
         "  step 41",
         "",
         "Failed after it:",
-        "  master-0 ended with exit code 1",
-        "  worker-0 ended with exit code 1",
+        "  master-0 ended with exit code 1 (likewise worker-0)",
+        f"    {LOST_PEER}",
         "",
         "What to try:",
         "  - Raise resources.limits.memory of container pytorch above 2Gi, or use less memory.",
@@ -266,3 +266,41 @@ def test_the_same_scenario_gives_the_same_text():
             job = cluster.submit(workloads.pytorch_job(3, restart="OnFailure", runPolicy=policy))
             texts.add(str(unhappy(job)))
     assert len(texts) == 1, "\n-----\n".join(texts)
+
+
+@pytest.fixture
+def stage():
+    """A cluster on which only the test writes status."""
+    with (
+        fake_apiserver.FakeCluster(run_pods=False, operator=False, simulated_time=True) as fake,
+        dist_test.connect(fake.kubeconfig) as cluster,
+    ):
+        definition = hand_played.definition("kubeflow.org/v1", "TFJob")
+        cluster.request(
+            "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition
+        )
+        cluster.sleep(1)
+        yield hand_played.Stage(cluster)
+
+
+def test_a_back_off_with_no_reason_is_not_sat_out(stage):
+    job = stage.cluster.submit(workloads.pod())
+    back_off = hand_played.waiting("ImagePullBackOff", 'Back-off pulling image "trainer"')
+    stage.report(job.name, "Pending", back_off)
+    assert unhappy(job, "1m").verdict is Verdict.STUCK
+
+
+def test_a_crash_loop_that_began_before_we_looked_is_named(stage):
+    job = stage.cluster.submit(workloads.pod(restart="OnFailure"))
+    state, last = hand_played.waiting("CrashLoopBackOff"), hand_played.exited(3)
+    stage.report(job.name, "Running", state, lastState=last, restartCount=5)
+    diagnosis = job.diagnose()
+    assert diagnosis.cause == "crash_loop"
+    assert "exit code 3 after restart 5, in a crash loop" in diagnosis.summary
+
+
+def test_an_operator_is_given_a_moment_before_it_is_missed(stage):
+    job = stage.cluster.submit(workloads.tf_job())
+    assert job.diagnose().summary.endswith("waiting for its controller.")
+    stage.cluster.sleep("30s")
+    assert job.diagnose().cause == "no_operator"

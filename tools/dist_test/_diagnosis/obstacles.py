@@ -12,13 +12,18 @@ from dist_test._values import Object, Verdict
 
 # Time for the kubelet to try once more: a registry can lag behind a push.
 _GRACE = 15
-_SIDECAR_GRACE = 60
+# Time for two more tries, which would give the reason that a bare back-off lacks.
+_UNEXPLAINED_GRACE = 30
+_SIDECAR_GRACE = 30
 _OPERATOR_PATIENCE = 2 * 60
 _MISSING_OBJECT_PATIENCE = 5 * 60
 _ERROR_PATIENCE = 10 * 60
 
 _THROTTLED = re.compile(r"toomanyrequests|too many requests|rate limit|QPS exceeded", re.I)
-_NO_SUCH_IMAGE = re.compile(r"not ?found|manifest unknown|name unknown|no match for platform", re.I)
+_NO_SUCH_IMAGE = re.compile(
+    r"not ?found|does not exist|manifest unknown|name unknown|no match for platform", re.I
+)
+_BARE_BACK_OFF = re.compile(r'(Back-off pulling image( "[^"]*")?)?')
 _DENIED = re.compile(r"unauthorized|denied|403 Forbidden|no basic auth|authorization failed", re.I)
 _WRAPPERS = re.compile(
     r'rpc error: code = \w+ desc = |Back-off pulling image "[^"]*": (ErrImagePull: )?'
@@ -244,7 +249,13 @@ def of_suspension() -> Obstacle:
 
 
 def _failed_pull(image: str, error: str) -> Obstacle:
-    text = f"cannot pull image {image} (ImagePullBackOff): {_WRAPPERS.sub('', error)}"
+    text = f"cannot pull image {image} (ImagePullBackOff)"
+    if _BARE_BACK_OFF.fullmatch(error):
+        advice = "Check the image's name and tag, and imagePullSecrets; the kubelet gave no reason."
+        return Obstacle(
+            "image_pull", text, advice, patience=_UNEXPLAINED_GRACE, verdict=Verdict.STUCK
+        )
+    text += f": {_WRAPPERS.sub('', error)}"
     answer = error.replace(image, "")
     if _THROTTLED.search(answer):
         advice = "The registry limits pulls: log in with an imagePullSecret, or use a mirror."

@@ -121,11 +121,13 @@ def _warnings(story: Story, found: explanation.Explanation) -> Iterator[str]:
     if (hidden := len(mishaps) - _MOST_WARNINGS_OF_A_SORT) > 0:
         mishaps[-hidden:] = [f"{hidden} more replicas had failures"]
     yield from map(wording.sentence, (*mishaps, *passed.values()))
+    if story.expected == 0 and found.ruling.verdict is Verdict.SUCCEEDED:
+        yield "It asks for no replicas, so nothing ran."
     if story.outcome is not None and not story.is_deleted:
         left = [m.name for m in members if m.current.state in ("running", "restarting", "starting")]
         if left and story.outcome.succeeded:
             verb = "is" if len(left) == 1 else "are"
-            yield f"{wording.listing(left)} {verb} left running until the job is deleted."
+            yield f"{_values.listing(left)} {verb} left running until the job is deleted."
 
 
 def _ended_at(story: Story, replicas: tuple[_values.Replica, ...]) -> float | None:

@@ -50,7 +50,7 @@ class Story:
         self.sightings = sightings.Sightings(time.wall_time)
         self._order_of = time.order_of
         self.kind = job_kind
-        self.kind_name = "Pods" if selection else job_kind.resource.kind
+        self._kind_name = job_kind.resource.kind
         self.name = name
         self.namespace = namespace
         self.selection = selection
@@ -71,6 +71,10 @@ class Story:
         self._complaints: dict[str, Object] = {}
         self._pods_of_owner: collections.Counter[str] = collections.Counter()
         self._counted: dict[str, str] = {}
+
+    @property
+    def kind_name(self) -> str:
+        return self._kind_name + "s" * (self.selection is not None or len(self.roots) > 1)
 
     @property
     def job(self) -> Object | None:

@@ -132,11 +132,5 @@ def quote(text: str) -> str:
     return line if len(line) <= _LONGEST_QUOTE else f"{line[: _LONGEST_QUOTE - 3]}..."
 
 
-def listing(names: Sequence[str], most: int = 3) -> str:
-    if len(names) > most + 1:
-        return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
 def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."

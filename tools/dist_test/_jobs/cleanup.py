@@ -5,13 +5,16 @@ import contextlib
 import http
 from collections.abc import Iterable, Sequence
 
-from _dist_test_formats import durations
 from dist_test import _errors, _values
 from dist_test._api import feed, objects, resources
 from dist_test._jobs.creation import Creation
 from dist_test._jobs.observer import Observer
 from dist_test._values import Object
 
+# The cluster's seconds.
+_USUAL_TIMEOUT = 120
+_KUBELET_LAG = 15
+_COLLECTOR_LAG = 45  # It looks for new kinds only every 30 s.
 # Real seconds.
 _OVERTIME = 10
 _BACKSTOP = 240
@@ -36,11 +39,12 @@ class Removal:
         refusal: The first error with which the cluster refused, or failed, to delete.
     """
 
-    def __init__(self, observer: Observer, timeout: float) -> None:
+    def __init__(self, observer: Observer, timeout: float | None) -> None:
         self.refusal: _errors.ClusterError | None = None
         self._observer = observer
         self._session = observer.session
-        self._timeout = timeout
+        self._timeout = _USUAL_TIMEOUT if timeout is None else timeout
+        self._waits_for_the_overdue = timeout is not None
         self._deadline = 0.0
         self._deleted: list[str] = []
         self._kept: list[str] = []
@@ -145,11 +149,12 @@ class Removal:
     async def _wait_until_gone(self, watches: Sequence[_Watch]) -> None:
         clock, feeds = self._session.clock, self._session.feeds
         left: dict[str, Object] = {}
-        changed = asyncio.Event()
+        changed, changed_at = asyncio.Event(), clock.now()
 
         def listen(obj: Object, gone: bool) -> None:
-            left[objects.uid(obj)] = obj
-            self._leaked[objects.title(obj)] = self._why_left(obj)
+            nonlocal changed_at
+            left[objects.uid(obj)], changed_at = obj, clock.now()
+            self._leaked[objects.title(obj)] = _why_left(obj)
             if gone:
                 del left[objects.uid(obj)], self._leaked[objects.title(obj)]
             if not left:
@@ -167,17 +172,15 @@ class Removal:
                 await each.ready()
             if watches:
                 await clock.synchronise()
-            while left and clock.now() < self._deadline:
+            while left and clock.now() < (until := self._time_to_give_up(left, changed_at)):
                 changed.clear()
-                await clock.park(changed, self._deadline)
+                await clock.park(changed, min(until, clock.now() + _KUBELET_LAG))
 
-    def _why_left(self, obj: Object) -> str:
-        waited = f"after {durations.text(self._timeout)}"
-        if finalizers := objects.field(obj, "metadata", "finalizers"):
-            return f"{waited} it is still held by the finalizer {', '.join(finalizers)}"
-        if objects.is_terminating(obj):
-            return f"{waited} it is still terminating; is its node down, or its grace period long?"
-        return f"{waited} it has not been garbage-collected"
+    def _time_to_give_up(self, left: dict[str, Object], changed_at: float) -> float:
+        """What stands still past its grace period has a finalizer or a dead node to wait for."""
+        if self._waits_for_the_overdue:
+            return self._deadline
+        return min(self._deadline, changed_at + max(map(_time_to_go, left.values())))
 
     async def _is_unused(self, namespace: Creation) -> bool:
         """Others may have put things of their own into a namespace that this run made."""
@@ -195,6 +198,20 @@ class Removal:
             return objects.items(await self._session.api.list(resource, namespace, {}), "items")
         except _errors.ApiError:
             return []
+
+
+def _time_to_go(obj: Object) -> float:
+    if not objects.is_terminating(obj) or obj.get("kind") == "Namespace":
+        return _COLLECTOR_LAG
+    return objects.number(obj, "metadata", "deletionGracePeriodSeconds", default=0) + _KUBELET_LAG
+
+
+def _why_left(obj: Object) -> str:
+    if finalizers := objects.field(obj, "metadata", "finalizers"):
+        return f"it is still held by the finalizer {', '.join(finalizers)}"
+    if objects.is_terminating(obj):
+        return "it is still terminating; is its node down, or its grace period long?"
+    return "it has not been garbage-collected"
 
 
 def _is_in_use(obj: Object) -> bool:

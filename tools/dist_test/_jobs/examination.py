@@ -15,6 +15,7 @@ from dist_test._values import Verdict
 
 _Result = TypeVar("_Result")
 
+_STALE = "The job could not be read afresh, so this may be out of date: is the API server well?"
 _LOGS_READ_AT_ONCE = 16
 _MOST_LOGS_READ = 512
 # Real seconds that a verdict waits for each extra. Simulated time is in no hurry.
@@ -28,11 +29,12 @@ _WAIT_FOR_FOLLOWERS_WHEN_SIMULATED = 5
 async def confirm(observer: Observer, ruling: judge.Ruling) -> None:
     """Makes sure that a ruling does not rest on a watch that lags behind the others."""
     story = observer.story
+    story.notes.pop(_STALE, None)
     if not observer.is_in_touch or observer.is_stopped:
         return
     if not observer.session.clock.is_simulated:
         if not ruling.is_final:
-            await _if_possible(observer, observer.refresh_jobs())
+            await _read_the_job_afresh(observer)
         is_all_seen = story.roster.count("succeeded") >= max(
             story.expected or 1, len(story.roster.members)
         )
@@ -40,6 +42,15 @@ async def confirm(observer: Observer, ruling: judge.Ruling) -> None:
             await _if_possible(observer, observer.refresh_pods())
     if ruling.obstacle is not None and ruling.obstacle.cause in ("missing_object", "sandbox"):
         await _if_possible(observer, _look_for_a_pull(observer, ruling))
+
+
+async def _read_the_job_afresh(observer: Observer) -> None:
+    async def read() -> bool:
+        await observer.refresh_jobs()
+        return True
+
+    if not await _if_possible(observer, read()):
+        observer.story.notes[_STALE] = None
 
 
 async def diagnose(

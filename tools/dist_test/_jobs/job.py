@@ -30,7 +30,8 @@ class Job:
     """One run of a job, tied to its UID. As a context manager it is deleted on the way out.
 
     Attributes:
-        kind: Such as "TFJob"; "Pods" for pods picked by a selector, which is then the name.
+        kind: Such as "TFJob". It is "Pods" for several, or for those picked by a selector.
+        name: For several, their selector, their `name-prefix` or the like.
         submitted: The objects as they were sent, the job last; empty if it was not submitted.
     """
 
@@ -157,7 +158,11 @@ class Job:
             attempt: Counts from 0, or from -1 backwards. By default the one that is judged.
             tail: Only that many lines from the end of each log.
         """
-        query = log_queries.Query(role, index, container)
+        return "".join(self._log_pieces(log_queries.Query(role, index, container), attempt, tail))
+
+    def _log_pieces(
+        self, query: log_queries.Query, attempt: int | None, tail: int | None
+    ) -> Iterator[str]:
         tail = arguments.count("tail", tail, least=0)
 
         async def find() -> list[capture.Entry]:
@@ -167,7 +172,7 @@ class Job:
             await self._observer.logs.refresh(entries)
             return entries
 
-        return reading.joined(self._run(find()), tail)
+        return reading.pieces(self._run(find()), tail)
 
     def follow_logs(
         self,
@@ -253,17 +258,18 @@ class Job:
         tied = {**patch, "metadata": {**patch.get("metadata", {}), "uid": self.uid}}
         return self._run(self._observer.session.api.call("PATCH", self._path(), tied))
 
-    def delete(self, timeout: Duration = "2m") -> _values.Cleanup:
+    def delete(self, timeout: Duration | None = None) -> _values.Cleanup:
         """Deletes the job and what was created with it, and waits until the pods are gone.
 
-        What does not go is reported as leaked, and a second call tries again.
+        What does not go is reported as leaked, and a second call tries again. With no `timeout`
+        it waits for up to two minutes, but not for what is overdue.
 
         Raises:
             ClusterError: A job that was not submitted from here cannot be deleted.
         """
         if self._cleanup is not None:
             return self._cleanup
-        removal = cleanup.Removal(self._observer, arguments.seconds("timeout", timeout))
+        removal = cleanup.Removal(self._observer, arguments.limit("timeout", timeout))
         if not self.submitted:
             self._run(waiting.look(self._observer))
         result = self._run(removal.run(self._read(removal.jobs), self._companions))
@@ -275,7 +281,8 @@ class Job:
     def _path(self) -> str:
         if not self.uid:
             raise _errors.UsageError("Pods picked by a selector have no job; see `objects()`.")
-        return self._observer.story.kind.resource.path(self.namespace, self.name)
+        story = self._observer.story
+        return story.kind.resource.path(self.namespace, objects.name(story.roots[self.uid]))
 
     def _wait(
         self,

@@ -138,7 +138,9 @@ class Observer:
     async def refresh_pods(self) -> None:
         story = self.story
         if story.sees_pods and (story.selection or story.kind.resource != resources.PODS):
-            query = self.scope_of(resources.PODS).query
+            # Operators of other versions put other labels on their pods.
+            is_lost = not (story.roster.pods or story.selection or story.kind.finds_pods_by_label)
+            query = {} if is_lost and story.outcome else self.scope_of(resources.PODS).query
             listed = await self.session.api.list(resources.PODS, story.namespace, query)
             for pod in listed["items"]:
                 owner = objects.controller(pod).get("uid")

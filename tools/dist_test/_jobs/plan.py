@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 import json
 import re
 import secrets
@@ -44,7 +45,8 @@ class Plan:
 
     @property
     def name(self) -> str:
-        return _group_name(self.kind, self.jobs) or objects.name(self.jobs[0].obj)
+        others = f" and {len(self.jobs) - 1} more" * (len(self.jobs) > 1)
+        return _group_name(self.kind, self.jobs) or objects.name(self.jobs[0].obj) + others
 
     @property
     def namespace(self) -> str:
@@ -60,7 +62,7 @@ def make(
     *,
     default_namespace: str,
     name: str | None,
-    keep_name: bool,
+    keep_name: bool | None,
     is_embedded: bool,
 ) -> Plan:
     items = [Item(copy.deepcopy(obj), index) for index, obj in enumerate(manifest.objects)]
@@ -69,12 +71,20 @@ def make(
     job_kind, jobs = _choose(manifest, items, kinds)
     companions = [item for item in items if all(item is not job for job in jobs)]
     companions.sort(key=lambda item: item.obj["kind"] not in _CREATED_FIRST)
-    warnings = []
+    warnings = [
+        f"{objects.title(item.obj)} is created beside the job, and its outcome is not judged."
+        for item in companions
+        if item.obj["kind"] == "Job" and kinds.of(item.obj)
+    ]
     # The members of a group find one another by their names.
     if len(jobs) == 1 and not _group_name(job_kind, jobs) and (name or objects.name(jobs[0].obj)):
         job, before = jobs[0].obj, objects.name(jobs[0].obj)
         after = name or before
-        after = after if keep_name else _unique(f"{after}-", job_kind.longest_name(job))
+        longest = job_kind.longest_name(job)
+        if keep_name is None:
+            # What a real cluster would run under a shorter name must run here, too.
+            keep_name = is_embedded and len(after) <= longest
+        after = after if keep_name else _unique(f"{after}-", longest)
         if after != before and _mentions(items, before, job_kind.roles(job)):
             warnings.append(
                 f"The manifest seems to refer to its job as {before!r}, but this run is named "
@@ -146,6 +156,11 @@ def _check(plan: Plan, kinds: catalog.Catalog, *, is_embedded: bool) -> None:
             text = f"{objects.name(item.obj)!r} is no name for a {item.obj['kind']}: {problem}"
             raise plan.error(item, "metadata.name", text)
     everything = (*plan.jobs, *plan.companions)
+    for item, field in itertools.product(everything, ("labels", "annotations")):
+        for key, value in objects.mapping(item.obj, "metadata", field).items():
+            if not isinstance(value, str | None):
+                problem = f"the value of {key} in metadata.{field} must be text; put it in quotes"
+                raise plan.error(item, f"metadata.{field}[{key}]", problem)
     pods = sum(found.total_pods(item.obj) for item in everything if (found := kinds.of(item.obj)))
     if is_embedded and pods > MOST_EMBEDDED_PODS:
         problem = (

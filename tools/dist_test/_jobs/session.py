@@ -18,8 +18,10 @@ class Session:
         closers: What to call when the session ends.
     """
 
-    def __init__(self, credentials: access.Credentials, kinds: Sequence[described.JobKind]) -> None:
-        self.api = transport.Transport(credentials)
+    def __init__(
+        self, credentials: access.Credentials, kinds: Sequence[described.JobKind], patience: float
+    ) -> None:
+        self.api = transport.Transport(credentials, patience)
         self.discovery = discovery.Discovery(self.api)
         self.feeds = feeds.Feeds(self.api)
         self.clock = clock.Clock(self.api, self.feeds)

@@ -89,8 +89,12 @@ def test_what_does_not_go_is_reported_and_tried_again(cluster):
     job.wait()
     service = f"{NAMESPACES}/default/services/demo-worker-0"
     cluster.request("PATCH", service, {"metadata": {"finalizers": ["example.com/hold"]}})
-    leak = "Service/demo-worker-0: after 2m it is still held by the finalizer example.com/hold"
-    assert job.delete().leaked == job.delete().leaked == (leak,)
+    leak = "Service/demo-worker-0: it is still held by the finalizer example.com/hold"
+    began = cluster.now()
+    assert job.delete().leaked == (leak,)
+    assert cluster.now() - began < 60, "By default, what is overdue is not waited for."
+    assert job.delete("10m").leaked == (leak,)
+    assert cluster.now() - began > 600
     cluster.request("PATCH", service, {"metadata": {"finalizers": None}})
     assert job.delete().leaked == ()
 
@@ -149,11 +153,22 @@ def test_a_job_saved_from_a_cluster_runs_again(cluster, manifest):
     assert again.wait().succeeded
 
 
+def test_several_pods_are_not_named_as_one(cluster):
+    job = cluster.submit([workloads.pod("a"), workloads.pod("b")])
+    assert job.wait().summary == "Pods a and 1 more succeeded."
+    assert job.patch({})["metadata"]["name"] == "a"
+
+
+def test_a_success_with_no_replicas_says_so(cluster):
+    assert "nothing ran" in cluster.submit(workloads.batch_job(completions=0)).wait().warnings[0]
+
+
 def test_a_helper_beside_a_training_job_is_a_companion(cluster):
     job = cluster.submit(
         [workloads.pod("board"), workloads.batch_job("prepare"), workloads.tf_job()]
     )
     assert job.kind == "TFJob"
+    assert job.wait().warnings[0].startswith("Job/prepare is created beside the job")
     assert job.delete().deleted == ("TFJob/demo", "Job/prepare", "Pod/board")
 
 
@@ -170,6 +185,7 @@ def test_a_helper_beside_a_training_job_is_a_companion(cluster):
         ([workloads.tf_job() | {"apiVersion": "kubeflow.org/v9"}], "TFJob", "does not serve"),
         ([workloads.tf_job() | {"spec": {"tfReplicaSpecs": [1]}}], "", "tfReplicaSpecs"),
         ([workloads.pod() | {"spec": "none"}], "", "refuses Pod/demo"),
+        ([workloads.pod(labels={"version": 2})], "version: 2", "put it in quotes"),
         ([workloads.pod("a/b")], "a/b", "is no name for a Pod"),
         ([in_namespace(workloads.pod(), "Not_Valid")], "Not_Valid", "cannot be created"),
     ],

@@ -4,7 +4,7 @@ import codecs
 import collections
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dist_test import _errors, _values
@@ -14,27 +14,31 @@ _BLOCK = 1024 * 1024
 _LONGEST_LINE = 1024 * 1024
 
 
-def joined(entries: Sequence[capture.Entry], last_lines: int | None) -> str:
-    """Returns one log as it is, and several with prefixes. Raises if none could be read."""
+def pieces(entries: Sequence[capture.Entry], last_lines: int | None) -> Iterator[str]:
+    """Yields one log as it is, and several with prefixes. Raises if none could be read."""
     if entries and all(entry.copy.trouble and not entry.copy.size for entry in entries):
         replica, trouble = entries[0].identity.replica, entries[0].copy.trouble
         raise _errors.ClusterError(f"The log of {replica} cannot be read: {trouble}")
-    if len(entries) == 1:
-        return _text_of(entries[0], last_lines)
-    return "".join(
-        f"[{_prefix_of(entry)}] {line}\n"
-        for entry in entries
-        if (text := _text_of(entry, last_lines))
-        for line in text.removesuffix("\n").split("\n")
-    )
+    for entry in entries:
+        for text in _pieces_of(entry, last_lines):
+            if len(entries) == 1:
+                yield text
+            else:
+                lines = text.removesuffix("\n").split("\n")
+                yield "".join(f"[{_prefix_of(entry)}] {line}\n" for line in lines)
 
 
-def _text_of(entry: capture.Entry, last_lines: int | None) -> str:
+def _pieces_of(entry: capture.Entry, last_lines: int | None) -> Iterator[str]:
+    """Each piece ends with a line, unless that is longer than `_LONGEST_LINE`."""
     if not entry.copy.size:
-        return ""
+        return
     with entry.copy.path.open("rb") as file:
-        data = file.read() if last_lines is None else b"".join(collections.deque(file, last_lines))
-    return data.decode(errors="replace")
+        blocks: Iterable[bytes] = (
+            iter(lambda: file.read(_BLOCK) + file.readline(_LONGEST_LINE), b"")
+            if last_lines is None
+            else [b"".join(collections.deque(file, last_lines))]
+        )
+        yield from codecs.iterdecode(blocks, "utf-8", errors="replace")
 
 
 def _prefix_of(entry: capture.Entry) -> str:

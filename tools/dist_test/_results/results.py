@@ -1,7 +1,6 @@
 """The result of one test case, which is most often one run of one job."""
 
 import dataclasses
-import textwrap
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,8 +12,6 @@ from dist_test._results import interrupts
 
 FORMAT_VERSION = 1
 INTERNAL_ERROR_STATUS = 70  # EX_SOFTWARE: it must not be taken for a verdict on the job.
-
-_FOLLOWER_LOGS = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,7 +41,7 @@ class Problem:
                     outcome="error" if found.verdict is _values.Verdict.INVALID else "failure",
                     cause=found.cause or found.verdict.value,
                     message=found.summary,
-                    details=report_of(found),
+                    details=str(found),
                     exit_status=error.exit_status,
                 )
             case AssertionError():
@@ -138,7 +135,7 @@ class Result:
         problem = self.problem
         if problem.details and not problem.is_internal:
             return problem.details
-        found = [report_of(self.diagnosis)] if self.diagnosis else []
+        found = [str(self.diagnosis)] if self.diagnosis else []
         return "\n\n".join([problem.message, *found])
 
     def to_dict(self) -> dict[str, Any]:
@@ -161,14 +158,3 @@ class Result:
 def exit_status(results: Iterable[Result]) -> int:
     """Returns the status of a command with several cases: the highest of theirs."""
     return max((result.exit_status for result in results), default=0)
-
-
-def report_of(diagnosis: _values.Diagnosis) -> str:
-    """Returns a diagnosis, and the logs of the first few replicas that failed after the first."""
-    logged = [failure for failure in diagnosis.followers if failure.log_tail.strip()]
-    logs = (
-        f"Last lines from {failure.replica}, which failed later:\n"
-        + textwrap.indent("\n".join(failure.log_tail.splitlines()[-5:]), "  ")
-        for failure in logged[:_FOLLOWER_LOGS]
-    )
-    return "\n\n".join([str(diagnosis), *logs])

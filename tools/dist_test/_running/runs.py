@@ -48,6 +48,9 @@ class Observer:
     def note(self, message: str) -> None:
         """A step was taken."""
 
+    def ran_locally(self, job: "Job") -> None:
+        """Its containers ran as processes, and it is about to be deleted."""
+
     @contextlib.contextmanager
     def watching(self, job: "Job") -> Iterator[Callable[[_values.Progress], object] | None]:
         """Encloses the wait, and gives the callback for its progress."""
@@ -152,24 +155,17 @@ class _Run:
         diagnosis = self._result.diagnosis or job.diagnose()
         self._update(diagnosis=diagnosis)
         if self._result.cluster == "local":
-            self._tell_local_changes(job)
+            self._observer.ran_locally(job)
         if folder := self._result.artifacts:
             events, logs = artifacts.save_job(folder, job, diagnosis)
             self._update(events=events, logs=logs)
 
-    def _tell_local_changes(self, job: "Job") -> None:
-        """Processes get other addresses and paths than the manifest says, which users must know."""
-        changes: dict[str, dict[str, None]] = {}
-        for event in job.events():
-            if event.reason == "RunningLocally":
-                changes.setdefault(event.message, {})[event.about] = None
-        for message, (first, *others) in changes.items():
-            pods = f"{first} and {len(others)} more" if others else first
-            self._observer.note(f"{pods}: {message}")
-
     def _clean_up(self, job: "Job") -> None:
         if self._settings.keep:
-            command = f"dist-test delete {job.kind.lower()}/{job.name} -n {job.namespace}"
+            last = job.submitted[-1]["kind"]
+            names = (obj["metadata"]["name"] for obj in job.submitted if obj["kind"] == last)
+            references = " ".join(f"{last.lower()}/{name}" for name in names)
+            command = f"dist-test delete {references} -n {job.namespace}"
             self._observer.note(f"Kept {_named(job)}. To remove it: {command}")
             return
         self._update(cleanup=(cleanup := job.delete()))
