@@ -98,8 +98,8 @@ def expand(
 def _build(entry: Entry, node: Node, site: Site) -> points.DockerBuild | None:
     if not entry.docker_file:
         return None
-    folders = [site.docker_context_dir] if site.docker_context_dir else []
-    candidates = [Path(f, entry.docker_file) for f in (*folders, ".", Path(node.source).parent)]
+    folders = [Path(site.docker_context_dir)] if site.docker_context_dir else []
+    candidates = [Path(f, entry.docker_file) for f in (*folders, Path(), Path(node.source).parent)]
     file = next((path for path in candidates if path.is_file()), candidates[0])
     return points.DockerBuild(
         file=file,

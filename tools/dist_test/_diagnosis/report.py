@@ -61,7 +61,7 @@ def diagnosis(
         verdict=verdict,
         cause=found.cause,
         summary=summary if "\n" in summary else wording.sentence(summary),
-        first_failure=culprits and _failure(culprits.first, tails),
+        first_failure=_failure(culprits.first, tails) if culprits else None,
         followers=tuple(_failure(each, tails) for each in culprits.followers) if culprits else (),
         log_of=log_of,
         log_tail=_shortened(witness_tail),
@@ -105,7 +105,7 @@ def _warnings(story: Story, found: explanation.Explanation) -> Iterator[str]:
     culprits = (found.culprits.first, *found.culprits.followers) if found.culprits else ()
     blamed = {mishap.history.identity.replica for mishap in culprits}
     members = story.roster.in_order()
-    mishaps, passed = [], {}
+    mishaps, passed = [], dict[str, str]()
     for member in members:
         told = set(member.streak if member.name in blamed else ())
         if untold := [mishap for mishap in member.mishaps if mishap not in told]:

@@ -127,7 +127,7 @@ async def _witness_tail(
 
 
 async def _tail(observer: Observer, history: PodHistory, attempt: containers.Attempt | None) -> str:
-    entry = attempt and observer.logs.find(history.uid, attempt)
+    entry = observer.logs.find(history.uid, attempt) if attempt else None
     if entry is None:
         return ""
     return await _if_possible(observer, entry.copy.tail()) or entry.copy.tail_on_disk()

@@ -17,7 +17,7 @@ class Result:
 class Success:
     def result(self, story: Story, ruling: judge.Ruling | None) -> Result | None:
         """Returns None to wait on. It may be asked twice about one state."""
-        return ruling and Result(ruling.verdict is Verdict.SUCCEEDED, ruling)
+        return Result(ruling.verdict is Verdict.SUCCEEDED, ruling) if ruling else None
 
     def close(self, story: Story) -> None:
         """Is called once the wait has its result."""
@@ -39,7 +39,7 @@ class Conditions(Success):
             ruling = dataclasses.replace(
                 ruling, headline=f"{ruling.headline} without being {wanted}"
             )
-        return ruling and Result(False, ruling)
+        return Result(False, ruling) if ruling else None
 
     def close(self, story: Story) -> None:
         """The next wait for these conditions is for the next time that they hold."""
@@ -57,7 +57,7 @@ class Unscheduled(Success):
                 False, judge.Ruling(Verdict.FAILED, headline, "unexpected", is_final=True)
             )
         if ruling is None or ruling.verdict is not Verdict.TIMED_OUT:
-            return ruling and Result(False, ruling)
+            return Result(False, ruling) if ruling else None
         causes = {obstacle.cause for obstacle in story.ledger.by_subject.values()}
         if story.roster.pods or causes - {"no_operator"}:
             return Result(

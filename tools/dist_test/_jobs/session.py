@@ -40,7 +40,7 @@ class Session:
         if api_version == job_kind.resource.api_version and job_kind.is_plural_known:
             return job_kind
         resource = await self.discovery.find(api_version, job_kind.resource.kind)
-        return resource and dataclasses.replace(job_kind, resource=resource)
+        return dataclasses.replace(job_kind, resource=resource) if resource else None
 
 
 class Connection:

@@ -157,8 +157,8 @@ class Capture:
         if not self._is_on or copy.is_done:
             return
         if not copy.has_ended:
-            urgency = (_RUNNING, (not entry.is_main, entry.sort_key))
-            self._pool.add(urgency, functools.partial(self._follow, entry))
+            main_first = (not entry.is_main, entry.sort_key)
+            self._pool.add((_RUNNING, main_first), functools.partial(self._follow, entry))
             return
         attempt = copy.source.attempt
         has_failed = attempt is None or attempt.has_failed

@@ -73,7 +73,8 @@ class Copy:
         """Returns once the stream is open. It is then copied until the attempt ends."""
         opened = asyncio.Event()
         self._follower = asyncio.create_task(self._keep_following(opened, at_rest))
-        self._follower.add_done_callback(lambda _: (opened.set(), on_end()))
+        self._follower.add_done_callback(lambda _: opened.set())
+        self._follower.add_done_callback(lambda _: on_end())
         await opened.wait()
 
     async def fetch(self) -> None:

@@ -46,7 +46,7 @@ def render(
             anchor=f"case-{number}",
             summary=_summary(result),
             is_open=number <= len(opened),
-            timeline=result.diagnosis and timeline.lay_out(result.diagnosis),
+            timeline=timeline.lay_out(result.diagnosis) if result.diagnosis else None,
             events=_chosen_events(result.events),
             logs=reader.excerpts(result),
             folder_link=reader.link(result.artifacts) if result.artifacts else None,
