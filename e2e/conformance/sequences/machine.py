@@ -112,9 +112,7 @@ class Machine(stateful.RuleBasedStateMachine):
             seen = self._seen[s]
             return _edited(self._base() if index is None or not seen else seen[index], edits)
 
-        # A known difference: the real server tries to create an absent Service from its status.
-        part = part if self._sessions[0].transcript[-1]["code"] == http.HTTPStatus.OK else ""
-        self._send("PUT", f"/a{part}?fieldManager={manager}{query}", body)
+        self._send("PUT", f"/a{self._for_creating(part)}?fieldManager={manager}{query}", body)
 
     @stateful.rule(
         data=st.data(),
@@ -139,7 +137,7 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.rule(data=st.data(), manager=_MANAGERS, force=st.booleans(), part=_SUBRESOURCES)
     def apply(self, data: st.DataObject, manager: str, force: bool, part: str) -> None:
         body = self._draw_object(data, nulls=data.draw(st.booleans()))
-        url = f"/a{part}?fieldManager={manager}&force={str(force).lower()}"
+        url = f"/a{self._for_creating(part)}?fieldManager={manager}&force={str(force).lower()}"
         self._send("PATCH", url, lambda _: body, session.APPLY_PATCH)
 
     @stateful.rule(query=_QUERIES)
@@ -150,6 +148,11 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.invariant()
     def stored_objects_agree(self) -> None:
         self._send("GET", "/a", lambda _: None)
+
+    def _for_creating(self, part: str) -> str:
+        """A known difference: the real server tries to create an absent Service from its status."""
+        is_absent = self._sessions[0].transcript[-1]["code"] == http.HTTPStatus.NOT_FOUND
+        return "" if is_absent and self._subject.kind == "Service" else part
 
     def _base(self) -> Json:
         subject = self._subject
