@@ -1,19 +1,9 @@
-"""Hypothesis strategies for JSON, and settings that give the same examples in every run."""
+"""Hypothesis strategies for JSON."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import hypothesis
 from hypothesis import strategies as st
-
-SEEDED = hypothesis.settings(
-    derandomize=True,
-    database=None,
-    phases=[hypothesis.Phase.generate],
-    deadline=None,
-    max_examples=150,
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
 
 _ODD_SCALARS = (None, True, False, 0, 1, -1, 2**31, 2**70, 0.5, 1e300, "", "é\n")
 

@@ -14,7 +14,7 @@ from fake_apiserver._crds import definitions, serving
 from fake_apiserver._machinery import errors
 from fake_apiserver._registry import strategy
 from fake_apiserver._schema import managed_fields, openapi, structural
-from test_support import json_values
+from test_support import json_values, properties
 
 _WORDS = (
     *("type", "object", "array", "string", "properties", "items", "default", "anyOf", "a", "enum"),
@@ -91,7 +91,7 @@ def test_the_sample_is_valid():
     assert _use(_crd())["spec"] == _WIDGET["spec"]
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(
     json_values.spoiled(_crd(), _VALUES, _WORDS)
     | json_values.spoiled(_SPEC, _VALUES, _WORDS).map(_crd)
@@ -101,7 +101,7 @@ def test_any_definition(crd):
         _use(crd)
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(json_values.spoiled(_WIDGET, _VALUES, _WORDS))
 def test_any_object(widget):
     with contextlib.suppress(errors.ApiError):
@@ -121,7 +121,7 @@ _EXPRESSIONS = st.recursive(
 )
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(_EXPRESSIONS)
 def test_any_rule(expression):
     with contextlib.suppress(errors.ApiError):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import strategies
 
 from fake_apiserver._machinery import names
+from test_support import properties
 
-_SEEDED = hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=300)
 _TEXTS = strategies.text("az09Z-_./\né", max_size=6)
 
 
@@ -15,7 +15,7 @@ def _is_label(text):
     return bool(text) and set(text) <= allowed and "-" not in (text[0], text[-1])
 
 
-@_SEEDED
+@properties.seeded(300)
 @hypothesis.given(_TEXTS)
 def test_dns_forms_follow_their_definitions(text):
     assert (not names.dns_label(text)) == _is_label(text)
@@ -23,7 +23,7 @@ def test_dns_forms_follow_their_definitions(text):
     assert (not names.dns_1035_label(text)) == (_is_label(text) and text[0].isalpha())
 
 
-@_SEEDED
+@properties.seeded(300)
 @hypothesis.given(_TEXTS, _TEXTS)
 def test_qualified_name_is_a_subdomain_and_a_label_value(prefix, name):
     is_valid = not names.dns_subdomain(prefix) and bool(name) and not names.label_value(name)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import strategies
 
 from fake_apiserver._machinery import quantities
+from test_support import properties
 
-_SEEDED = hypothesis.settings(derandomize=True, database=None, deadline=None)
 _QUANTITIES = strategies.builds(
     "{}{}{}{}".format,
     strategies.sampled_from(["", "+", "-"]),
@@ -39,13 +39,13 @@ def test_malformed_quantity_is_refused(text):
         quantities.parse(text)
 
 
-@_SEEDED
+@properties.seeded()
 @hypothesis.given(_QUANTITIES)
 def test_canonical_spelling_keeps_the_amount(text):
     assert quantities.parse(quantities.canonical(text)) == quantities.parse(text)
 
 
-@_SEEDED
+@properties.seeded()
 @hypothesis.given(_QUANTITIES, _QUANTITIES)
 def test_arithmetic_is_exact(left, right):
     total = quantities.add(left, right)
@@ -53,7 +53,7 @@ def test_arithmetic_is_exact(left, right):
     assert quantities.parse(quantities.subtract(total, right)) == quantities.parse(left)
 
 
-@_SEEDED
+@properties.seeded()
 @hypothesis.given(_QUANTITIES)
 def test_rounding_goes_away_from_zero_to_the_next_thousandth(text):
     rounded = quantities.parse(quantities.round_up_to_milli(text))
@@ -61,7 +61,7 @@ def test_rounding_goes_away_from_zero_to_the_next_thousandth(text):
     assert 0 <= abs(rounded) - abs(quantities.parse(text)) < Fraction(1, 1000)
 
 
-@_SEEDED
+@properties.seeded()
 @hypothesis.given(strategies.text("0123456789+-.eEinumkKMGTP", max_size=8))
 def test_any_text_is_refused_or_can_be_read_back(text):
     try:

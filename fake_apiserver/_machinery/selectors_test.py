@@ -5,8 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from fake_apiserver._machinery import errors, selectors
-
-seeded = hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=150)
+from test_support import properties
 
 keys = st.sampled_from(["a", "in", "notin", "example.com/b", "A.b-c"])
 values = st.sampled_from(["1", "x", "in", "A_b"])
@@ -34,7 +33,7 @@ def holds(expression, present):
     }[expression["operator"]]
 
 
-@seeded
+@properties.seeded(150)
 @hypothesis.given(label_selectors, labels)
 def test_a_selector_means_the_same_as_an_object_and_as_text(selector, present):
     expected = selector["matchLabels"].items() <= present.items() and all(
@@ -45,7 +44,7 @@ def test_a_selector_means_the_same_as_an_object_and_as_text(selector, present):
     assert selectors.parse_labels(selectors.to_text(selector)).matches(present) == expected
 
 
-@seeded
+@properties.seeded(150)
 @hypothesis.given(label_selectors, labels)
 def test_an_index_on_exact_values_misses_no_match(selector, present):
     parsed = selectors.from_label_selector(selector)
@@ -54,7 +53,7 @@ def test_an_index_on_exact_values_misses_no_match(selector, present):
     assert not parsed.matches(wanted) or parsed.exact_values().items() <= wanted.items()
 
 
-@seeded
+@properties.seeded(150)
 @hypothesis.given(st.text())
 def test_any_value_can_be_escaped_into_a_field_selector(value):
     escaped = value.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
@@ -64,7 +63,7 @@ def test_any_value_can_be_escaped_into_a_field_selector(value):
 
 
 @pytest.mark.parametrize("parse", [selectors.parse_labels, selectors.parse_fields])
-@seeded
+@properties.seeded(150)
 @hypothesis.given(st.lists(words).map("".join))
 def test_any_text_is_a_selector_or_a_bad_request(parse, text):
     try:

@@ -9,7 +9,7 @@ from fake_apiserver import Exit, Hang, Print, PullError
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import logs
 from fake_apiserver._node import container_log
-from test_support import pod_rig
+from test_support import pod_rig, properties
 from test_support.pod_rig import CORE, container
 
 
@@ -134,7 +134,7 @@ async def read(bursts, *, trim=None, **options):
     return b"".join([chunk async for chunk in log.read(logs.LogOptions("c", **options))])
 
 
-@hypothesis.settings(derandomize=True, database=None, deadline=None)
+@properties.seeded()
 @hypothesis.given(
     bursts=st.lists(st.tuples(st.text("a\n", max_size=4).map(str.encode), st.integers(1, 3))),
     tail=st.integers(0, 6),

@@ -24,6 +24,7 @@ from fake_apiserver import (
     SlowPull,
 )
 from fake_apiserver._scenario import files
+from test_support import properties
 
 
 @pytest.fixture
@@ -147,13 +148,7 @@ VALUES = st.recursive(
 SECTIONS = st.sampled_from(["rules", "nodes", "quotas", "faults", "images"])
 
 
-@hypothesis.settings(
-    max_examples=50,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
+@properties.seeded(50)
 @hypothesis.given(section=SECTIONS, entry=st.dictionaries(WORDS, VALUES, max_size=2))
 def test_any_file_is_read_or_refused(load, section, entry):
     for shape in ({section: [entry]}, {"rules": [{"outcome": entry}]}):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fake_apiserver._machinery import errors, objects
 from fake_apiserver._schema import codecs, go_json, managed_fields, structural
-from test_support import json_values
+from test_support import json_values, properties
 
 _PODS = codecs.built_in("v1", "Pod")
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -68,13 +68,13 @@ def _check_write(write, *, tracked=False):
     assert old == _stored()
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(_spoiled(_stored()), st.sampled_from(["application/json", "application/yaml"]))
 def test_any_object(value, media):
     _check_write(lambda _: _PODS.decode(json.dumps(value).encode(), media, "Warn"))
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(st.text('{}[]",:\\ud80.-e1tn\n&*!'))
 def test_any_text(text):
     for media in ("application/json", "application/yaml"):
@@ -82,7 +82,7 @@ def test_any_text(text):
 
 
 @pytest.mark.parametrize("media", [codecs.MERGE_PATCH, codecs.STRATEGIC_PATCH])
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(patch=_spoiled(_POD))
 def test_any_merge_patch(media, patch):
     _check_write(lambda old: _PODS.patch(old, json.dumps(patch).encode(), media))
@@ -97,13 +97,13 @@ _OPERATIONS = st.fixed_dictionaries(
 )
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(st.lists(_OPERATIONS, max_size=3))
 def test_any_json_patch(patch):
     _check_write(lambda old: _PODS.patch(old, json.dumps(patch).encode(), codecs.JSON_PATCH))
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(_spoiled(_POD), st.booleans())
 def test_any_apply(intent, force):
     body = json.dumps(intent).encode()
@@ -124,7 +124,7 @@ _MESSAGES = st.recursive(
 )
 
 
-@json_values.SEEDED
+@properties.seeded(150, shrink=False)
 @hypothesis.given(_MESSAGES)
 def test_any_protobuf(message):
     for wrapped in (message, _field(1, message), _field(2, _field(2, message))):

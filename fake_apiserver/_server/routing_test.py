@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging.handlers
-import os
 import urllib.parse
 
 import hypothesis
@@ -11,18 +10,9 @@ import pytest
 from hypothesis import strategies as st
 
 import fake_apiserver
-from test_support import raw_client
+from test_support import properties, raw_client
 
-# Set FUZZ_EXAMPLES for a longer run on fresh examples.
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
-seeded = hypothesis.settings(
-    derandomize=not EXAMPLES,
-    max_examples=EXAMPLES or 300,
-    database=None,
-    deadline=None,
-    phases=[hypothesis.Phase.generate],  # The cluster has moved on, so nothing can be replayed.
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
+seeded = properties.seeded(300, shrink=False)  # The cluster moves on, so nothing can be replayed.
 
 CORE = "/api/v1/namespaces/default"
 TEMPLATE = {

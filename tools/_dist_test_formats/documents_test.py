@@ -9,9 +9,7 @@ from hypothesis import strategies
 
 from _dist_test_formats import documents, encoding, records
 from _dist_test_formats.errors import FormatError
-from test_support import kubectl
-
-seeded = hypothesis.settings(derandomize=True, database=None, deadline=None)
+from test_support import kubectl, properties
 
 BARE = """
     y Y n N yes Yes YES yEs no NO on On ON oN off true True TRUE tRue false ~ null Null
@@ -113,7 +111,7 @@ def test_an_endless_file_is_not_read_to_its_end():
 PIECES = [*"{}[]:,-?&*!|>'\"#%@\\\t\n\0\x85 a1.", "<<", "---", "!!int ", "!!binary ", "\\ud800"]
 
 
-@hypothesis.settings(seeded, max_examples=500)
+@properties.seeded(500)
 @hypothesis.given(strategies.lists(strategies.sampled_from(PIECES)).map("".join))
 def test_any_text_is_read_as_json_values_or_refused(text):
     try:

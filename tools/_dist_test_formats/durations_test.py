@@ -5,8 +5,7 @@ import pytest
 from hypothesis import strategies
 
 from _dist_test_formats import durations
-
-seeded = hypothesis.settings(derandomize=True, database=None, deadline=None)
+from test_support import properties
 
 
 @pytest.mark.parametrize(
@@ -49,13 +48,13 @@ def test_spells(seconds, text):
     assert durations.text(seconds) == text
 
 
-@seeded
+@properties.seeded()
 @hypothesis.given(strategies.floats(0, 10**9))
 def test_reads_back_what_it_spells(seconds):
     assert durations.parse(durations.text(seconds)) == pytest.approx(seconds, abs=0.5)
 
 
-@seeded
+@properties.seeded()
 @hypothesis.given(strategies.text("0123456789. -+edhmsµ²٣") | strategies.text())
 def test_any_text_is_read_or_refused(typed):
     try:

@@ -4,6 +4,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from dist_test._logs import cursor
+from test_support import properties
 
 TEXTS = st.sampled_from([b"", b"same", b"\xff\r", b"2030-01-01T00:00:00.5Z inner", b"x" * 1500])
 LINES = st.lists(st.tuples(st.sampled_from([0, 0, 250, 1000]), TEXTS), max_size=12)
@@ -18,7 +19,7 @@ def served(lines, query):
     return b"".join(at + b" " + text for at, text in lines if at[:19] >= since[:19])
 
 
-@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@properties.seeded(100)
 @hypothesis.given(LINES, st.booleans(), st.data())
 def test_any_cuts_and_chunks_give_the_log_once(steps, ends_in_newline, data):
     lines, now = [], 0

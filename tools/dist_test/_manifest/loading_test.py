@@ -11,9 +11,7 @@ from hypothesis import strategies
 from _dist_test_formats import documents
 from _dist_test_formats.errors import FormatError
 from dist_test._manifest import loading, overrides
-from test_support import kubectl
-
-seeded = hypothesis.settings(derandomize=True, database=None, deadline=None)
+from test_support import kubectl, properties
 
 JOB = """\
 apiVersion: kubeflow.org/v1
@@ -292,7 +290,7 @@ VALUES = strategies.recursive(
 )
 
 
-@seeded
+@properties.seeded()
 @hypothesis.given(VALUES)
 def test_saved_text_reads_back_as_the_same_objects(value):
     manifest = loading.load({**MAP, "spec": value})
@@ -300,7 +298,7 @@ def test_saved_text_reads_back_as_the_same_objects(value):
         assert [node.value for node in documents.parse(text, "f")] == [{**MAP, "spec": value}]
 
 
-@seeded
+@properties.seeded()
 @hypothesis.given(
     strategies.sampled_from(["List", "Job", "JobSet", "TrainJob", "Namespace", "ConfigMap"]),
     strategies.dictionaries(

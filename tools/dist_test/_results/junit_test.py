@@ -9,6 +9,7 @@ from hypothesis import strategies
 
 from _dist_test_formats import terminal
 from dist_test._results import files, junit, recording, results
+from test_support import properties
 
 CASE = results.Case("job.yaml", "job")
 ANY_TEXT = (
@@ -18,7 +19,7 @@ ANY_TEXT = (
 )
 
 
-@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@properties.seeded(300)
 @hypothesis.given(ANY_TEXT)
 def test_any_text_gives_xml_that_parses_and_holds_no_controls(text):
     problem = results.Problem(outcome="failure", cause=text, message=text, details=f"log: {text}")
