@@ -32,7 +32,6 @@ class ControlPlane:
     def __init__(
         self, loop: asyncio.AbstractEventLoop, clock: clocks.Clock, rng: random.Random
     ) -> None:
-        # UIDs and generated names have their own stream, so that requests do not disturb `rng`.
         names = random.Random(rng.getrandbits(64))
         built_in = (*catalog.RESOURCES, definition_kind.RESOURCE)
         self._registry = registry.Registry(built_in, clock, names)
@@ -41,7 +40,7 @@ class ControlPlane:
         self.token = self._listener.token
         self.operator_token = self._listener.operator_token
         self.certificate_pem = self._listener.certificate_pem
-        self.context = component.Context(self._registry, clock, work, rng)
+        self.context = component.Context(self._registry, clock, work)
         self._definitions = definitions.DefinitionController(self._registry, work)
         garbage.GarbageCollector(self._registry, work)
         namespaces.NamespaceController(self._registry, work, self.certificate_pem)

@@ -36,7 +36,8 @@ def create(folders: Mapping[str, Path]) -> None:
 def try_to_remove(folder: Path) -> bool:
     """Removes a cgroup with all below it. Returns False while processes are left in there."""
     try:
-        if all([try_to_remove(child) for child in folder.iterdir() if child.is_dir()]):  # noqa: C419
+        removed = [try_to_remove(child) for child in folder.iterdir() if child.is_dir()]
+        if all(removed):
             folder.rmdir()
     except OSError as error:
         if error.errno not in (errno.EBUSY, errno.ENOENT):

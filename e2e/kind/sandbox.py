@@ -53,10 +53,6 @@ class Sandbox:
         (init,) = (pid for pid in self._members() if pid != parent.pid)
         self._init_file.write_text(f"{init} {_start_time(init)}")
 
-    @property
-    def is_running(self) -> bool:
-        return self._init() is not None
-
     def command(self, *command: Word) -> list[Word]:
         """Returns the command line that runs a command inside, with an empty environment."""
         init = self._init()

@@ -1,7 +1,6 @@
 """What a controller, the scheduler or the kubelet gets to work with."""
 
 import dataclasses
-import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol
 
@@ -85,4 +84,3 @@ class Context:
     api: Api
     clock: clocks.Clock
     work: workqueue.Dispatcher
-    rng: random.Random  # Seeded by the scenario: the only source of chance.

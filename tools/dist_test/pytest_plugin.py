@@ -140,8 +140,8 @@ def pytest_runtest_makereport(
         test.failed = True
         if found := _findings(item, test, str(call.excinfo.value) if call.excinfo else ""):
             title = "dist-test diagnosis"
-            if hasattr(report.longrepr, "addsection"):  # This way it is in JUnit files too.
-                report.longrepr.addsection(title, found)  # type: ignore[union-attr]
+            if add_section := getattr(report.longrepr, "addsection", None):
+                add_section(title, found)  # This way it is in JUnit files too.
             else:
                 report.sections.append((title, found))
     if call.when == "teardown" and test:

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TextIO
 
 from _dist_test_formats import terminal
@@ -94,7 +95,7 @@ class Console:
                 stream.flush()
         except OSError as error:
             # Otherwise Python tries the buffered text again as it exits, and complains.
-            with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            with Path(os.devnull).open("wb") as nowhere:
                 os.dup2(nowhere.fileno(), stream.fileno())
             if stream is sys.stdout and not isinstance(error, BrokenPipeError):
                 self.warning(f"cannot write to stdout: {error.strerror}")

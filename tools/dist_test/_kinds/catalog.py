@@ -17,7 +17,7 @@ class _Described(kind.Kind):
     is_plural_known = False
 
     @property
-    def finds_pods_by_label(self) -> bool:  # type: ignore[override]
+    def finds_pods_by_label(self) -> bool:
         return bool(self.description.pod_selector)
 
     def outcome(self, job: Object) -> kind.Outcome | None:

@@ -64,8 +64,11 @@ class Kind:
     is_judged_by_pods = False
     is_plural_known = True
     reports_running = False
-    # Its pods need not be owned by it: those that match `pod_selector` are its.
-    finds_pods_by_label = False
+
+    @property
+    def finds_pods_by_label(self) -> bool:
+        """Whether the pods that match `pod_selector` are its, although it may not own them."""
+        return False
 
     def outcome(self, job: Object) -> Outcome | None:
         conditions = objects.conditions(job)

@@ -92,5 +92,6 @@ def _template() -> jinja2.Template:
 
 
 def _printable(value: object) -> object:
-    is_text = isinstance(value, str | bytes) and not isinstance(value, markupsafe.Markup)
-    return terminal.printable(value) if is_text else value  # type: ignore[arg-type]
+    if isinstance(value, str | bytes) and not isinstance(value, markupsafe.Markup):
+        return terminal.printable(value)
+    return value
