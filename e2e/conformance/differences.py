@@ -29,7 +29,7 @@ class Difference:
 
 
 def between(expected: Transcript, actual: Transcript) -> list[Difference]:
-    found = []
+    found: list[Difference] = []
     absent = {"step": _ABSENT}
     pairs = itertools.zip_longest(expected, actual, fillvalue=absent)
     for number, (left, right) in enumerate(pairs, start=1):
