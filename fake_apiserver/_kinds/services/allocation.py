@@ -60,8 +60,7 @@ def allocate(service: Object, write: Write) -> None:
     _choose_families(service)
     has_address = old is not None and "clusterIP" in old["spec"]
     if spec.get("clusterIP") != "None" and not has_address:
-        # The real server does not tell a dry run that an address is taken.
-        _allocate_address(service, iter(()) if write.dry_run else _other_specs(old, write.cluster))
+        _allocate_address(service, _other_specs(old, write.cluster), dry_run=write.dry_run)
     if has_node_ports(spec):
         _allocate_node_ports(service, _other_specs(old, write.cluster), dry_run=write.dry_run)
 
@@ -153,9 +152,10 @@ def _dual_stack_problems(spec: Object) -> checks.Errors:
             yield fields.invalid(at, family, "not configured on this cluster")
 
 
-def _allocate_address(service: Object, others: Iterator[Object]) -> None:
+def _allocate_address(service: Object, others: Iterator[Object], *, dry_run: bool) -> None:
     spec = service["spec"]
-    taken = {other.get("clusterIP") for other in others}
+    # The real server does not tell a dry run that an address is taken.
+    taken = set() if dry_run else {other.get("clusterIP") for other in others}
     if "clusterIP" not in spec:
         candidates = map(str, map(ipaddress.IPv4Address, _shuffled(_DYNAMIC_ADDRESSES, service)))
         spec["clusterIP"] = _first_free(candidates, taken, "serviceIP")
@@ -164,6 +164,9 @@ def _allocate_address(service: Object, others: Iterator[Object]) -> None:
     address, why = spec["clusterIP"], ""
     if (parsed := checks.parse_ip(address)) is None or parsed not in _NETWORK:
         why = "the provided network does not match the current range"
+        if dry_run:
+            why = f"the provided IP ({address}) is not in the valid range. "
+            why += f"The range of valid IPs is {_NETWORK}"
     elif address in taken:
         why = "provided IP is already allocated"
     if why:
