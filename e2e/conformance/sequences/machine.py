@@ -62,12 +62,19 @@ def _comparable(answer: Json) -> Json:
     if not (causes := body.get("details", {}).get("causes")):
         # A known difference: in a dry run, the real server's storage keys lack their prefix.
         message = body["message"].replace("Key: /registry/", "Key: /")
-        return answer | {"body": body | {"message": message}}
+        return answer | {"body": body | {"message": _in_fixed_order(message)}}
     lines = [
         f"{each.get('field')} {each.get('reason')}: {_SPELLED_OBJECT.sub('', each['message'])}"
         for each in causes
     ]
     return answer | {"body": {"reason": body["reason"], "causes": sorted(lines)}}
+
+
+def _in_fixed_order(message: str) -> list[str]:
+    """An apply is checked in the order of a Go map, and only as far as an undeclared field."""
+    subject, *problems = re.split(r"(?<=\)): (?:errors:\n  )?(?=\.)|\n  (?=\.)", message)
+    undeclared = [each for each in problems if each.endswith("field not declared in schema")]
+    return [subject, *sorted(undeclared or problems)]
 
 
 def _shown(obj: Json) -> Json:
