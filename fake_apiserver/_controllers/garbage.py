@@ -19,6 +19,8 @@ class GarbageCollector:
         self._waiting: dict[str, _Key] = {}
         # The owners that each queued dependent was seen to lose. Their kind may be gone too.
         self._lost_owners: dict[_Key, set[str]] = {}
+        # Spares each deletion a search of the many resources that never have an owner.
+        self._owned_resources: set[str] = set()
         registry.subscribe(None, self._notice)
 
     def _notice(self, change: component.Change) -> None:
@@ -26,6 +28,8 @@ class GarbageCollector:
         old = change.old["metadata"] if change.old else {}
         gone = change.type == "DELETED"
         references_changed = meta.get("ownerReferences") != old.get("ownerReferences")
+        if references_changed:
+            self._owned_resources.add(change.resource)
         if gone:
             self._waiting.pop(meta["uid"], None)
             for resource, dependent in self._dependents(meta["uid"]):
@@ -108,8 +112,8 @@ class GarbageCollector:
         self._registry.delete(resource, obj, propagation=propagation)
 
     def _dependents(self, uid: str) -> Iterator[tuple[str, Object]]:
-        for name, collection in list(self._registry.store.collections.items()):
-            yield from ((name, record.obj) for record in collection.owned_by(uid))
+        for name in sorted(self._owned_resources):
+            yield from ((name, obj) for obj in self._registry.owned_by(name, uid))
 
     def _drop_owners(self, resource: str, obj: Object, uids: Sequence[str]) -> None:
         kept = [each for each in obj["metadata"]["ownerReferences"] if each["uid"] not in uids]

@@ -1,6 +1,8 @@
 """Kubernetes objects, which are plain dicts in wire spelling."""
 
 import datetime
+import functools
+import math
 import time
 from typing import Any, TypeAlias, TypeVar
 
@@ -55,7 +57,12 @@ def controller_reference(owner: Object) -> Object:
 
 def format_time(seconds: float) -> str:
     """Spells a time as metav1.Time does, which drops fractions of a second."""
-    return time.strftime(_TIMESTAMP_FORMAT, time.gmtime(seconds))
+    return _format_second(math.floor(seconds))
+
+
+@functools.lru_cache(64)  # The objects that are written in one second share the string.
+def _format_second(second: int) -> str:
+    return time.strftime(_TIMESTAMP_FORMAT, time.gmtime(second))
 
 
 def parse_time(timestamp: str) -> float:

@@ -16,6 +16,8 @@ _logger = logging.getLogger(__name__)
 
 # Real seconds of reconciling after which requests get their turn.
 _TIME_SLICE = 0.0005
+# In simulated time all wait for the work to be done, and long slices fill the watches' writes.
+_TIME_SLICE_WHEN_SIMULATED = 0.02
 # A burst is this many pod creates, each within so many real seconds of the one before.
 _BURST_LENGTH, _BURST_GAP = 32, 0.02
 _LONGEST_GIVING_WAY = 3.0
@@ -66,7 +68,7 @@ class Dispatcher:
             if resume > now:
                 self._loop.call_later(resume - now, self._run_slice)
                 return
-        deadline = now + _TIME_SLICE
+        deadline = now + (_TIME_SLICE_WHEN_SIMULATED if self._clock.simulated else _TIME_SLICE)
         self._work.popleft()()
         while self._work and time.monotonic() < deadline:
             self._work.popleft()()

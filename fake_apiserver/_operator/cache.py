@@ -19,6 +19,12 @@ def revision_of(obj: Object) -> int:
     return int(obj["metadata"]["resourceVersion"])
 
 
+def trimmed(obj: Object) -> Object:
+    """Takes the field ownership out of `obj`: it is large, and an update can do without."""
+    obj["metadata"].pop("managedFields", None)
+    return obj
+
+
 class Cache:
     """Merges lists, watch events and the replies to the operator's own writes.
 
@@ -54,8 +60,7 @@ class Cache:
     def put(self, resource: Resource, obj: Object) -> None:
         key = objects.key_of(obj)
         if self._is_news(resource, key, revision_of(obj)):
-            obj["metadata"].pop("managedFields", None)  # Large, and an update can do without.
-            self._set(resource, key, obj)
+            self._set(resource, key, trimmed(obj))
 
     def remove(self, resource: Resource, last_state: Object) -> None:
         key, revision = objects.key_of(last_state), revision_of(last_state)

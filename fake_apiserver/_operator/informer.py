@@ -18,6 +18,7 @@ import kopf
 import orjson
 
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._operator import cache
 from fake_apiserver._operator import client as clients
 from fake_apiserver._operator.resources import Resource
 
@@ -27,6 +28,7 @@ _logger = logging.getLogger(__name__)
 _REQUEST_BACKOFFS = (0.01, 0.05, 0.25, 1.0)
 _RECONNECT_PAUSE = 0.02
 _RESTART_PAUSE = 0.25
+_PAGE_SIZE = 250
 
 
 class Sink(Protocol):
@@ -126,6 +128,7 @@ class Informer:
         settings.scanning.disabled = not self._follow_crds
         settings.process.ultimate_exiting_timeout = None  # It would SIGKILL the process.
         settings.networking.error_backoffs = _REQUEST_BACKOFFS
+        settings.watching.chunk_size = _PAGE_SIZE
         settings.watching.reconnect_backoff = _RECONNECT_PAUSE
         for resource in self._resources:
             if resource.label:
@@ -164,17 +167,22 @@ class Informer:
         """Diverts kopf's lists: it tells no handler when one is complete, or what it lacks."""
         by_url = {self._client.url + resource.path(): resource for resource in self._resources}
         sink = self._sink
+        unfinished: dict[Resource, list[Object]] = {}
 
         class Reply(aiohttp.ClientResponse):
             async def json(self, **options: Any) -> Any:
                 resource = by_url.get(str(self.url.with_query(None)))
                 if resource is None or not self.ok:
                     return await super().json(**options)
-                listing = orjson.loads(await self.read())
+                page = orjson.loads(await self.read())
                 head = {"apiVersion": resource.api_version, "kind": resource.kind}
-                items = [head | item for item in listing.pop("items")]
-                sink.on_list(resource, items, int(listing["metadata"]["resourceVersion"]))
-                return listing
+                items = unfinished.pop(resource) if "continue" in self.url.query else []
+                items += [cache.trimmed(head | item) for item in page.pop("items")]
+                if page["metadata"].get("continue"):
+                    unfinished[resource] = items
+                else:
+                    sink.on_list(resource, items, int(page["metadata"]["resourceVersion"]))
+                return page
 
         return Reply
 

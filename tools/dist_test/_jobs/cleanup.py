@@ -160,6 +160,8 @@ class Removal:
             if not left:
                 changed.set()
 
+        if watches:
+            await clock.synchronise()  # What a simulated cluster collects at once need not be read.
         with contextlib.ExitStack() as stack:
             opened = {}
             for scope, key in watches:
