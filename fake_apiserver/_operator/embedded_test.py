@@ -174,9 +174,9 @@ def test_a_built_in_crd_gives_way_to_one_create(bench):
 
 
 def test_a_flood_of_changes_is_caught_up_with(bench):
-    bench.fake.script(role="worker", index=149, outcome=Exit(1, after="1h"))
-    bench.create(job("PyTorchJob", {"Master": 1, "Worker": 150}, restart="Never"))
-    assert bench.get(_JOB)["status"]["replicaStatuses"]["Worker"]["active"] == 150
+    bench.fake.script(role="worker", index=299, outcome=Exit(1, after="1h"))
+    bench.create(job("PyTorchJob", {"Master": 1, "Worker": 300}, restart="Never"))
+    assert bench.get(_JOB)["status"]["replicaStatuses"]["Worker"]["active"] == 300
     assert len(bench.events("SuccessfulCreatePod")) == 25
     bench.fake.advance("1h")
     assert bench.conditions(_JOB)[-1] == "Failed"

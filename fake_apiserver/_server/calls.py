@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import urllib.parse
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 import orjson
 from aiohttp import web
@@ -80,7 +80,11 @@ class Call:
         self.body = b"".join(chunks)
 
     def reply(
-        self, body: bytes, *, code: int = 200, content_type: str = negotiation.JSON
+        self,
+        body: bytes | AsyncIterator[bytes],
+        *,
+        code: int = 200,
+        content_type: str = negotiation.JSON,
     ) -> web.Response:
         response = web.Response(body=body, status=code)
         self._finish_head(response, content_type)
@@ -95,9 +99,20 @@ class Call:
             import yaml  # Few clients ask for it, and it is slow to import.
 
             encoded = yaml.safe_dump(orjson.loads(encoded), allow_unicode=True).encode()
-        elif options.text(self.query, "pretty").lower() in ("1", "true"):
+        elif self._wants_indents:
             encoded = orjson.dumps(orjson.loads(encoded), option=orjson.OPT_INDENT_2)
         return self.reply(encoded, code=code, content_type=self.form.media_type)
+
+    def reply_in_pieces(self, pieces: Iterable[bytes]) -> web.Response:
+        """Like `reply_encoded`, for JSON that is so long that TLS should not get it all at once."""
+        if self.form.media_type == negotiation.YAML or self._wants_indents:
+            return self.reply_encoded(b"".join(pieces))
+
+        async def stream() -> AsyncIterator[bytes]:
+            for piece in pieces:
+                yield piece
+
+        return self.reply(stream(), content_type=self.form.media_type)
 
     def refuse(self, refusal: errors.ApiError) -> web.Response:
         response = self.reply_json(refusal.to_status(), code=refusal.code)
@@ -118,6 +133,10 @@ class Call:
         """Ends the connection in the middle of the exchange, as a failing network would."""
         if (transport := self.request.transport) is not None:
             transport.close() if flush else transport.abort()
+
+    @property
+    def _wants_indents(self) -> bool:
+        return options.text(self.query, "pretty").lower() in ("1", "true")
 
     def _finish_head(self, response: web.StreamResponse, content_type: str) -> None:
         if self.on_answer is not None:

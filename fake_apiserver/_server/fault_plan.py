@@ -14,7 +14,7 @@ _REASONS = {422: "Invalid", 429: "TooManyRequests", 500: "InternalError", 504: "
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 
 
-@dataclasses.dataclass(slots=True)
+@dataclasses.dataclass(slots=True, eq=False)
 class _Armed:
     fault: ApiFault
     matched: int = 0
@@ -39,7 +39,9 @@ class FaultPlan:
             if (from_user or fault.clients == "all") and _selects(fault, call):
                 armed.matched += 1
                 hits = armed.matched - fault.skip
-                if hits > 0 and (fault.times is None or hits <= fault.times):
+                if hits > 0:
+                    if hits == fault.times:
+                        self._armed.remove(armed)
                     return fault
         return None
 

@@ -1,6 +1,6 @@
 """The forms in which a client can ask for objects: whole, as a Table, or metadata only."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import orjson
 from aiohttp import web
@@ -12,6 +12,8 @@ from fake_apiserver._registry.reads import Page
 from fake_apiserver._registry.strategy import Resource
 from fake_apiserver._server import calls, negotiation
 from fake_apiserver._storage.records import Record
+
+_ITEMS_PER_PIECE = 64
 
 
 class View:
@@ -47,7 +49,10 @@ class View:
         if self._form.kind == negotiation.METADATA:
             raise self._wrong_shape(is_list=True)
         if not self._form.kind:
-            return self._call.reply_encoded(self._encode_list(page.records, meta))
+            pieces = self._list_in_pieces([*map(self._encode_whole, page.records)], meta)
+            if len(page.records) > _ITEMS_PER_PIECE:
+                return self._call.reply_in_pieces(pieces)
+            return self._call.reply_encoded(b"".join(pieces))
         if self._form.kind == negotiation.TABLE:
             return self._call.reply_encoded(orjson.dumps(self._table(page.records, meta, now)))
         items = [self._metadata_of(record.obj) for record in page.records]
@@ -77,20 +82,18 @@ class View:
         served = resources.as_served(self._resource, record.obj)
         return record.encoded if served is record.obj else orjson.dumps(served)
 
-    def _encode_list(self, records: Sequence[Record], meta: Object) -> bytes:
+    def _list_in_pieces(self, items: Sequence[bytes], meta: Object) -> Iterator[bytes]:
         resource = self._resource
         kind = resource.list_kind or f"{resource.kind}List"
         head = orjson.dumps({"kind": kind, "apiVersion": resource.api_version, "metadata": meta})
         # Items of built-in lists go without the kind and apiVersion that every record opens with.
         type_fields = orjson.dumps({"kind": resource.kind, "apiVersion": resource.api_version})
         start = 1 if resource.custom else len(type_fields)
-        parts: list[bytes | memoryview] = [head[:-1], b',"items":[']
-        separator = b"{"
-        for record in records:
-            parts += separator, memoryview(self._encode_whole(record))[start:]
-            separator = b",{"
-        parts.append(b"]}\n")
-        return b"".join(parts)
+        yield head[:-1] + b',"items":['
+        for first in range(0, len(items), _ITEMS_PER_PIECE):
+            bodies = [memoryview(item)[start:] for item in items[first : first + _ITEMS_PER_PIECE]]
+            yield (b",{" if first else b"{") + b",{".join(bodies)
+        yield b"]}\n"
 
     def _table(self, records: Sequence[Record], meta: Object, now: float) -> Object:
         hooks = self._resource.strategy
