@@ -97,6 +97,20 @@ def test_a_watch_without_a_version_starts_with_what_exists(client):
     assert (first["type"], first["object"]["metadata"]["name"]) == ("ADDED", "kube-root-ca.crt")
 
 
+def test_a_long_list_is_sent_in_pieces_that_make_one_document(client):
+    names = [f"map-{number:03}" for number in range(70)]
+    for name in names:
+        client.call("POST", MAPS, {"metadata": {"name": name, "labels": {"a": "b"}}})
+
+    answer = client.request("GET", f"{MAPS}?labelSelector=a")
+    assert answer.headers["Transfer-Encoding"] == "chunked"
+    assert answer.headers["Content-Type"] == "application/json"
+    assert [item["metadata"]["name"] for item in answer.json["items"]] == names
+    indented = client.request("GET", f"{MAPS}?labelSelector=a&pretty=true")
+    assert indented.json == answer.json
+    assert indented.body.startswith(b"{\n  ")
+
+
 def test_initial_events_end_with_a_marked_bookmark(client):
     query = "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true"
     version = client.call("GET", MAPS)["metadata"]["resourceVersion"]
