@@ -123,6 +123,9 @@ def _choose(files: Sequence[Path], wanted: str | None) -> _Context:
     cluster = merged("cluster").get(str(context.get("cluster")), {})
     if not objects.text(cluster, "server"):
         raise _errors.ClusterError(f"{source}: the context {name!r} leads to no server")
+    if "://" not in cluster["server"]:
+        is_tls = any(key.startswith(("certificate-authority", "insecure-")) for key in cluster)
+        cluster["server"] = f"{'https' if is_tls else 'http'}://{cluster['server']}"
     user = merged("user").get(str(context.get("user")), {})
     if "as" in user:
         raise _errors.ClusterError(f"{source}: impersonation (`as`) is not supported")

@@ -140,6 +140,8 @@ def test_empty_files_and_fields_are_passed_over_and_paths_start_at_their_file(
 ):
     (tmp_path / "users").mkdir()
     (tmp_path / "empty").touch()
+    server = config["clusters"][0]["cluster"]
+    server["server"] = server["server"].removeprefix("https://")
     user = config.pop("users")[0]
     (tmp_path / "users/token").write_text(user["user"]["token"] + "\n")
     user["user"] = {"tokenFile": "token", "exec": None, "token": ""}

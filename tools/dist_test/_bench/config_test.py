@@ -1,5 +1,6 @@
 """Reading configs into points. Running them is in _cli/bench_test.py."""
 
+import re
 import textwrap
 from pathlib import Path
 
@@ -106,6 +107,14 @@ def test_old_entries_that_differ_only_in_size_are_one_series():
     assert series == ["cnn/Resnet_50", "cnn/Resnet_50", "cnn/other"]
 
 
+def test_any_benchmark_name_gives_a_valid_prefix_of_its_own():
+    names = ["3d-unet", "模型", "模块", "long" * 20 + "a", "long" * 20 + "b"]
+    points = load("".join(OLD.replace("cnn/Resnet_50", name) for name in names).encode())
+    prefixes = {point.workload.prefix for point in points}
+    assert len(prefixes) == len(names)
+    assert all(re.fullmatch(r"[a-z][a-z0-9-]{0,45}", prefix) for prefix in prefixes)
+
+
 @pytest.mark.parametrize("text", [SWEEP, OLD], ids=["sweep", "old"])
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(text, codec):
@@ -138,7 +147,7 @@ def test_a_file_saved_on_windows_reads_the_same(text, codec):
         (OLD, "worker_count: 2", "worker_count: 0", r":4: .*worker_count: expected a count from 1"),
         (OLD, "env_vars", "env_var", r":3: .*did you mean 'env_vars'"),
         (OLD, "  docker_file: Dockerfile\n", "", r"'docker_file' is missing; or give 'docker_im"),
-        (OLD, "cnn/", "3d/", r"needs a letter first"),
+        (OLD, "cnn/Resnet_50", "", r"benchmark_name is empty"),
         (OLD, OLD, OLD * 2, r":8: .*there already is a 'cnn/Resnet_50 workers=2'"),
         (OLD, OLD, "[]", r"expected a list of at least one benchmark"),
         (OLD, OLD, "- resnet", r":1: \[0\]: expected a mapping"),

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import posixpath
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
@@ -50,15 +51,18 @@ class Entry:
             raise ValueError("the key 'docker_file' is missing; or give 'docker_image'")
         if not self.worker_count:
             raise ValueError("worker_count has no value")
-        if not re.fullmatch(rf"[a-z][a-z0-9-]{{0,{_LONGEST_PREFIX - 1}}}", self.prefix):
-            raise ValueError(
-                f"benchmark_name starts the names of Services, so it needs a letter first, and "
-                f"then up to {_LONGEST_PREFIX - 1} letters, digits or any of - _ . / :"
-            )
+        if not self.benchmark_name.strip():
+            raise ValueError("benchmark_name is empty")
 
     @property
     def prefix(self) -> str:
-        return re.sub(r"[/:_. ]", "-", self.benchmark_name.lower())
+        """Starts the names of Services. One that had to be mended ends in a hash, to stay apart."""
+        plain = re.sub(r"[/:_. ]", "-", self.benchmark_name.lower())
+        if re.fullmatch(r"[a-z][a-z0-9-]*", plain) and len(plain) <= _LONGEST_PREFIX:
+            return plain
+        stem = re.sub(r"[^a-z0-9]+", "-", plain).lstrip("-0123456789") or "benchmark"
+        suffix = f"-{zlib.crc32(self.benchmark_name.encode(errors='replace')):08x}"
+        return stem[: _LONGEST_PREFIX - len(suffix)].rstrip("-") + suffix
 
     @property
     def family(self) -> str:

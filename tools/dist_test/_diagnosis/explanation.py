@@ -23,6 +23,7 @@ _NO_PODS = (
     "It has no pods to examine. If its controller removed them, wait on the job from its start, "
     "which captures their logs; else read the controller's log."
 )
+_NO_LOG = "It has no log to show. Look at its pod, which `dist-test run --keep` leaves in place."
 _USUAL_LAG = 10
 _LONGEST_BACK_OFF = 5 * 60 + 30
 
@@ -155,7 +156,8 @@ def _of_culprits(
         why += f"; {_values.listing(names)} failed after it"
     if error := "" if first.disruption else wording.error_line(tail):
         why = f"{wording.sentence(why)}\nIts log says: {error}"
-    advice = account.advice or f"Look for the cause in {member.name}'s log; --keep leaves its pod."
+    usual = f"Look for the cause in {member.name}'s log." if tail.strip() else _NO_LOG
+    advice = account.advice or usual
     if culprits.lost_a_peer:
         advice = (
             f"{member.name} only lost a peer: look for a replica that hangs, or at the network."

@@ -304,3 +304,9 @@ def test_an_operator_is_given_a_moment_before_it_is_missed(stage):
     assert job.diagnose().summary.endswith("waiting for its controller.")
     stage.cluster.sleep("30s")
     assert job.diagnose().cause == "no_operator"
+
+
+def test_selected_pods_that_outlive_their_jobs_success_are_not_waited_for(cluster):
+    cluster.submit(workloads.tf_job(ps=1))
+    diagnosis = cluster.pods("training.kubeflow.org/job-name=demo").wait("1m")
+    assert [each.state for each in diagnosis.replicas] == ["running", "succeeded", "succeeded"]

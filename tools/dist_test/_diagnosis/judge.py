@@ -71,11 +71,23 @@ def _ending_by_pods(story: Story) -> Ruling | None:
             return _FAILED
         if not owner and role in (None, member.current.identity.role):
             return _DELETED
+    is_open_ended = story.selection is not None and story.selection.count is None and role is None
+    if is_open_ended and _have_all_owners_succeeded(story):
+        return _SUCCEEDED
     if count(*_GOING, role=role) or count("succeeded", role=role) < story.expected_in(role):
         return None
     # With no count to go by, an owner that has not finished may yet make more pods.
-    is_open_ended = story.selection is not None and story.selection.count is None and role is None
     return None if is_open_ended and None in story.supervisors.values() else _SUCCEEDED
+
+
+def _have_all_owners_succeeded(story: Story) -> bool:
+    """Then the pods that run on, as parameter servers do, are not to be waited for."""
+    owners = (objects.controller(each.current.pod) for each in story.roster.members.values())
+    return (
+        bool(story.supervisors)
+        and None not in story.supervisors.values()
+        and all(owner.get("uid") in story.supervisors for owner in owners)
+    )
 
 
 class Judge:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -83,13 +84,15 @@ class Copy:
             await self._end_following()
             barren = 0
             while not self.is_done and barren < _MOST_BARREN_TRIES:
-                size, was_over = self.size, self.has_ended
+                size, was_over, began = self.size, self.has_ended, time.monotonic()
                 is_whole = await self._copy(follow=False, check=self._may_be_replaced)
                 # A stream that is cut can look finished, but seldom at the end of a line.
                 if is_whole and not (self._cursor.is_within_line and self.size > size):
                     self.is_done = was_over
                     return
                 barren = 0 if self.size > size else barren + 1
+                if barren and time.monotonic() - began > _SILENCE_OF_A_FETCH / 2:
+                    return  # Its node is out of reach, and each further try would take as long.
                 if barren and not self.is_done:
                     await asyncio.sleep(transport.backoff(barren - 1))
 
