@@ -1,4 +1,4 @@
-"""The standard conditions (metav1.Condition) of a JobSet's or a TrainJob's status."""
+"""The conditions of a job's status, and their standard form (metav1.Condition)."""
 
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object

@@ -2,7 +2,7 @@
 
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._operator import plans
+from fake_apiserver._operator import conditions, plans
 from fake_apiserver._operator.training.model import Job
 
 _DISPLACES = {"Running": "Restarting", "Restarting": "Running"}
@@ -20,12 +20,12 @@ class Status:
         return self.holds("Succeeded") or self.holds("Failed")
 
     def holds(self, condition_type: str) -> bool:
-        return (self._find(condition_type) or {}).get("status") == "True"
+        return conditions.holds(self.fields, condition_type)
 
     def set(self, condition_type: str, message: str, *, holds: bool = True, why: str = "") -> bool:
         """Makes a condition the last one, unless it says the same already. Tells if it did."""
         verdict, reason = str(holds), self._kind + (why or condition_type)
-        old = self._find(condition_type)
+        old = conditions.find(self.fields, condition_type)
         if old and (old["status"], old.get("reason")) == (verdict, reason):
             return False
         new = {"type": condition_type, "status": verdict, "reason": reason, "message": message}
@@ -48,12 +48,8 @@ class Status:
     def finish(
         self, condition_type: str, message: str, *, why: str = "", warning: bool = False
     ) -> None:
-        if running := self._find("Running"):
+        if running := conditions.find(self.fields, "Running"):
             running["status"] = "False"
         self.set(condition_type, message, why=why)
         self.fields["completionTime"] = self.timestamp
         self.events.append(plans.Event(self._kind + condition_type, message, warning))
-
-    def _find(self, condition_type: str) -> Object | None:
-        conditions: list[Object] = self.fields.get("conditions", [])
-        return next((c for c in conditions if c["type"] == condition_type), None)
