@@ -107,3 +107,12 @@ def test_logs_that_cannot_be_written_change_no_verdict(fake_cluster, cluster, tm
     diagnosis = unhappy(job)
     assert (diagnosis.first_failure.exit_code, diagnosis.log_tail) == (3, "the error")
     assert job.save_logs() == []
+
+
+def test_logs_that_are_read_in_pieces_keep_their_lines(fake_cluster, cluster, monkeypatch):
+    monkeypatch.setattr("dist_test._logs.reading._BLOCK", 3)
+    fake_cluster.script(outcome=Exit(0, log="größe 1\ngröße 2"))
+    job = cluster.submit(workloads.tf_job())
+    job.wait()
+    lines = [f"[worker-{index}] größe {step}" for index in (0, 1) for step in (1, 2)]
+    assert job.logs().splitlines() == lines
