@@ -14,7 +14,10 @@ _SET_ORDER = "$setElementOrder"
 
 
 def apply(shape: Shape, original: Object, patch: Object) -> Object:
-    """Returns the patched object, which shares parts with both arguments."""
+    """Returns the patched object, which shares parts with both arguments.
+
+    Takes nulls out of the new parts of `patch`: the real server's refusals quote it without them.
+    """
     if _PATCH in patch:
         return _obey(patch)
     patch = dict(patch)
@@ -81,10 +84,13 @@ def _delete_values(result: Object, key: str, values: Any) -> None:
 def _as_new(value: Any) -> Any:
     """Drops the nulls and directives of a value that has nothing to be merged into."""
     if isinstance(value, list):
-        return [_as_new(item) for item in value if not _is_directive(item)]
-    if isinstance(value, dict):
-        kept = (pair for pair in value.items() if not (pair[1] is None or _is_directive(pair[1])))
-        return {key: _as_new(item) for key, item in kept}
+        value[:] = [_as_new(item) for item in value if not _is_directive(item)]
+    elif isinstance(value, dict):
+        for key, item in list(value.items()):
+            if item is None or _is_directive(item):
+                del value[key]
+            else:
+                _as_new(item)
     return value
 
 

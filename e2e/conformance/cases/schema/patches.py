@@ -238,6 +238,10 @@ def case_keyed_list(s: Session, changes: list[Json]) -> None:
     _try_pod_spec(s, [{"containers": [{"name": "c"} | each]} for each in changes])
 
 
+def case_refusal_quotes_new_parts_without_nulls(s: Session) -> None:
+    _try_pod_spec(s, [{"hostname": 1, "nodeSelector": {"a": None}, "dnsPolicy": None}])
+
+
 def case_other_lists(s: Session) -> None:
     volume = {"name": "v", "hostPath": {"path": "/a"}, "$retainKeys": ["name", "hostPath"]}
     patches: list[Json] = [
