@@ -261,6 +261,6 @@ class Cluster:
 
     def _remember(self, job: Job) -> None:
         with self._lock:
-            deleted = [each for each in self._submitted if each.is_deleted]
+            deleted = [each for each in self._submitted if each._is_deleted]
             forgotten = set(deleted[:-_DELETED_JOBS_KEPT])
             self._submitted = [*(each for each in self._submitted if each not in forgotten), job]

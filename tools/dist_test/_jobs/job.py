@@ -67,7 +67,7 @@ class Job:
             _logger.warning("%r leaves behind %s", self, leak)
 
     @property
-    def is_deleted(self) -> bool:
+    def _is_deleted(self) -> bool:
         """Whether `delete` has removed all of it."""
         return self._cleanup is not None
 
