@@ -172,8 +172,6 @@ class Removal:
                 stack.callback(opened[scope].unsubscribe, key, listen)
             for each in opened.values():
                 await each.ready()
-            if watches:
-                await clock.synchronise()
             while left and clock.now() < (until := self._time_to_give_up(left, changed_at)):
                 changed.clear()
                 await clock.park(changed, min(until, clock.now() + _KUBELET_LAG))
