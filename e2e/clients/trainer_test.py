@@ -1,5 +1,9 @@
 """The TrainerClient of the `kubeflow` SDK works on the embedded cluster, as it is."""
 
+import os
+import sys
+from pathlib import Path
+
 import pytest
 from kubeflow import trainer
 
@@ -44,7 +48,8 @@ def test_a_failed_job_raises():
             client.wait_for_job_status(name)
 
 
-def test_a_function_really_runs_on_two_nodes():
+def test_a_function_really_runs_on_two_nodes(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     with fake_apiserver.FakeCluster(local=True) as fake:
         client = _client(fake)
         # This runtime starts the function with plain Python, so no framework is needed.
