@@ -147,6 +147,9 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.rule(data=st.data(), manager=_MANAGERS, force=st.booleans(), part=_SUBRESOURCES)
     def apply(self, data: st.DataObject, manager: str, force: bool, part: str) -> None:
         body = self._draw_object(data, nulls=data.draw(st.booleans()))
+        if self._subject.kind == subjects.CRD["spec"]["names"]["kind"]:
+            # A known difference: after empty metadata, the next no-op counts as a change.
+            body["metadata"] = {key: value for key, value in body["metadata"].items() if value}
         url = f"/a{self._for_creating(part)}?fieldManager={manager}&force={str(force).lower()}"
         self._send("PATCH", url, lambda _: body, session.APPLY_PATCH)
 
