@@ -4,12 +4,14 @@ import argparse
 import gc
 import os
 import tempfile
+import time
 from pathlib import Path
 
 from e2e.benchmarks import measuring, small_jobs
 
 
 def _held() -> dict[str, int]:
+    time.sleep(1)  # The kernel still lists a thread for a moment after Python has joined it.
     places = {
         "Threads": "/proc/self/task",
         "Open files and sockets": "/proc/self/fd",

@@ -53,6 +53,14 @@ def _edited(start: Json, edits: Sequence[_Edit]) -> Json:
     return result
 
 
+def _without_nulls_or_empties(mapping: Json) -> Json:
+    inner = {
+        key: _without_nulls_or_empties(value) if isinstance(value, dict) else value
+        for key, value in mapping.items()
+    }
+    return {key: value for key, value in inner.items() if value not in (None, [], {})}
+
+
 def _pointer(path: subjects.Path) -> str:
     return "".join(f"/{str(step).replace('/', '~1')}" for step in path)
 
@@ -148,8 +156,8 @@ class Machine(stateful.RuleBasedStateMachine):
     def apply(self, data: st.DataObject, manager: str, force: bool, part: str) -> None:
         body = self._draw_object(data, nulls=data.draw(st.booleans()))
         if self._subject.kind == subjects.CRD["spec"]["names"]["kind"]:
-            # A known difference: after empty metadata, the next no-op counts as a change.
-            body["metadata"] = {key: value for key, value in body["metadata"].items() if value}
+            # A known difference: after these in its metadata, the next no-op counts as a change.
+            body["metadata"] = _without_nulls_or_empties(body["metadata"])
         url = f"/a{self._for_creating(part)}?fieldManager={manager}&force={str(force).lower()}"
         self._send("PATCH", url, lambda _: body, session.APPLY_PATCH)
 
