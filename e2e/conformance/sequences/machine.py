@@ -155,7 +155,7 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.rule(data=st.data(), manager=_MANAGERS, force=st.booleans(), part=_SUBRESOURCES)
     def apply(self, data: st.DataObject, manager: str, force: bool, part: str) -> None:
         body = self._draw_object(data, nulls=data.draw(st.booleans()))
-        if self._subject.kind == subjects.CRD["spec"]["names"]["kind"]:
+        if self._subject.kind == "Widget":
             # A known difference: after these in its metadata, the next no-op counts as a change.
             body["metadata"] = _without_nulls_or_empties(body["metadata"])
         url = f"/a{self._for_creating(part)}?fieldManager={manager}&force={str(force).lower()}"
