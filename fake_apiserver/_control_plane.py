@@ -66,17 +66,13 @@ class ControlPlane:
         return self._listener.faults.unmatched
 
     async def start(self, *, logs: LogSource | None = None, extras: Extras | None = None) -> None:
-        self._router = routing.Router(self._registry, logs, extras or Extras())
-        await self._listener.start(self._router)
+        await self._listener.start(routing.Router(self._registry, logs, extras or Extras()))
 
     async def stop(self) -> None:
         await self._listener.stop()
 
     def inject(self, fault: ApiFault) -> None:
         self._listener.faults.add(fault)
-
-    def send_bookmarks(self) -> None:
-        self._router.watching.send_bookmarks()
 
     def install_crd(self, crd: Object, admission: definitions.Admission | None = None) -> None:
         """Serves a CRD that is known to be valid. `admission` may refuse, as a webhook would."""

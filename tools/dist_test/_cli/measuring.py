@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import dist_test
 from dist_test._bench import baselines, images, ledger, points, result_files, runner, tables
 from dist_test._cli import clusters, commands, deadlines, progress, reporting
 from dist_test._results import interrupts, recording, results
 from dist_test._running import runs
 
 RESULTS_FILE = "bench-results.json"
-_UNREACHABLE = dist_test.ClusterError().exit_status
 
 
 def measure(
@@ -102,9 +100,9 @@ class _Sweep:
         return remaining
 
     def _take(self, outcome: runner.Outcome) -> None:
-        # A trial that lost the cluster has not had its turn, and is left for a resumed sweep.
-        is_cut_off = outcome.result.exit_status == _UNREACHABLE
+        is_cut_off = outcome.result.exit_status == results.LOST_CLUSTER_STATUS
         with interrupts.postponed():
+            # A trial that lost the cluster has not had its turn, and is left for a resumed sweep.
             if (number := outcome.run.trial) and not is_cut_off:
                 self._ledger.add(outcome.run.point, outcome.as_trial(number))
             self._reporter.add(outcome.result)

@@ -75,7 +75,7 @@ class Reporter:
     @property
     def lost_cluster(self) -> bool:
         """Whether the cluster is out of reach, so that further cases would fare no better."""
-        return self.exit_status == dist_test.ClusterError().exit_status
+        return self.exit_status == results.LOST_CLUSTER_STATUS
 
     def plan(self, cases: Iterable[results.Case]) -> None:
         """Replaces the cases still to come, for a command that learns of them as it goes."""

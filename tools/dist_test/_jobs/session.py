@@ -14,8 +14,8 @@ class Session:
     """Lives on the background loop.
 
     Attributes:
-        companions: Objects that runs of this session created, by path. The last user removes one.
-        closers: What to call when the session ends.
+        companions: What this connection's runs created, by path. The last user removes one.
+        closers: What to call when the connection closes.
     """
 
     def __init__(

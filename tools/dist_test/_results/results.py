@@ -11,6 +11,7 @@ from dist_test import _errors, _values
 from dist_test._results import interrupts
 
 FORMAT_VERSION = 1
+LOST_CLUSTER_STATUS = _errors.ClusterError().exit_status
 INTERNAL_ERROR_STATUS = 70  # EX_SOFTWARE: it must not be taken for a verdict on the job.
 
 
