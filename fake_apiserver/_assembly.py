@@ -55,12 +55,12 @@ async def running(
 
     async with contextlib.AsyncExitStack() as stack:
         extras = Extras(local, time_travel.step, nodes.end_container)
-        await plane.start(logs=nodes.logs if run_pods else None, extras=extras)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-test-")))
+        await plane.start(folder, nodes.logs if run_pods else None, extras)
         stack.push_async_callback(plane.stop)
         stack.push_async_callback(nodes.stop)
         stack.push_async_callback(operator.stop)
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-test-"))
-        kubeconfig = Path(folder, "kubeconfig")
+        kubeconfig = folder / "kubeconfig"
         content = _kubeconfig.render(plane.url, plane.certificate_pem, plane.token)
         _kubeconfig.write(kubeconfig, content)
         yield Parts(clock, plane, nodes, time_travel, kubeconfig, content)

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import Sequence
+from pathlib import Path
 
 from fake_apiserver._controllers import (
     claims,
@@ -40,6 +41,7 @@ class ControlPlane:
         self.token = self._listener.token
         self.operator_token = self._listener.operator_token
         self.certificate_pem = self._listener.certificate_pem
+        self.exchange = self._listener.exchange
         self.context = component.Context(self._registry, clock, work)
         self._definitions = definitions.DefinitionController(self._registry, work)
         garbage.GarbageCollector(self._registry, work)
@@ -57,6 +59,10 @@ class ControlPlane:
         return self._listener.url
 
     @property
+    def socket_path(self) -> Path | None:
+        return self._listener.socket_path
+
+    @property
     def requests(self) -> list[ApiRequest]:
         """The latest requests of the user's clients, oldest first."""
         return self._listener.requests.read()
@@ -65,8 +71,8 @@ class ControlPlane:
     def unmatched_faults(self) -> Sequence[ApiFault]:
         return self._listener.faults.unmatched
 
-    async def start(self, *, logs: LogSource | None = None, extras: Extras | None = None) -> None:
-        await self._listener.start(routing.Router(self._registry, logs, extras or Extras()))
+    async def start(self, private_folder: Path, logs: LogSource | None, extras: Extras) -> None:
+        await self._listener.start(routing.Router(self._registry, logs, extras), private_folder)
 
     async def stop(self) -> None:
         await self._listener.stop()
@@ -77,3 +83,7 @@ class ControlPlane:
     def install_crd(self, crd: Object, admission: definitions.Admission | None = None) -> None:
         """Serves a CRD that is known to be valid. `admission` may refuse, as a webhook would."""
         self._definitions.install(crd, admission)
+
+    def install_object(self, resource: str, obj: Object) -> None:
+        """Stores an object that is known to be valid, and gives way to a user's of its name."""
+        self._registry.stand_in(resource, obj)

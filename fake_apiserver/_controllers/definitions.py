@@ -23,16 +23,11 @@ class DefinitionController:
         registry.subscribe(None, self._notice)
 
     def install(self, crd: Object, admission: Admission | None) -> None:
-        """Stores a CRD that is known to be valid, and serves it at once.
-
-        A script that sets up a new cluster creates upstream's CRD, which then takes its place.
-        """
+        """Stores a CRD that is known to be valid, and serves it at once."""
         if admission is not None:
             self._admissions[crd["metadata"]["name"]] = admission
         installed = definitions.installed(crd, self._registry.clock.now())
-        stored = self._registry.overwrite(DEFINITIONS, installed)
-        self._registry.writer.stand_ins.add(int(stored["metadata"]["resourceVersion"]))
-        self._serve(stored)
+        self._serve(self._registry.stand_in(DEFINITIONS, installed))
 
     def _notice(self, change: component.Change) -> None:
         if change.resource == DEFINITIONS:

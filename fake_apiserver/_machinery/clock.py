@@ -6,7 +6,6 @@ import dataclasses
 import heapq
 import itertools
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -28,13 +27,11 @@ class Clock:
     """Tells the time and fires timers, in wall time or in simulated time.
 
     Simulated time stands still between jumps, so that a run does not depend on the
-    speed of the machine. `now`, `call_at` and `call_later` may be used from any thread;
-    callbacks, and every other method, run on the clock's loop.
+    speed of the machine. Only `now` may be used from other threads than the loop's.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, *, simulated: bool = False) -> None:
         self._loop = loop
-        self._lock = threading.Lock()
         self._timers: list[Timer] = []
         self._compact_at = _SMALLEST_HEAP_TO_COMPACT
         self._sequence = itertools.count()
@@ -62,22 +59,19 @@ class Clock:
 
     def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
         """Schedules a callback. Timers of one instant fire in the order they were set."""
-        with self._lock:
-            if len(self._timers) >= self._compact_at:
-                self._drop_cancelled_timers()
-            timer = Timer(when, next(self._sequence), callback)
-            heapq.heappush(self._timers, timer)
-            is_earliest = self._timers[0] is timer
-        if is_earliest:
-            self._loop.call_soon_threadsafe(self._fire_due_timers)
+        if len(self._timers) >= self._compact_at:
+            self._drop_cancelled_timers()
+        timer = Timer(when, next(self._sequence), callback)
+        heapq.heappush(self._timers, timer)
+        if self._timers[0] is timer:
+            self._loop.call_soon(self._fire_due_timers)
         return timer
 
     def next_due(self) -> float | None:
         """Returns the time of the earliest live timer."""
-        with self._lock:
-            while self._timers and self._timers[0].callback is None:
-                heapq.heappop(self._timers)
-            return self._timers[0].when if self._timers else None
+        while self._timers and self._timers[0].callback is None:
+            heapq.heappop(self._timers)
+        return self._timers[0].when if self._timers else None
 
     def jump_to(self, when: float) -> None:
         """Moves forward, never back, and fires the timers that are then due."""
@@ -107,15 +101,10 @@ class Clock:
         heapq.heapify(self._timers)
         self._compact_at = max(_SMALLEST_HEAP_TO_COMPACT, 2 * len(self._timers))
 
-    def _pop_due(self, now: float) -> Timer | None:
-        with self._lock:
-            if self._timers and self._timers[0].when <= now:
-                return heapq.heappop(self._timers)
-            return None
-
     def _fire_due_timers(self) -> None:
         now = self.now()
-        while timer := self._pop_due(now):
+        while self._timers and self._timers[0].when <= now:
+            timer = heapq.heappop(self._timers)
             callback, timer.callback = timer.callback, None
             if callback is None:
                 continue

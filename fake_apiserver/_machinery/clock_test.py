@@ -1,5 +1,4 @@
 import asyncio
-import threading
 
 import pytest
 
@@ -49,12 +48,11 @@ def test_a_timer_that_fails_does_not_hold_up_the_next(loop, caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_in_wall_time_a_timer_set_by_another_thread_fires_on_the_loop(loop):
+def test_in_wall_time_a_timer_fires_by_itself(loop):
     clock = clocks.Clock(loop)
-    fired_on = loop.create_future()
-    arguments = (0.01, lambda: fired_on.set_result(threading.current_thread()))
-    threading.Thread(target=clock.call_later, args=arguments).start()
-    assert loop.run_until_complete(fired_on) is threading.current_thread()
+    fired_at = loop.create_future()
+    timer = clock.call_later(0.01, lambda: fired_at.set_result(clock.now()))
+    assert loop.run_until_complete(fired_at) >= timer.when
 
 
 def test_wall_time_goes_on_from_the_simulated_reading_with_its_timers(loop):

@@ -60,7 +60,7 @@ class Cache:
     def put(self, resource: Resource, obj: Object) -> None:
         key = objects.key_of(obj)
         if self._is_news(resource, key, revision_of(obj)):
-            self._set(resource, key, trimmed(obj))
+            self._set(resource, key, obj)
 
     def remove(self, resource: Resource, last_state: Object) -> None:
         key, revision = objects.key_of(last_state), revision_of(last_state)

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import dataclasses
+import http
 import socket
 import ssl
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import aiohttp
 import orjson
@@ -18,19 +20,28 @@ _USER_AGENT = "dist-test-operator"
 _TIMEOUT = aiohttp.ClientTimeout(total=60)
 _TURNS_TO_CLOSE = 100  # Of the event loop; it takes a handful.
 
+# Takes a request's method, path, headers and body, and gives the status code and body of the reply.
+Exchange: TypeAlias = Callable[[str, str, Mapping[str, str], bytes], Awaitable[tuple[int, bytes]]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Endpoint:
+    """Attributes:
+    way: TLS, or the path of a Unix socket that serves plain HTTP.
+    exchange: Stands in for a connection, for all but lists and watches.
+    """
+
     url: str
-    tls: ssl.SSLContext
+    way: ssl.SSLContext | Path
     headers: Mapping[str, str]
+    exchange: Exchange | None = None
 
 
-class _Connector(aiohttp.TCPConnector):
+class _Connector(aiohttp.BaseConnector):
     """Can cut its connections. A TLS goodbye that is under way would outlast the loop."""
 
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        super().__init__(ssl=tls, limit=0)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(limit=0, **options)
         self._sockets: set[socket.socket] = set()
         self._lent: list[aiohttp.connector.Connection] = []
 
@@ -58,12 +69,24 @@ class _Connector(aiohttp.TCPConnector):
         return [each for each in self._sockets if each.fileno() >= 0]
 
 
+class _TlsConnector(_Connector, aiohttp.TCPConnector):
+    pass
+
+
+class _UnixConnector(_Connector, aiohttp.UnixConnector):
+    pass
+
+
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self.url = endpoint.url.rstrip("/")
         self._headers = {"User-Agent": _USER_AGENT, **endpoint.headers}
-        self._connections = _Connector(endpoint.tls)
+        way = endpoint.way
+        self._connections = (
+            _UnixConnector(path=str(way)) if isinstance(way, Path) else _TlsConnector(ssl=way)
+        )
         self._session = self.open_session()
+        self._exchange = endpoint.exchange or self._send
 
     def open_session(
         self, reply_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse
@@ -85,23 +108,27 @@ class Client:
     async def request(self, method: str, path: str, body: Object | None = None) -> Object:
         """Returns the reply. Every failure, of the network too, is an `ApiError`."""
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {**self._headers, "Content-Type": media_type}
         try:
-            async with self._session.request(
-                method,
-                self.url + path,
-                data=None if body is None else orjson.dumps(body),
-                headers={"Content-Type": media_type},
-            ) as response:
-                content = await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
+            code, content = await self._exchange(
+                method, path, headers, b"" if body is None else orjson.dumps(body)
+            )
+        except (aiohttp.ClientError, OSError) as error:
             why = str(error) or type(error).__name__
             raise errors.ApiError(503, "", f"{method} {path}: {why}") from error
+        is_refused = code >= http.HTTPStatus.BAD_REQUEST
         try:
             reply: Object = orjson.loads(content)
         except orjson.JSONDecodeError:
-            code = 502 if response.ok else response.status
-            raise errors.ApiError(code, "", content.decode(errors="replace")) from None
-        if not response.ok:
-            message = reply.get("message", "")
-            raise errors.ApiError(response.status, reply.get("reason", ""), message)
+            text = content.decode(errors="replace")
+            raise errors.ApiError(code if is_refused else 502, "", text) from None
+        if is_refused:
+            raise errors.ApiError(code, reply.get("reason", ""), reply.get("message", ""))
         return reply
+
+    async def _send(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> tuple[int, bytes]:
+        sending = self._session.request(method, self.url + path, data=body or None, headers=headers)
+        async with sending as response:
+            return response.status, await response.read()

@@ -1,11 +1,11 @@
 """The operator as a part of the embedded cluster."""
 
 import asyncio
-import concurrent.futures
-import contextlib
+import importlib
 import ssl
-import threading
-from collections.abc import Callable
+import sys
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from fake_apiserver._machinery import component
@@ -19,14 +19,9 @@ from fake_apiserver._operator.trainjob import runtimes
 if TYPE_CHECKING:
     from fake_apiserver._operator.lockstep import Lockstep
 
-# With no manager on record, every field would conflict with a server-side apply of upstream's CRD.
-_CLAIM_TO_THE_GROUP_ALONE = {
-    "manager": "dist-test",
-    "operation": "Update",
-    "apiVersion": resources.CRDS.api_version,
-    "fieldsType": "FieldsV1",
-    "fieldsV1": {"f:spec": {"f:group": {}}},
-}
+_LOCKSTEP = "fake_apiserver._operator.lockstep"
+# No request of the operator's waits for a socket, so it must let others have their turn.
+_REQUESTS_IN_A_ROW = 32
 
 
 class Host(Protocol):
@@ -39,11 +34,19 @@ class Host(Protocol):
     @property
     def url(self) -> str: ...
 
+    @property
+    def socket_path(self) -> Path | None: ...
+
+    @property
+    def exchange(self) -> client.Exchange: ...
+
     def install_crd(self, crd: Object, admission: installation.Admission | None) -> None: ...
+
+    def install_object(self, resource: str, obj: Object) -> None: ...
 
 
 class EmbeddedOperator:
-    """Runs the operator in a thread from the first job on, and watches only the kinds in use.
+    """Runs the operator from the first job on, and watches only the kinds in use.
 
     The operator gets objects over HTTP alone. The host's context serves to tell when to start,
     what time it is, and whether the operator has caught up. All methods are for the host's loop.
@@ -58,7 +61,9 @@ class EmbeddedOperator:
         self._ledger = ledgers.Ledger()
         self._watched: dict[str, Resource] = {}
         self._uninstalled: set[str] = set()
-        self._thread: _Thread | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._lockstep: Lockstep | None = None
+        self._requests = 0
         self._is_stopped = False
 
     def install(self, built_in: schemas.BuiltIn) -> None:
@@ -68,29 +73,42 @@ class EmbeddedOperator:
             self._settings, lambda resource, *key: api.get(resource.name, *key)
         )
         for crd in installation.crds(built_in, self._settings.gang_scheduler):
-            crd["metadata"]["managedFields"] = [_CLAIM_TO_THE_GROUP_ALONE]
-            self._host.install_crd(crd, admissions.get(crd["metadata"]["name"]))
+            self._host.install_crd(_as_ours(crd, "group"), admissions.get(crd["metadata"]["name"]))
         for runtime in runtimes.built_in():
-            api.create(resources.CLUSTER_RUNTIMES.name, runtime)
+            self._host.install_object(
+                resources.CLUSTER_RUNTIMES.name, _as_ours(runtime, "mlPolicy")
+            )
         for resource in {r.name: r for c in self._controllers for r in c.watched}:
             api.subscribe(resource, self._on_change)
         api.subscribe(resources.CRDS.name, self._on_definition_change)
 
     async def settle(self) -> None:
         """Returns once the operator has seen every write so far and has nothing left to do."""
-        if self._thread is not None:
-            await self._thread.settle()
+        if self._running is None:
+            return
+        catching_up = asyncio.create_task(self._catch_up())
+        try:
+            await asyncio.wait([catching_up, self._running], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            catching_up.cancel()
+        if self._running.done() and not self._is_stopped:
+            self._running.result()
 
     async def stop(self) -> None:
         self._is_stopped = True
-        if thread := self._thread:
-            self._thread = None
-            await thread.stop()
+        if self._running is not None:
+            self._running.cancel()
+            await asyncio.wait([self._running])
+            if not self._running.cancelled():
+                self._running.result()
 
     def _on_change(self, change: component.Change) -> None:
         if resource := self._watched.get(change.resource):
-            if resource.selects(change.obj) or (change.old and resource.selects(change.old)):
-                self._ledger.expect(resource, change.obj)
+            # Until the operator runs, its first list is owed, and that will show the change.
+            if self._lockstep and any(
+                map(resource.selects, filter(None, (change.obj, change.old)))
+            ):
+                self._lockstep.expect(resource, change)
         elif needed := self._needs.get(change.resource):
             self._watch(needed)
 
@@ -98,14 +116,20 @@ class EmbeddedOperator:
         name = change.obj["metadata"]["name"]
         if change.type == "DELETED":
             self._uninstalled.add(name)
-            if (resource := self._watched.pop(name, None)) and self._thread:
-                revision, watched = self._cluster.api.revision, tuple(self._watched.values())
-                self._thread.call(lambda operator: operator.watch(watched))
-                self._thread.call(lambda operator: operator.on_list(resource, [], revision))
+            if resource := self._watched.pop(name, None):
+                self._forget(resource)
         elif name in self._uninstalled:
             self._uninstalled.remove(name)
             for watched_name in list(self._watched):
                 self._watch(self._needs.get(watched_name, []))
+
+    def _forget(self, resource: Resource) -> None:
+        revision = self._cluster.api.revision
+        if self._lockstep is None:
+            self._ledger.tick_list(resource, revision)
+        else:
+            self._lockstep.watch(tuple(self._watched.values()))
+            self._lockstep.on_list(resource, [], revision)
 
     def _watch(self, needed: list[Resource]) -> None:
         missing = [r for r in needed if r.name not in self._watched.keys() | self._uninstalled]
@@ -114,80 +138,52 @@ class EmbeddedOperator:
         for resource in missing:
             self._watched[resource.name] = resource
             self._ledger.expect_list(resource)
-        if self._thread is None:
-            cluster_loop = asyncio.get_running_loop()
-            self._thread = _Thread(lambda: self._build(cluster_loop))
-        watched = tuple(self._watched.values())
-        self._thread.call(lambda operator: operator.watch(watched))
+        if self._running is None:
+            self._running = asyncio.create_task(self._run())
+        elif self._lockstep is not None:
+            self._lockstep.watch(tuple(self._watched.values()))
 
-    def _build(self, cluster_loop: asyncio.AbstractEventLoop) -> "Lockstep":
-        from fake_apiserver._operator import lockstep  # Loads kopf, which takes half a second.
+    async def _run(self) -> None:
+        if _LOCKSTEP not in sys.modules:  # It loads kopf, and requests must not wait that long.
+            await asyncio.to_thread(importlib.import_module, _LOCKSTEP)
+        from fake_apiserver._operator import lockstep
 
+        self._lockstep = lockstep.Lockstep(
+            self._controllers, self._endpoint(), self._ledger, self._cluster
+        )
+        self._lockstep.watch(tuple(self._watched.values()))
+        await self._lockstep.run()
+
+    async def _catch_up(self) -> None:
+        await self._ledger.cleared()
+        if self._lockstep is not None:
+            await self._lockstep.settle()
+
+    def _endpoint(self) -> client.Endpoint:
         host = self._host
+        headers = {"Authorization": f"Bearer {host.operator_token}"}
+        if host.socket_path is not None:
+            return client.Endpoint("http://localhost", host.socket_path, headers, self._exchange)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_verify_locations(cadata=host.certificate_pem)
-        endpoint = client.Endpoint(
-            host.url, tls, {"Authorization": f"Bearer {host.operator_token}"}
-        )
-        return lockstep.Lockstep(
-            self._controllers, endpoint, self._ledger, self._cluster, cluster_loop
-        )
+        return client.Endpoint(host.url, tls, headers, self._exchange)
+
+    async def _exchange(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> tuple[int, bytes]:
+        self._requests += 1
+        if not self._requests % _REQUESTS_IN_A_ROW:
+            await asyncio.sleep(0)
+        return await self._host.exchange(method, path, headers, body)
 
 
-class _Thread:
-    """A loop of its own for one operator. Calls reach it in the order in which they were made."""
-
-    _operator: "Lockstep"
-
-    def __init__(self, build: Callable[[], "Lockstep"]) -> None:
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._loop = self._runner.get_loop()
-        self._ended: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._main = self._loop.create_task(self._serve(build))
-        self._thread = threading.Thread(target=self._run, name="dist-test-operator", daemon=True)
-        self._thread.start()
-
-    def call(self, function: Callable[["Lockstep"], None]) -> None:
-        self._send(lambda: function(self._operator))
-
-    async def settle(self) -> None:
-        if not self._ended.done():
-            settled = asyncio.run_coroutine_threadsafe(self._settle(), self._loop)
-            try:
-                await asyncio.wrap_future(settled)
-                return
-            except asyncio.CancelledError:
-                if not self._main.done():
-                    raise
-        await self._wait_for_end()
-        raise RuntimeError("The embedded operator has stopped.")
-
-    async def stop(self) -> None:
-        self._send(self._main.cancel)
-        try:
-            await self._wait_for_end()
-        finally:
-            self._thread.join()
-
-    def _send(self, callback: Callable[[], object]) -> None:
-        with contextlib.suppress(RuntimeError):  # It has crashed, as `settle` and `stop` will tell.
-            self._loop.call_soon_threadsafe(callback)
-
-    async def _wait_for_end(self) -> None:
-        await asyncio.shield(asyncio.wrap_future(self._ended))
-
-    async def _settle(self) -> None:
-        await self._operator.settle()
-
-    async def _serve(self, build: Callable[[], "Lockstep"]) -> None:
-        self._operator = build()
-        await self._operator.run()
-
-    def _run(self) -> None:
-        try:
-            with self._runner, contextlib.suppress(asyncio.CancelledError):
-                self._loop.run_until_complete(self._main)
-        except BaseException as error:
-            self._ended.set_exception(error)
-        else:
-            self._ended.set_result(None)
+def _as_ours(obj: Object, field: str) -> Object:
+    """With no manager on record, every field would conflict with an apply of upstream's object."""
+    claim = {
+        "manager": "dist-test",
+        "operation": "Update",
+        "apiVersion": obj["apiVersion"],
+        "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:spec": {f"f:{field}": {}}},
+    }
+    return obj | {"metadata": obj["metadata"] | {"generation": 1, "managedFields": [claim]}}

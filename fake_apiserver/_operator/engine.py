@@ -25,7 +25,7 @@ _DELETING_PASSES_AT_ONCE = 20
 
 
 class Engine:
-    """Is the informer's sink, and lives on the informer's loop. The clock may live on another."""
+    """Is the informer's sink, and lives on the informer's loop."""
 
     def __init__(
         self, controllers: Sequence[plans.Controller], client: clients.Client, clock: clocks.Clock
@@ -33,7 +33,6 @@ class Engine:
         self._controllers = controllers
         self._by_kind = {(c.resource.api_version, c.resource.kind): c for c in controllers}
         self._clock = clock
-        self._loop = asyncio.get_running_loop()
         self._cache = caches.Cache(self._on_change)
         self._events = recorder.Recorder(client, clock)
         self._executor = executor.Executor(client, self._cache, self._events, clock)
@@ -150,8 +149,4 @@ class Engine:
             self._wake(key, min(wake_times))
 
     def _wake(self, key: _Key, when: float) -> None:
-        self._timers[key] = self._clock.call_at(when, functools.partial(self._mark_from_clock, key))
-
-    def _mark_from_clock(self, key: _Key) -> None:
-        with contextlib.suppress(RuntimeError):  # The operator's loop has just been closed.
-            self._loop.call_soon_threadsafe(self._mark, key)
+        self._timers[key] = self._clock.call_at(when, functools.partial(self._mark, key))

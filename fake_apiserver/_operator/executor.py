@@ -107,7 +107,7 @@ class Executor:
     async def _write(self, resource: Resource, method: str, path: str, body: Object) -> None:
         stored = await self._client.request(method, path, body)
         if self._cache.has_listed([resource]) and resource.selects(stored):
-            self._cache.put(resource, stored)
+            self._cache.put(resource, caches.trimmed(stored))
 
 
 def _have_like_named_owners(first: Object, second: Object) -> bool:

@@ -159,7 +159,8 @@ class Informer:
 
     def _handler(self, resource: Resource) -> Callable[..., Any]:
         async def forward(event: Any, **_: Any) -> None:
-            self._sink.on_event(resource, event["object"], deleted=event["type"] == "DELETED")
+            obj = cache.trimmed(event["object"])
+            self._sink.on_event(resource, obj, deleted=event["type"] == "DELETED")
 
         return forward
 

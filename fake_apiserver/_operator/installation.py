@@ -19,7 +19,9 @@ from fake_apiserver._operator.trainjob import validation as trainjob_validation
 Admission: TypeAlias = Callable[[Object, Object | None], None]
 
 
+@functools.cache
 def crds(built_in: schemas.BuiltIn, gang_scheduler: str | None) -> Sequence[Object]:
+    """They are shared: never change them."""
     found = [training_definitions.definition(kind, built_in) for kind in kinds.KINDS]
     found += [jobset_definitions.definition(built_in), *trainjob_definitions.definitions(built_in)]
     if gang_scheduler:

@@ -1,8 +1,8 @@
-"""The embedded operator's own thread, which keeps in step with the cluster's."""
+"""Keeps the embedded operator in step with its cluster."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
@@ -15,14 +15,17 @@ from fake_apiserver._operator.resources import Resource
 _LONGEST_WAIT_IN_WALL_TIME = 0.25
 _FIRST_PATIENCE_WITH_SILENCE = 2.0
 
-_SMALLEST_FLOOD = 200
-_LISTED_FOR_THE_PRICE_OF_AN_EVENT = 20
+# Changes to what jobs own, between one round and the next. kopf spends a millisecond on each.
+_FLOOD = 200
 
 
 class Lockstep:
     """Lets the operator decide only when the cluster is at rest and it has seen everything.
 
     What happens in one instant of simulated time is then always judged together.
+
+    From the first flood of changes on, kopf brings only the jobs, and their pods and the like come
+    straight from the cluster's store: a second copy of each would double a large job's cost.
     """
 
     def __init__(
@@ -31,22 +34,38 @@ class Lockstep:
         endpoint: clients.Endpoint,
         ledger: ledgers.Ledger,
         cluster: component.Context,
-        cluster_loop: asyncio.AbstractEventLoop,
     ) -> None:
         self._ledger = ledger
         self._cluster = cluster
-        self._cluster_loop = cluster_loop
         self._client = clients.Client(endpoint)
         self._engine = engine.Engine(controllers, self._client, cluster.clock)
         self._informer = informer.Informer(self._client, self, follow_crds=False)
         self._watched: Collection[Resource] = ()
-        self._streamed = 0
-        self._expects_changes = False
-        self._is_paused = False
+        self._owed = 0
+        self._is_flooded = False
 
     def watch(self, resources: Collection[Resource]) -> None:
-        self._watched, self._streamed, self._is_paused = resources, 0, False
-        self._informer.watch(resources)
+        """Starts afresh on these resources."""
+        self._watched = resources
+        read = [each for each in resources if self._is_read_from_store(each)]
+        self._informer.watch([each for each in resources if each not in read])
+        api = self._cluster.api
+        for resource in read:
+            self.on_list(
+                resource, [*filter(resource.selects, api.list(resource.name))], api.revision
+            )
+
+    def expect(self, resource: Resource, change: component.Change) -> None:
+        """Is told of each change that a watch of the resource shows, as it is stored."""
+        if self._is_read_from_store(resource):
+            is_gone = change.type == "DELETED" or not resource.selects(change.obj)
+            self._engine.on_event(resource, change.obj, deleted=is_gone)
+            return
+        self._ledger.expect(resource, change.obj)
+        self._owed += resource.label is not None
+        if self._owed > _FLOOD and not self._is_flooded:
+            self._is_flooded = True
+            self.watch(self._watched)
 
     def on_list(self, resource: Resource, items: Sequence[Object], revision: int) -> None:
         self._engine.on_list(resource, items, revision)
@@ -55,10 +74,6 @@ class Lockstep:
     def on_event(self, resource: Resource, obj: Object, *, deleted: bool) -> None:
         self._engine.on_event(resource, obj, deleted=deleted)
         self._ledger.tick(resource, obj)
-        self._streamed += 1
-        flood = _SMALLEST_FLOOD + self._engine.objects_known // _LISTED_FOR_THE_PRICE_OF_AN_EVENT
-        if self._streamed > flood and not self._is_paused:
-            self._sit_out_flood()
 
     async def settle(self) -> None:
         while not (self._ledger.is_clear and self._engine.idle.is_set()):
@@ -79,34 +94,13 @@ class Lockstep:
         limit = None if self._cluster.clock.simulated else _LONGEST_WAIT_IN_WALL_TIME
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(limit):
-                with self._expecting_changes():
-                    rest = self._cluster_at_rest()
-                    await asyncio.wrap_future(
-                        asyncio.run_coroutine_threadsafe(rest, self._cluster_loop)
-                    )
+                await self._cluster_at_rest()
                 await self._ledger.cleared()
-        self._streamed = 0
-        with self._expecting_changes():
-            yield
+        self._owed = 0
+        yield
 
-    @contextlib.contextmanager
-    def _expecting_changes(self) -> Iterator[None]:
-        self._expects_changes = True
-        try:
-            yield
-        finally:
-            self._expects_changes = False
-            if self._is_paused:
-                self.watch(self._watched)
-
-    def _sit_out_flood(self) -> None:
-        """Gives up on following each change, for one list once they have all been made."""
-        if self._expects_changes:
-            self._is_paused = True
-            # Jobs stay watched, so that no more pods are made for one that is deleted.
-            self._informer.watch([each for each in self._watched if each.label is None])
-        else:
-            self.watch(self._watched)
+    def _is_read_from_store(self, resource: Resource) -> bool:
+        return self._is_flooded and resource.label is not None
 
     async def _cluster_at_rest(self) -> None:
         clock, work = self._cluster.clock, self._cluster.work
@@ -120,7 +114,7 @@ class Lockstep:
         while True:
             arrivals, was_clear = self._ledger.arrivals, self._ledger.is_clear
             await asyncio.sleep(patience)
-            if self._ledger.is_clear or self._is_paused:
+            if self._ledger.is_clear:
                 patience = _FIRST_PATIENCE_WITH_SILENCE
             elif not was_clear and self._ledger.arrivals == arrivals:
                 self.watch(self._watched)

@@ -79,6 +79,12 @@ class Registry:
             obj = {**obj, "metadata": obj["metadata"] | self.writer.identity()}
         return self.writer.overwrite(target.resource, obj, self.reader.find(target)).obj
 
+    def stand_in(self, resource: str, obj: Object) -> Object:
+        """Like `overwrite`. A script that sets up a new cluster may yet create its own."""
+        stored = self.overwrite(resource, obj)
+        self.writer.stand_ins.add(int(stored["metadata"]["resourceVersion"]))
+        return stored
+
     def bind(self, pod: Object, node_name: str) -> Object:
         target, current = self._current("pods", pod)
         bound = placement.bound(current.obj, node_name, self.clock.now())

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import urllib.parse
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 
 import orjson
 from aiohttp import web
@@ -42,10 +42,19 @@ class Route:
 
 
 class Call:
-    def __init__(self, request: web.BaseRequest) -> None:
-        self.request = request
-        self.method = request.method
-        path, _, query = request.raw_path.partition("?")
+    def __init__(
+        self,
+        method: str,
+        raw_path: str,
+        headers: Mapping[str, str],
+        request: web.BaseRequest | None = None,
+    ) -> None:
+        """A call from within the process has no `request`, and cannot be given a stream."""
+        self._request = request
+        self._headers = headers
+        self.method = method
+        self.raw_path = raw_path
+        path, _, query = raw_path.partition("?")
         self.path = urllib.parse.unquote(path)
         self.query = _parse_query(query) if query else {}
         self.route = _route_of(self.path)
@@ -54,10 +63,11 @@ class Call:
         self.form = negotiation.Form()  # Routing sets it, for the routes that offer a choice.
         self.warnings: list[str] = []
         self.fault: ApiFault | None = None  # One that the handler of a stream has to act out.
+        self.is_hung_up = False
         self.on_answer: Callable[[int], None] | None = None  # Takes the status code.
 
     def header(self, name: str) -> str:
-        value = self.request.headers.get(name, "")
+        value = self._headers.get(name, "")
         return value if value.isascii() else value.encode(errors="replace").decode()
 
     @property
@@ -65,14 +75,16 @@ class Call:
         return self.header("Content-Type").partition(";")[0].strip()
 
     async def read_body(self) -> None:
-        if not self.request.body_exists:
+        if len(self.body) > _BODY_BYTES:
+            raise errors.too_large(f"limit is {_BODY_BYTES}")
+        request = self._request
+        if request is None or not request.body_exists:
             return
-        if self.header("Expect").lower() == "100-continue" and self.request.transport:
-            self.request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        content = self.request.content
+        if self.header("Expect").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         chunks, size = [], 0
-        while not content.at_eof():
-            chunk = await content.readany()
+        while not request.content.at_eof():
+            chunk = await request.content.readany()
             size += len(chunk)
             if size > _BODY_BYTES:
                 raise errors.too_large(f"limit is {_BODY_BYTES}")
@@ -124,14 +136,16 @@ class Call:
         return self.reply(b"404 page not found\n", code=404, content_type=TEXT)
 
     async def start_stream(self, content_type: str) -> web.StreamResponse:
+        assert self._request is not None
         response = web.StreamResponse()
         self._finish_head(response, content_type)
-        await response.prepare(self.request)
+        await response.prepare(self._request)
         return response
 
     def hang_up(self, *, flush: bool = True) -> None:
         """Ends the connection in the middle of the exchange, as a failing network would."""
-        if (transport := self.request.transport) is not None:
+        self.is_hung_up = True
+        if self._request is not None and (transport := self._request.transport) is not None:
             transport.close() if flush else transport.abort()
 
     @property

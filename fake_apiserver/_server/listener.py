@@ -1,8 +1,11 @@
-"""The HTTPS server: who may ask, what is logged, and which faults strike."""
+"""The HTTP server: who may ask, what is logged, and which faults strike."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
+from collections.abc import Mapping
+from pathlib import Path
 
 from aiohttp import web
 
@@ -19,16 +22,23 @@ _BACKLOG = 1024
 
 
 class Listener:
+    """Serves TLS on loopback, and plain HTTP on a Unix socket for dist-test's own clients.
+
+    Attributes:
+        socket_path: None if the folder's path is too long for a socket.
+    """
+
     def __init__(self, clock: clocks.Clock, work: workqueue.Dispatcher) -> None:
         self.token = secrets.token_hex(16)
         self.operator_token = secrets.token_hex(16)
         self.faults = fault_plan.FaultPlan()
         self.requests = request_log.RequestLog()
+        self.socket_path: Path | None = None
         self._clock = clock
         self._work = work
         self._tls, self.certificate_pem = tls.new_identity()
 
-    async def start(self, router: routing.Router) -> None:
+    async def start(self, router: routing.Router, private_folder: Path) -> None:
         self._router = router
         self._http = web.Server(
             self._handle,
@@ -39,21 +49,45 @@ class Listener:
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
         )
-        self._socket = await asyncio.get_running_loop().create_server(
+        loop = asyncio.get_running_loop()
+        over_tls = await loop.create_server(
             self._http, tls.HOST, 0, ssl=self._tls, backlog=_BACKLOG
         )
-        self.url = f"https://{tls.HOST}:{self._socket.sockets[0].getsockname()[1]}"
+        self._servers = [over_tls]
+        port = over_tls.sockets[0].getsockname()[1]
+        self.url = f"https://{tls.HOST}:{port}"
+        path = private_folder / f"dist-test-{port}.sock"
+        with contextlib.suppress(OSError):
+            self._servers.append(await loop.create_unix_server(self._http, path, backlog=_BACKLOG))
+            self.socket_path = path
 
     async def stop(self) -> None:
-        self._socket.close()
+        for server in self._servers:
+            server.close()
         for connection in self._http.connections:
             if connection.transport is not None:
                 connection.transport.abort()  # A polite close would wait for the client.
         await asyncio.sleep(0)
         await self._http.shutdown(timeout=1)
 
+    async def exchange(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> tuple[int, bytes]:
+        """Answers a request for one object as it would over a connection, at half the cost."""
+        call = calls.Call(method, path, headers)
+        call.body = body
+        response = await self._answer(call)
+        if call.is_hung_up:
+            raise ConnectionResetError("Server disconnected")
+        assert isinstance(response, web.Response)
+        assert isinstance(response.body, bytes)
+        return response.status, response.body
+
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        call = calls.Call(request)
+        call = calls.Call(request.method, request.raw_path, request.headers, request)
+        return await self._answer(call)
+
+    async def _answer(self, call: calls.Call) -> web.StreamResponse:
         try:
             from_user = self._authenticate(call)
             await call.read_body()

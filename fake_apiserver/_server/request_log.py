@@ -76,7 +76,7 @@ class RequestLog:
             call.header("User-Agent"),
             now,
         )
-        entry = Entry(fields, len(call.body) + len(call.request.raw_path))
+        entry = Entry(fields, len(call.body) + len(call.raw_path))
         with self._lock:
             self._entries.append(entry)
             self._bytes += entry.size

@@ -56,10 +56,11 @@ def container_of(member: Object, name: str) -> Object | None:
 
 
 def built_in() -> Iterator[Object]:
-    """Yields the ClusterTrainingRuntimes that SDKs and examples expect to find."""
+    """Yields the ClusterTrainingRuntimes that SDKs and examples expect to find, as stored."""
     for framework, image in _IMAGES.items():
         pod = {"spec": {"containers": [{"name": "node", "image": image}]}}
         job = {"metadata": {"labels": {STEP_LABEL: "trainer"}}, "spec": {"template": pod}}
+        member = {"name": "node", "template": job, "groupName": "default", "replicas": 1}
         yield {
             "apiVersion": resources.CLUSTER_RUNTIMES.api_version,
             "kind": resources.CLUSTER_RUNTIMES.kind,
@@ -69,6 +70,6 @@ def built_in() -> Iterator[Object]:
             },
             "spec": {
                 "mlPolicy": {"numNodes": 1, framework: {}},
-                "template": {"spec": {"replicatedJobs": [{"name": "node", "template": job}]}},
+                "template": {"spec": {"replicatedJobs": [member]}},
             },
         }

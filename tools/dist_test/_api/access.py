@@ -2,6 +2,7 @@
 
 import dataclasses
 import ssl
+from pathlib import Path
 from typing import Protocol
 
 
@@ -17,11 +18,13 @@ class Credentials(Protocol):
 
     Attributes:
         proxy: The one that is configured for this cluster, ahead of the environment's.
+        socket_path: Of a Unix socket on which the same server speaks plain HTTP.
         may_block: `current` may run a program or use the network, to renew a token.
     """
 
     server: str
     proxy: str | None
+    socket_path: Path | None
     may_block: bool
 
     def current(self) -> Access: ...

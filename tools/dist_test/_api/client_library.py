@@ -3,6 +3,7 @@
 import ssl
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from dist_test import _errors
@@ -53,6 +54,7 @@ def from_api_client(api_client: Any) -> access.Credentials:
 
 
 class _Configured:
+    socket_path: Path | None = None
     may_block = True
 
     def __init__(self, load: Callable[[], Any], proxy: str | None) -> None:

@@ -1,9 +1,12 @@
 """Finds the cluster that kubectl would use."""
 
 import base64
+import contextlib
 import dataclasses
 import os
+import re
 import ssl
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from dist_test._values import Object
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PATH_KEYS = {"certificate-authority", "client-certificate", "client-key", "tokenFile"}
+_EMBEDDED_SERVER = re.compile(r"https://127\.0\.0\.1:([0-9]+)")
 _NO_CLUSTER = (
     "Name a cluster with --kubeconfig or KUBECONFIG, or run on the embedded one with --fake."
 )
@@ -77,6 +81,7 @@ class _StaticToken:
         self._files = files
         self._context_name = context.name
         self.server = objects.text(context.cluster, "server")
+        self.socket_path = _socket_beside(files[0], self.server)
         try:
             authority = base64.b64decode(context.cluster["certificate-authority-data"]).decode()
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -94,6 +99,17 @@ class _StaticToken:
         # The token of a file that now names another server is not for this one.
         if context.is_plain and context.cluster["server"] == self.server:
             self._access = dataclasses.replace(self._access, authorization=_bearer(context))
+
+
+def _socket_beside(file: Path, server: str) -> Path | None:
+    """Finds an embedded cluster's socket: a small job would spend a third of its time on TLS."""
+    if port := _EMBEDDED_SERVER.fullmatch(server):
+        path = file.absolute().with_name(f"dist-test-{port[1]}.sock")
+        with contextlib.suppress(OSError):
+            found = path.lstat()
+            if stat.S_ISSOCK(found.st_mode) and found.st_uid == os.getuid():
+                return path
+    return None
 
 
 def _bearer(context: _Context) -> str:

@@ -12,6 +12,7 @@ import time
 import urllib.parse
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 
 import aiohttp
 import orjson
@@ -69,6 +70,7 @@ class Transport:
         # Half, so that a request whose reply is lost is sent again.
         self._answer_timeout = min(max(patience / 2, _SHORTEST_ANSWER_TIMEOUT), _ANSWER_TIMEOUT)
         self._credentials = credentials
+        self._root = "http://localhost" if credentials.socket_path else self.server
         self._proxy = credentials.proxy or _proxy_from_environment(self.server)
         self._session: aiohttp.ClientSession | None = None
         self._calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
@@ -200,13 +202,10 @@ class Transport:
         if request.body is not None:
             patch = "json-patch+" if isinstance(request.body, list) else "merge-patch+"
             headers["Content-Type"] = f"application/{patch * (request.method == 'PATCH')}json"
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-            )
+        self._session = self._session or _open_session(credentials.socket_path)
         response = await self._session.request(
             request.method,
-            self.server + request.path,
+            self._root + request.path,
             params=request.query,
             data=None if request.body is None else orjson.dumps(request.body),
             headers=headers,
@@ -223,7 +222,7 @@ class Transport:
     def _unreachable(self, error: BaseException) -> _errors.ClusterError:
         reason = str(getattr(error, "certificate_error", None) or "")
         if isinstance(error, aiohttp.ClientConnectorError) and not reason:
-            is_refused = isinstance(error.os_error, ConnectionRefusedError)
+            is_refused = isinstance(error.os_error, ConnectionRefusedError | FileNotFoundError)
             reason = "connection refused" if is_refused else str(error.os_error)
         reason = reason or ("" if isinstance(error, TimeoutError) else str(error)) or "no answer"
         return _errors.ClusterError(f"Cannot reach the cluster at {self.server}: {reason}")
@@ -249,6 +248,15 @@ _HOPELESS = (aiohttp.ClientConnectorCertificateError, aiohttp.InvalidURL)
 def backoff(failures: int) -> float:
     """Returns how long to pause after that many failures in a row, counted from 0."""
     return min(0.05 * 2.0 ** min(failures, 10), _LONGEST_PAUSE)
+
+
+def _open_session(socket_path: Path | None) -> aiohttp.ClientSession:
+    connector = (
+        aiohttp.UnixConnector(str(socket_path), limit=0)
+        if socket_path
+        else aiohttp.TCPConnector(limit=0)
+    )
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
 def _proxy_from_environment(server: str) -> str | None:
