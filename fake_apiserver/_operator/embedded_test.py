@@ -1,8 +1,11 @@
 """The operator stays right, and the cluster knows when it has settled, whatever goes wrong."""
 
+import asyncio
+import contextlib
 import logging
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -181,6 +184,61 @@ def test_a_flood_of_changes_is_caught_up_with(bench):
     bench.fake.advance("1h")
     assert bench.conditions(_JOB)[-1] == "Failed"
     assert len(bench.events("PyTorchJobFailed")) == 1
+
+
+def test_after_a_flood_pods_are_still_followed(bench):
+    bench.create(job("PyTorchJob", {"Master": 1, "Worker": 100}, name="flood"))
+    bench.write("DELETE", "pytorchjobs/flood")
+    bench.fake.script(outcome=Hang())
+    # Its Role and ConfigMap are of kinds that were not watched at the time of the flood.
+    bench.create(job("MPIJob", {"Launcher": 1, "Worker": 1}))
+    assert bench.conditions("mpijobs/demo") == ["Created", "Running"]
+    for what in ("pods/demo-worker-0", "roles/demo-launcher"):
+        uid = bench.get(what)["metadata"]["uid"]
+        bench.write("DELETE", what, {"gracePeriodSeconds": 0})
+        assert bench.get(what)["metadata"]["uid"] != uid
+
+
+def test_a_built_in_runtime_is_as_the_server_would_store_it_and_gives_way(bench):
+    path = "/apis/trainer.kubeflow.org/v1alpha1/clustertrainingruntimes"
+    built_in = bench.client.call("GET", path)["items"]
+    assert len(built_in) == 3
+    for runtime in built_in:
+        runtime["metadata"] = {"name": runtime["metadata"]["name"]}
+        created = bench.client.call("POST", f"{path}?fieldValidation=Strict", runtime)
+        assert created["spec"] == runtime["spec"]
+        assert bench.client.request("POST", path, runtime).code == 409
+
+
+def test_a_job_runs_where_the_temporary_folder_is_too_deep_for_a_socket(tmp_path, monkeypatch):
+    (deep := tmp_path / ("d" * 120)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(deep))
+    with fake_apiserver.FakeCluster(simulated_time=True) as fake:
+        assert list(fake.kubeconfig.parent.iterdir()) == [fake.kubeconfig]
+        bench = training_jobs.Bench(fake)
+        bench.create(_THREE)
+        fake.advance("1m")
+        assert bench.conditions(_JOB) == _SUCCEEDED
+
+
+def test_a_cluster_can_be_closed_although_kopf_swallows_the_cancellation(monkeypatch):
+    import kopf
+
+    spawn, stubborn = kopf.spawn_tasks, []
+
+    async def ignore_one_cancellation():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    async def spawn_one_more(**options):
+        stubborn.append(asyncio.create_task(ignore_one_cancellation()))
+        return [*await spawn(**options), stubborn[-1]]
+
+    monkeypatch.setattr(kopf, "spawn_tasks", spawn_one_more)
+    with fake_apiserver.FakeCluster(simulated_time=True) as fake:
+        training_jobs.Bench(fake).create(_THREE)
+    assert {task.cancelled() for task in stubborn} == {True}
 
 
 def test_a_cluster_can_be_closed_at_any_stage_of_the_operators_start(caplog):

@@ -28,6 +28,7 @@ _logger = logging.getLogger(__name__)
 _REQUEST_BACKOFFS = (0.01, 0.05, 0.25, 1.0)
 _RECONNECT_PAUSE = 0.02
 _RESTART_PAUSE = 0.25
+_TIME_TO_STOP = 0.25
 _PAGE_SIZE = 250
 
 
@@ -103,8 +104,8 @@ class Informer:
         """Ends what kopf has lost track of. Oldest first: a watcher needs its helpers to stop."""
         try:
             this = asyncio.current_task()
-            while oldest := next((task for task in self._kopfs_tasks if task is not this), None):
-                await _cancel([oldest])
+            while strays := [t for t in self._kopfs_tasks if t is not this and not t.done()]:
+                await _cancel(strays[:1])
         except asyncio.CancelledError:
             await self._cancel_strays()
             raise
@@ -190,13 +191,18 @@ class Informer:
 
 async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
     """Ends tasks and waits for them, even if it is cancelled itself meanwhile."""
-    for task in tasks:
-        task.cancel()
-    if tasks:
-        try:
-            await asyncio.wait(tasks)
-        finally:
-            await asyncio.wait(tasks)
+    try:
+        await _keep_cancelling(tasks)
+    finally:
+        await _keep_cancelling(tasks)
+
+
+async def _keep_cancelling(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """kopf swallows a cancellation that comes just as one of its watches ends."""
+    while pending := [task for task in tasks if not task.done()]:
+        for task in pending:
+            task.cancel()
+        await asyncio.wait(pending, timeout=_TIME_TO_STOP)
 
 
 def endpoint_from(kubeconfig: str) -> clients.Endpoint:
