@@ -33,9 +33,8 @@ class ControlPlane:
     def __init__(
         self, loop: asyncio.AbstractEventLoop, clock: clocks.Clock, rng: random.Random
     ) -> None:
-        names = random.Random(rng.getrandbits(64))
         built_in = (*catalog.RESOURCES, definition_kind.RESOURCE)
-        self._registry = registry.Registry(built_in, clock, names)
+        self._registry = registry.Registry(built_in, clock, rng)
         work = workqueue.Dispatcher(loop, clock)
         self._listener = listener.Listener(clock, work)
         self.token = self._listener.token

@@ -38,6 +38,8 @@ class DefinitionController:
     def _reconcile(self, name: str) -> None:
         registry = self._registry
         crd = registry.get(DEFINITIONS, "", name)
+        if crd and int(crd["metadata"]["resourceVersion"]) in registry.writer.stand_ins:
+            return  # It is still as it was installed.
         group = name.partition(".")[2]
         others = [
             each

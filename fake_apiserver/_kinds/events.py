@@ -19,6 +19,7 @@ _CORE_KEYS = {
 _NEWER_KEYS = {core: newer for newer, core in _CORE_KEYS.items()}
 _REPORTER_KEYS = ("reportingComponent", "reportingInstance")
 _REFERENCE_KEYS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
+_INVOLVED_FIELDS = [(f"involvedObject.{key}", key) for key in _REFERENCE_KEYS]
 _LENGTH_LIMITS = {"reportingInstance": 128, "action": 128, "reason": 128, "message": 1024}
 
 
@@ -41,7 +42,7 @@ class Events(base.BuiltIn):
 
     def selectable_fields(self, obj: Object) -> Mapping[str, str]:
         about, reporter = obj.get("involvedObject", {}), obj.get("reportingComponent", "")
-        return {f"involvedObject.{key}": about.get(key, "") for key in _REFERENCE_KEYS} | {
+        return {field: about.get(key, "") for field, key in _INVOLVED_FIELDS} | {
             "reason": obj.get("reason", ""),
             "reportingComponent": reporter,
             "source": obj.get("source", {}).get("component") or reporter,

@@ -40,8 +40,11 @@ def has_condition(obj: Object, condition_type: str) -> bool:
 
 def controller_of(obj: Object) -> Object | None:
     """Returns the owner reference that is marked as the controller."""
-    references: list[Object] = obj["metadata"].get("ownerReferences") or []
-    return next((reference for reference in references if reference.get("controller")), None)
+    reference: Object
+    for reference in obj["metadata"].get("ownerReferences") or ():
+        if reference.get("controller"):
+            return reference
+    return None
 
 
 def controller_reference(owner: Object) -> Object:

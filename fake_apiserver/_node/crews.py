@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Callable
 
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import component
+from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import replicas
 
@@ -45,7 +45,7 @@ class Crews:
 
         `finish` is called a moment after enough of its peers are sound, and none is busy.
         """
-        crew, uid = self._crews[replicas.of(pod).job_uid], pod["metadata"]["uid"]
+        crew, uid = self._crews[_job_uid(pod)], pod["metadata"]["uid"]
         if finish is None:
             crew.waiting.pop(uid, None)
         else:
@@ -57,21 +57,25 @@ class Crews:
 
     def mark_sidecar(self, pod: Object, container: str, *, doomed: bool) -> None:
         """Notes whether a container other than the main one has a scripted fault ahead of it."""
-        members = self._crews[replicas.of(pod).job_uid].doomed
+        members = self._crews[_job_uid(pod)].doomed
         (members.add if doomed else members.discard)((pod["metadata"]["uid"], container))
         self._review(pod)
 
     def _review(self, pod: Object) -> None:
-        job_uid = replicas.of(pod).job_uid
+        job_uid = _job_uid(pod)
         crew = self._crews[job_uid]
         is_busy = bool(crew.busy or crew.doomed)
         if crew.timer is not None:
             crew.timer.cancel()
-        quorum = _quorum(replicas.kubeflow_job_of(self._api, pod))
-        if crew.waiting and not is_busy and len(crew.sound) >= quorum:
+        job = replicas.kubeflow_job_of(self._api, pod)
+        if crew.waiting and not is_busy and len(crew.sound) >= _quorum(job):
             crew.timer = self._clock.call_later(BRIEF_RUN, lambda: _finish(crew))
         if not crew.sound and not is_busy:
             del self._crews[job_uid]
+
+
+def _job_uid(pod: Object) -> str:
+    return str((objects.controller_of(pod) or {}).get("uid", ""))
 
 
 def _quorum(job: Object | None) -> int:

@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import hashlib
 import re
 
 from fake_apiserver._scenario import outcomes
@@ -41,7 +42,13 @@ def full_name(image: str) -> str:
     return name if _SUFFIX.sub("", image, count=1) != image else f"{name}:latest"
 
 
-def repository(image: str) -> str:
+@functools.lru_cache(maxsize=256)
+def id_of(image: str) -> str:
+    digest = hashlib.sha256(full_name(image).encode()).hexdigest()
+    return f"{_repository(image)}@sha256:{digest}"
+
+
+def _repository(image: str) -> str:
     return _SUFFIX.sub("", full_name(image), count=1)
 
 
@@ -49,7 +56,7 @@ def pull_error(image: str, outcome: outcomes.PullError) -> str:
     if outcome.message:
         return outcome.message
     name = full_name(image)
-    host, _, path = repository(image).partition("/")
+    host, _, path = _repository(image).partition("/")
     url = f"https://{host}/v2/{path}/manifests/{name.removeprefix(f'{host}/{path}')[1:]}"
     unpack = f'failed to pull and unpack image "{name}"'
     resolve = f'{unpack}: failed to resolve reference "{name}"'

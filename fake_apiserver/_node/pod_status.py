@@ -1,7 +1,6 @@
 """Spells the state of a pod's containers as the status that a kubelet reports."""
 
 import dataclasses
-import hashlib
 from collections.abc import Sequence
 
 from fake_apiserver._machinery import objects
@@ -117,9 +116,8 @@ def _container(container: containers.Container, view: View) -> Object:
         "started": container.is_running,
     }
     if latest is not None:
-        status["image"] = name = images.full_name(spec["image"])
-        digest = hashlib.sha256(name.encode()).hexdigest()
-        status["imageID"] = f"{images.repository(name)}@sha256:{digest}"
+        status["image"] = images.full_name(spec["image"])
+        status["imageID"] = images.id_of(spec["image"])
         status["containerID"] = latest.id
         status["resources"] = resources = spec.get("resources", {})
         if "requests" in resources:

@@ -46,7 +46,7 @@ class _Selection:
         metadata = stored["metadata"]
         if self._namespace and metadata["namespace"] != self._namespace:
             return False
-        if not self._labels.matches(metadata.get("labels")):
+        if self._labels.requirements and not self._labels.matches(metadata.get("labels")):
             return False
         if not self._keys:
             return True

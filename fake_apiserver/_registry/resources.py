@@ -16,6 +16,7 @@ class Resources:
     def __init__(self, store: Store, built_in: Iterable[Resource]) -> None:
         self._store = store
         self._versions: dict[str, Sequence[Resource]] = {}
+        self._by_kind: dict[tuple[str, str], Resource] | None = None
         for resource in built_in:
             self.install([*self._versions.get(resource.name, ()), resource])
 
@@ -26,10 +27,12 @@ class Resources:
     def install(self, versions: Sequence[Resource]) -> None:
         """Adds or replaces all the versions of one resource."""
         self._versions[versions[0].name] = sorted(versions, key=lambda each: bool(each.stored_as))
+        self._by_kind = None
         self._store.open(storage_name(versions[0]))
 
     def remove(self, name: str) -> None:
         self._versions.pop(name, None)
+        self._by_kind = None
         self._store.drop(name)
 
     def named(self, name: str) -> Resource | None:
@@ -49,7 +52,9 @@ class Resources:
         return None
 
     def of_kind(self, api_version: str, kind: str) -> Resource | None:
-        return next((r for r in self if r.kind == kind and r.api_version == api_version), None)
+        if self._by_kind is None:
+            self._by_kind = {(each.api_version, each.kind): each for each in reversed([*self])}
+        return self._by_kind.get((api_version, kind))
 
     def stored(self) -> Sequence[Resource]:
         """Returns one resource for each collection of objects."""

@@ -22,10 +22,12 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 
 def answer(call: Call, served: Iterable[Resource]) -> web.Response:
     """Answers /api, /apis, or a group or group version under them."""
-    groups = _by_group([*served, *unstored.RESOURCES])
-    core = {"": groups.pop("")}
+    path = call.path.strip("/").split("/")
+    named = "" if path[0] == "api" else next(iter(path[1:]), None)
+    groups = _by_group([r for r in (*served, *unstored.RESOURCES) if named in (None, r.group)])
+    core = {"": groups.pop("", {})}
     aggregated = _AGGREGATED in call.header("Accept").replace(" ", "")
-    match call.path.strip("/").split("/"):
+    match path:
         case ["api" | "apis" as root] if aggregated:
             document = orjson.dumps(_aggregate(core if root == "api" else groups))
             return call.reply(document, content_type=_AGGREGATED)

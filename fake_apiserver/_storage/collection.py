@@ -3,7 +3,7 @@
 import collections
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from fake_apiserver._machinery import errors
 from fake_apiserver._storage import records
@@ -28,8 +28,11 @@ class Collection:
         self._history: collections.deque[Event] = collections.deque()
         self._history_bytes = 0
         self._oldest_revision = first_revision
-        # Kept, so that paging neither sorts again for each page nor depends on the history.
-        self.snapshot = functools.lru_cache(_SNAPSHOTS_KEPT)(self._rebuild_snapshot)
+
+    @functools.cached_property
+    def snapshot(self) -> Callable[[int], Sequence[Record]]:
+        """Keeps some, so that paging neither sorts for each page nor depends on the history."""
+        return functools.lru_cache(_SNAPSHOTS_KEPT)(self._rebuild_snapshot)
 
     def get(self, namespace: str, name: str) -> Record | None:
         return self._records.get(records.key_of(namespace, name))

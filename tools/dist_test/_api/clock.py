@@ -17,6 +17,8 @@ _CLOCK = "/dist-test/v1/clock"
 _NO_REVISION = "0"
 # The embedded cluster does not restart, so there is less point in waiting for it.
 _EMBEDDED_PATIENCE = 15
+# Real seconds. The embedded cluster gives up on coming to rest at 120.
+_LONGEST_STEP = 130
 # The Date header is too coarse to show less.
 _SMALLEST_SKEW = 3
 
@@ -154,7 +156,7 @@ class Clock:
         async def send(is_repeat: bool) -> int:
             may_jump = until is not None and not is_repeat
             body = {"until": until or 0, "seen": self._seen if may_jump else _NO_REVISION}
-            reading = await self._api.call("POST", f"{_CLOCK}/step", body)
+            reading = await self._api.call_slow(f"{_CLOCK}/step", body, seconds=_LONGEST_STEP)
             if not is_repeat:
                 self._read(reading)
                 self._seen = reading["revision"]
@@ -182,4 +184,5 @@ class Clock:
 
     def _read(self, reading: Object) -> None:
         self._stopped_at = reading["now"] if reading["simulated"] else None
+        self._api.is_simulated = self.is_simulated
         self._offset = reading["now"] - time.monotonic()

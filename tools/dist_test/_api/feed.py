@@ -25,6 +25,8 @@ _Entry = TypeVar("_Entry")
 # The server is asked to end a watch after this many seconds. One that then stays silent is dead.
 _WATCH_SECONDS = 20
 _WATCH_SECONDS_OF_EVENTS = 120
+# There a watch that ends amid a large job's changes could miss some, and bookmarks show it alive.
+_WATCH_SECONDS_WHEN_SIMULATED = 600
 _LATENESS = 5
 _SLOW_LIST = 1
 _BARREN_WATCHES_BEFORE_A_LIST = 2
@@ -132,10 +134,9 @@ class Feed:
         try:
             await self._list()
             self._listed.set()
-            is_of_events = self.scope.resource == resources.EVENTS
-            seconds, barren = _WATCH_SECONDS_OF_EVENTS if is_of_events else _WATCH_SECONDS, 0
+            barren = 0
             while True:
-                before, began = self._version, time.monotonic()
+                before, began, seconds = self._version, time.monotonic(), self._seconds_to_watch
                 has_expired = await self._watch(seconds)
                 has_lasted = time.monotonic() - began > seconds / 2
                 barren = 0 if self._version != before or has_lasted else barren + 1
@@ -150,6 +151,13 @@ class Feed:
             self._on_progress()
             for callback in list(self.on_error.values()):
                 callback()
+
+    @property
+    def _seconds_to_watch(self) -> int:
+        if self._api.is_simulated:
+            return _WATCH_SECONDS_WHEN_SIMULATED
+        is_of_events = self.scope.resource == resources.EVENTS
+        return _WATCH_SECONDS_OF_EVENTS if is_of_events else _WATCH_SECONDS
 
     async def _list(self) -> None:
         self._listing_since = time.monotonic()

@@ -44,6 +44,28 @@ def test_a_plain_kubeconfig_needs_no_kubernetes_package(fake_cluster):
     assert (finished.stdout, finished.stderr) == ("simulated False\n", "")
 
 
+def test_only_the_embedded_clusters_own_kubeconfig_leads_to_its_socket(fake_cluster, tmp_path):
+    def address_used(kubeconfig):
+        with dist_test.connect(kubeconfig) as cluster:
+            return cluster.request("GET", "/api")["serverAddressByClientCIDRs"][0]["serverAddress"]
+
+    assert address_used(fake_cluster.kubeconfig) == "localhost"
+    fake_cluster.write_kubeconfig(copy := tmp_path / "config")
+    assert address_used(copy).startswith("127.0.0.1:")
+    (real,) = fake_cluster.kubeconfig.parent.glob("*.sock")
+    (tmp_path / real.name).symlink_to(real)
+    assert address_used(copy).startswith("127.0.0.1:")
+
+
+def test_the_socket_demands_the_token_too(fake_cluster, config):
+    config["users"][0]["user"]["token"] = "guessed"
+    with (
+        dist_test.connect(saved(config, fake_cluster.kubeconfig)) as cluster,
+        pytest.raises(dist_test.ClusterError, match="401"),
+    ):
+        cluster.request("GET", NAMESPACE)
+
+
 def test_files_are_merged_as_kubectl_does(config, tmp_path, monkeypatch):
     context = {**config["contexts"][0]["context"], "namespace": "lab"}
     first = {"current-context": "mine", "contexts": [{"name": "mine", "context": context}]}

@@ -62,11 +62,13 @@ class Transport:
 
     Attributes:
         patience: For how many seconds a failing request is retried.
+        is_simulated: The server is an embedded one, whose time only its clients move.
     """
 
     def __init__(self, credentials: access.Credentials, patience: float) -> None:
         self.server = credentials.server.rstrip("/")
         self.patience = patience
+        self.is_simulated = False
         # Half, so that a request whose reply is lost is sent again.
         self._answer_timeout = min(max(patience / 2, _SHORTEST_ANSWER_TIMEOUT), _ANSWER_TIMEOUT)
         self._credentials = credentials
@@ -85,6 +87,10 @@ class Transport:
         self, method: str, path: str, body: object = None, query: Mapping[str, str] | None = None
     ) -> Object:
         return (await self.exchange(method, path, body, query)).body
+
+    async def call_slow(self, path: str, body: Object, *, seconds: float) -> Object:
+        """Posts a request that may rightly go unanswered for that long."""
+        return (await self._exchange(_Request("POST", path, None, body, seconds))).body
 
     async def find(self, path: str) -> Object | None:
         """Gets an object that may not exist."""
@@ -119,15 +125,20 @@ class Transport:
         """Sends a request. A write whose reply is lost is sent again, so it may land twice."""
         is_first = self._most_patience == _PATIENCE_AT_FIRST_CONTACT
         silence = min(self._answer_timeout, _FIRST_ANSWER_TIMEOUT if is_first else math.inf)
+        return await self._exchange(_Request(method, path, query, body, silence))
+
+    async def _exchange(self, request: _Request) -> Answer:
         async with self._calls:
-            response = await self._send(_Request(method, path, query, body, silence), whole=True)
+            response = await self._send(request, whole=True)
             content = await response.read()
         try:
             parsed = orjson.loads(content or b"{}")
         except orjson.JSONDecodeError:
             parsed = None
         if not isinstance(parsed, dict):
-            problem = f"answered {method} {path} with something other than a JSON object"
+            problem = (
+                f"answered {request.method} {request.path} with something other than a JSON object"
+            )
             raise _errors.ClusterError(f"{self.server} {problem}. Is it a Kubernetes API server?")
         headers = response.headers.getall("Warning", ())
         warnings = (match[1].replace('\\"', '"') for match in map(_WARNING.match, headers) if match)
