@@ -72,6 +72,8 @@ class Deleter:
             if resource.name == resources.DEFINITIONS:
                 return _terminating_definition(obj, now), False
             grace = resource.strategy.grace_seconds(obj, options.grace_seconds)
+            if grace is None and not finalizers:
+                return obj, True
             marked = _marked(obj, now, grace or 0)
         elif _is_held_by_spec(resource, obj):
             return obj, False
@@ -80,10 +82,10 @@ class Deleter:
                 return obj, False
             marked = _hastened(obj, now, options.grace_seconds)
             grace = marked["metadata"]["deletionGracePeriodSeconds"]
+        elif not finalizers:
+            return obj, True
         else:
             grace, marked = None, metadata.with_fields(obj, deletionGracePeriodSeconds=0)
-        if grace is None and not finalizers:
-            return obj, True
         return metadata.with_finalizers(marked, finalizers), not grace and not finalizers
 
 
