@@ -36,7 +36,7 @@ class Cursor:
     def begin(self) -> dict[str, str]:
         """Starts on a new stream, and returns the query that asks for it."""
         self.notice, self.is_within_line, self._held = "", False, b""
-        self._to_skip = self._bytes_with_stamp or None
+        self._to_skip = self._bytes_with_stamp if self._stamp or self._bytes_with_stamp else None
         if not self._stamp:
             return {"timestamps": "true"}
         # The server takes whole seconds only.

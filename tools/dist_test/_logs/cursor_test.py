@@ -40,6 +40,14 @@ def test_any_cuts_and_chunks_give_the_log_once(steps, ends_in_newline, data):
     assert copied == b"".join(text for _, text in lines)
 
 
+def test_a_cut_just_after_a_timestamp_repeats_nothing():
+    reader, log = cursor.Cursor(), stamp(0) + b" one\n" + stamp(250) + b" two\n"
+    reader.begin()
+    assert reader.feed(log.removesuffix(b"two\n")) == b"one\n"
+    reader.begin()
+    assert reader.feed(log) == b"two\n"
+
+
 def test_a_rotated_log_goes_on_where_the_new_file_begins():
     reader = cursor.Cursor()
     reader.begin()
