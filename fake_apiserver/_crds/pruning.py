@@ -4,7 +4,7 @@ from typing import Any
 
 from fake_apiserver._machinery import fields, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._schema import go_json, tables, typed
+from fake_apiserver._schema import faults, go_json, quoting, tables, typed
 
 PRESERVES = "x-kubernetes-preserve-unknown-fields"
 EMBEDDED = "x-kubernetes-embedded-resource"
@@ -78,9 +78,12 @@ def _resource_field(key: str, value: Any, unknown: list[str], path: str) -> Any:
             raise go_json.DecodeError(str(fields.invalid(path, value, "must be a string")))
         return value
     findings: list[str] = []
+    # The real server writes the metadata out again, with sorted keys, and decodes that text.
+    rewritten = quoting.arranged(go_json.plain(value), None, "")
     try:
-        metadata = typed.decode(tables.OBJECT_META, go_json.plain(value), findings)
-    except go_json.DecodeError as error:
+        metadata = typed.decode(tables.OBJECT_META, rewritten, findings)
+    except go_json.DecodeError as first:
+        error = faults.of_decoder(tables.OBJECT_META, rewritten, first)
         problem = error if path == key else fields.invalid(path, value, str(error))
         raise go_json.DecodeError(str(problem)) from None
     unknown += [f"{path}.{finding.partition(chr(34))[2][:-1]}" for finding in findings]

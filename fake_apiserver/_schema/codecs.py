@@ -4,15 +4,19 @@ Refusals raise `errors.ApiError`. Only `track` changes an argument. No result is
 `validation` is the request's `fieldValidation`, where empty means Warn.
 """
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
+
+import orjson
 
 from fake_apiserver._machinery import errors, fields
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import (
     applying,
     bodies,
+    faults,
     go_json,
     json_patch,
     managed_fields,
@@ -102,11 +106,13 @@ class Codec:
         patch_type = bodies.media_type(content_type)
         if patch_type == STRATEGIC_PATCH:
             return self._patch_strategically(old, body, validation)
+        operations: list[Object] = []
         try:
             patch = go_json.parse(body)
             if patch_type == JSON_PATCH:
                 findings = json_patch.check(patch)
-                patched = json_patch.apply(old, go_json.plain(patch or []))
+                operations = go_json.plain(patch or [])
+                patched = json_patch.apply(old, operations)
             elif _as_mapping(patch) is None:
                 raise errors.bad_request("Invalid JSON Patch")
             else:
@@ -114,10 +120,17 @@ class Codec:
                 patched = json_patch.merge(old, go_json.plain(patch))
         except go_json.DecodeError as error:
             raise errors.bad_request(f"error decoding patch: {error}") from None
+        with contextlib.suppress(go_json.DecodeError):
+            decoded = self._decode(bodies.of_value(patched, findings), validation)
+            if not decoded.warnings:
+                return decoded
+        # Only what is said about an object depends on the order of its keys.
+        added = {id(operation.get("value")) for operation in operations}
+        patched = quoting.arranged(patched, old, self.schema.get("$ref", ""), added)
         try:
             return self._decode(bodies.of_value(patched, findings), validation)
         except go_json.DecodeError as error:
-            shown = quoting.patched_object(patched, old, self.schema.get("$ref", ""))
+            shown = orjson.dumps(patched).decode()
             problem = error.about(shown) if isinstance(error, bodies.MissingKind) else str(error)
             raise _invalid_patch(shown, problem) from None
 
@@ -147,7 +160,7 @@ class Codec:
             raise errors.unclassified(
                 f"failed to convert new object ({self._describe(intent)}) to proper version: "
                 f"unable to convert unstructured object to {self._type}: "
-                f"{_conversion_error(error)}"
+                f"{self._conversion_problem(merged, error)}"
             ) from None
         _set_entries(obj, entries)
         if findings and validation == "Strict":
@@ -179,6 +192,10 @@ class Codec:
             f"the expected API version ({self.api_version})"
         )
 
+    def _conversion_problem(self, value: Object, error: go_json.DecodeError) -> str:
+        """Words the failure of `convert` for a value that was never JSON text."""
+        return str(error)
+
     def _describe(self, intent: Object) -> str:
         metadata = intent["metadata"] if isinstance(intent.get("metadata"), dict) else {}
         return f"{metadata.get('namespace', '')}/{metadata.get('name', '')}; {self._type}"
@@ -203,12 +220,16 @@ class Codec:
             raise errors.bad_request(str(error)) from None
         findings = list(go_json.duplicate_fields(parsed))
         patched = strategic_patch.apply(self._shape, old, patch)
+        unknown: list[str] = []
         try:
-            unknown: list[str] = []
             obj = self.convert(patched, unknown)
+        except go_json.DecodeError as error:
+            problem = self._conversion_problem(patched, error)
+            raise _invalid_patch(go_json.sprint(patch), problem) from None
+        try:
             return Decoded(obj, _judge(findings + sorted(unknown), validation))
         except go_json.DecodeError as error:
-            raise _invalid_patch(go_json.sprint(patch), _conversion_error(error)) from None
+            raise _invalid_patch(go_json.sprint(patch), str(error)) from None
 
     def _read_intent(self, body: bytes) -> tuple[Object, list[str]]:
         intent, findings = bodies.read_intent(body)
@@ -238,7 +259,10 @@ class _BuiltIn(Codec):
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         own_type = {"kind": self.kind, "apiVersion": self.api_version}
-        obj: Object = own_type | typed.decode(self._definition, value, findings) | own_type
+        try:
+            obj: Object = own_type | typed.decode(self._definition, value, findings) | own_type
+        except go_json.DecodeError as error:
+            raise faults.of_decoder(self._definition, value, error) from None
         if "metadata" in obj and (value.get("metadata") or {}).get("managedFields") == []:
             obj["metadata"]["managedFields"] = [{}]  # Both ask for the entries to be cleared.
         return obj
@@ -263,6 +287,9 @@ class _BuiltIn(Codec):
         raise go_json.DecodeError(
             f"converting ({source}.{kind}) to ({package}.{self.kind}): unknown conversion"
         )
+
+    def _conversion_problem(self, value: Object, error: go_json.DecodeError) -> str:
+        return faults.of_converter(self._definition, value)
 
 
 @functools.cache
@@ -293,12 +320,6 @@ def _as_mapping(value: Any) -> Object | None:
 
 def _invalid_patch(shown: str, problem: str) -> errors.ApiError:
     return errors.invalid("", "", [fields.invalid("patch", shown, problem)])
-
-
-def _conversion_error(error: go_json.DecodeError) -> str:
-    if isinstance(error, typed.Mismatch):
-        return error.as_conversion_error()
-    return f"error decoding from json: {error}" if "base64" in str(error) else str(error)
 
 
 def _spell_type(api_version: str, kind: str) -> str:

@@ -1,24 +1,27 @@
-"""Spells a patched object as the real server does when it refuses one."""
+"""Puts a patched object's keys in the order in which the real server reads and quotes them."""
 
+from collections.abc import Container
 from typing import Any
-
-import orjson
 
 from fake_apiserver._schema import tables
 
 _NOTHING: Any = object()
 
 
-def patched_object(patched: Any, old: Any, go_type: str = "") -> str:
-    """The parts that the patch touched have their keys sorted; the rest are in Go's order."""
-    return orjson.dumps(_arranged(patched, old, go_type)).decode()
+def arranged(value: Any, old: Any, go_type: str, verbatim: Container[int] = ()) -> Any:
+    """The parts that a patch touched have their keys sorted; the rest are in Go's order.
 
-
-def _arranged(value: Any, old: Any, go_type: str) -> Any:
+    `verbatim` holds the ids of parts that stay as the client wrote them.
+    """
+    if id(value) in verbatim:
+        return value
     go_type = tables.underlying(go_type.removeprefix("*"))
     if isinstance(value, list):
         item_type = go_type.removeprefix("[]")
-        return [_arranged(item, item if value == old else _NOTHING, item_type) for item in value]
+        return [
+            arranged(item, item if value == old else _NOTHING, item_type, verbatim)
+            for item in value
+        ]
     if not isinstance(value, dict):
         return value
     types = dict.fromkeys(sorted(value), go_type.removeprefix("map[string]"))
@@ -29,7 +32,7 @@ def _arranged(value: Any, old: Any, go_type: str) -> Any:
         }
     before = old if isinstance(old, dict) else {}
     return {
-        key: _arranged(value[key], before.get(key, _NOTHING), member_type)
+        key: arranged(value[key], before.get(key, _NOTHING), member_type, verbatim)
         for key, member_type in types.items()
         if key in value
     }

@@ -16,7 +16,7 @@ from fake_apiserver._schema import go_json, go_text, tables
 Place: TypeAlias = "tuple[Place, str | int, str] | None"
 _Decoder: TypeAlias = Callable[[Any, Place, list[str]], Any]
 
-_SCHEMA_PROPS = f"{tables.EXTENSIONS}.JSONSchemaProps"
+SCHEMA_PROPS = f"{tables.EXTENSIONS}.JSONSchemaProps"
 _DEFINITION = re.compile(r"io\.k8s\.(?:[\w-]+\.)*(\w+\.\w+)")
 
 
@@ -26,6 +26,7 @@ class Mismatch(go_json.DecodeError):
     def __init__(self, value: Any, go_type: str, place: Place, *, detail: str = "") -> None:
         self.value = value
         self.go_type = go_type
+        self._detail = detail
         steps = [step for step in _steps(place) if step[1]]
         target = "Go value"
         if steps:
@@ -37,21 +38,12 @@ class Mismatch(go_json.DecodeError):
     def shown_type(self) -> str:
         return _DEFINITION.sub(r"\1", self.go_type)
 
-    def as_conversion_error(self) -> str:
-        """Words it as the converter does that a strategic patch or an apply goes through."""
-        found, wanted = go_json.go_type_name(self.value), tables.underlying(self.go_type)
-        kind = {"map[string]interface {}": "map", "[]interface {}": "slice"}.get(found, found)
-        if wanted.startswith(("[]", "map[")):
-            return f"cannot restore {'slice' if wanted[0] == '[' else 'map'} from {kind}"
-        if wanted.startswith("io."):
-            return f"cannot restore struct from: {kind}"
-        if (found, wanted) == ("int64", "string") or (found == "float64" and "int" in wanted):
-            return f"cannot convert {found} to {self.shown_type}"
-        return f"unrecognized type: {wanted}"
+    def at(self, place: Place) -> "Mismatch":
+        return Mismatch(self.value, self.go_type, place, detail=self._detail)
 
 
 def decode(go_type: str, value: Any, findings: list[str], place: Place = None) -> Any:
-    """Adds unknown and duplicate fields to `findings`, or raises `go_json.DecodeError`."""
+    """Adds unknown and duplicate fields to `findings`, or raises the first `DecodeError`."""
     return _decoder(go_type)(value, place, findings)
 
 
@@ -250,7 +242,7 @@ def _float(value: Any, place: Place, _: list[str]) -> Any:
 # The unions of a CRD's schema decode themselves, and report no unknown fields below them.
 def _schema_or_bool(value: Any, place: Place, _: list[str]) -> Any:
     if isinstance(value, dict):
-        return decode(_SCHEMA_PROPS, value, [], place)
+        return decode(SCHEMA_PROPS, value, [], place)
     if not isinstance(value, bool):
         raise go_json.DecodeError("boolean or JSON schema expected")
     return value
@@ -260,7 +252,7 @@ def _schema_or_list(item_type: str) -> _Decoder:
     def decode_either(value: Any, place: Place, _: list[str]) -> Any:
         if isinstance(value, list):
             return decode(f"[]{item_type}", value, [], place)
-        return decode(_SCHEMA_PROPS, value, [], place) if isinstance(value, dict) else None
+        return decode(SCHEMA_PROPS, value, [], place) if isinstance(value, dict) else None
 
     return decode_either
 
@@ -272,7 +264,8 @@ _SPECIAL: dict[str, _Decoder] = {
     tables.INT_OR_STRING: _int_or_string,
     "[]uint8": _bytes,
     "float64": _float,
-    f"{_SCHEMA_PROPS}OrBool": _schema_or_bool,
-    f"{_SCHEMA_PROPS}OrArray": _schema_or_list(_SCHEMA_PROPS),
-    f"{_SCHEMA_PROPS}OrStringArray": _schema_or_list("string"),
+    f"{SCHEMA_PROPS}OrBool": _schema_or_bool,
+    f"{SCHEMA_PROPS}OrArray": _schema_or_list(SCHEMA_PROPS),
+    f"{SCHEMA_PROPS}OrStringArray": _schema_or_list("string"),
 }
+SELF_DECODING = frozenset(_SPECIAL) - {"[]uint8", "float64"}

@@ -6,7 +6,8 @@ from e2e.conformance.cases.schema import (
     definitions,
     ownership,
     patches,
+    precedence,
     rules,
 )
 
-MODULES = (decoding, patches, ownership, definitions, custom_objects, rules)
+MODULES = (decoding, precedence, patches, ownership, definitions, custom_objects, rules)
