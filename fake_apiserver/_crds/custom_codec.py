@@ -7,6 +7,8 @@ from fake_apiserver._machinery import fields, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import bodies, codecs, go_json, managed_fields, merging
 
+_CLIENTS_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "generateName")
+
 
 class CustomCodec(codecs.Codec):
     patch_types = (codecs.JSON_PATCH, codecs.MERGE_PATCH, codecs.APPLY_PATCH)
@@ -37,6 +39,13 @@ class CustomCodec(codecs.Codec):
         obj = self.convert(value, [])
         rest = value.keys() - pruning.RESOURCE_FIELDS
         return obj | {key: objects.clone(value[key]) for key in sorted(rest)}
+
+    def leaves_residue(self, value: Object, converted: Object) -> bool:
+        given, kept = value.get("metadata") or {}, converted["metadata"]
+        return any(
+            key in given and (key not in kept or given[key] != kept[key])
+            for key in _CLIENTS_METADATA
+        )
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         findings += go_json.duplicate_fields(value)

@@ -35,7 +35,7 @@ class BuiltIn(Strategy):
         return ()
 
     def warnings(self, obj: Object, write: Write) -> Sequence[str]:
-        if write.subresource:
+        if write.subresource and write.old is not None:
             return ()
         warnings = list(self.advise(obj, write.old))
         if self.unmodelled and write.old is None:

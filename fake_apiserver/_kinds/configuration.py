@@ -41,6 +41,9 @@ class ConfigMaps(base.BuiltIn):
         yield from _frozen(obj, old)
         yield from self.check(obj)
 
+    def read_back(self, obj: Object) -> bool:
+        return _empty_the_nulls(obj.get("binaryData", {}))
+
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         count = len(obj.get("data", ())) + len(obj.get("binaryData", ()))
         return base.name_of(obj), count, tables.age(obj, now)
@@ -83,6 +86,9 @@ class Secrets(base.BuiltIn):
                 yield f"tls: failed to find any PEM data in {title} input"
                 return
 
+    def read_back(self, obj: Object) -> bool:
+        return _empty_the_nulls(obj.get("data", {}))
+
     def selectable_fields(self, obj: Object) -> Mapping[str, str]:
         return {"type": obj.get("type", "")}
 
@@ -105,6 +111,12 @@ class ServiceAccounts(base.BuiltIn):
 
 def _size(encoded: Mapping[str, str | None]) -> int:
     return sum(len((value or "").rstrip("=")) * 3 // 4 for value in encoded.values())
+
+
+def _empty_the_nulls(encoded: dict[str, str | None]) -> bool:
+    nulls = [key for key, value in encoded.items() if value is None]
+    encoded.update(dict.fromkeys(nulls, ""))
+    return bool(nulls)
 
 
 def _frozen(obj: Object, old: Object) -> checks.Errors:

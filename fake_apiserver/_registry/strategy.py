@@ -79,8 +79,9 @@ class Strategy:
     def warnings(self, obj: Object, write: Write) -> Sequence[str]:
         return ()
 
-    def canonicalize(self, obj: Object) -> None:
-        """Has the last word on an object that was accepted. May change `obj`."""
+    def read_back(self, obj: Object) -> bool:
+        """Changes an accepted object as a trip through storage would, and tells if it did."""
+        return False
 
     def changes_generation(self, obj: Object, old: Object) -> bool:
         return obj.get("spec") != old.get("spec")

@@ -30,6 +30,12 @@ _LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
 _FIELD_SETS_SHARED = 64
 
 
+class _Unsettled(Record):
+    """Reads otherwise than the real server would have stored it, so no write to it is a no-op."""
+
+    __slots__ = ()
+
+
 class Writer:
     """Takes objects that are decoded and the caller's to give away, and changes them."""
 
@@ -59,7 +65,7 @@ class Writer:
         """`applied` says that server-side apply has already set the field ownership."""
         resource, meta = target.resource, obj["metadata"]
         hooks = resource.strategy
-        write = Write(None, "", self._clock.now(), options.dry_run, self._cluster)
+        write = Write(None, target.subresource, self._clock.now(), options.dry_run, self._cluster)
         preconditions.adopt_namespace(target, meta)
         for key in _SYSTEM_FIELDS:
             meta.pop(key, None)
@@ -76,6 +82,7 @@ class Writer:
             obj.pop("status", None)
         hooks.prepare(obj, write)
         _approve(resource, obj, write, metadata.check_new(obj["metadata"], resource), options)
+        unsettled = hooks.read_back(obj) or options.has_residue
         name = obj["metadata"]["name"]
         if meta.get("resourceVersion", "0") != "0" and meta["resourceVersion"].isdigit():
             raise errors.unclassified("resourceVersion should not be set on objects to be created")
@@ -91,7 +98,7 @@ class Writer:
             return Record(resources.as_stored(resource, obj), 0)
         for entry in managed_fields.entries_of(obj):
             entry["fieldsV1"] = self._shared_field_set(orjson.dumps(entry["fieldsV1"]))
-        record = self._put(resource, obj, existing)
+        record = self._put(resource, obj, existing, unsettled)
         if follow_up := self.follow_ups.get(resource.name):
             follow_up(record.obj)
         return record
@@ -124,15 +131,16 @@ class Writer:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
         problems = metadata.check_update(obj["metadata"], old["metadata"], resource, subresource)
         _approve(resource, obj, write, problems, options)
+        unsettled = resource.strategy.read_back(obj) or options.has_residue
         self._charge(resource, obj, write)
         finished = deletion.is_finished(resource, obj, old)
         if finished and not options.dry_run:
             self._store.remove(resources.storage_name(resource), current)
         if finished or options.dry_run:
             return Record(resources.as_stored(resource, obj), current.revision)
-        if managed_fields.is_no_op(obj, old):
+        if not unsettled and _changes_nothing(resource, obj, old, current):
             return current
-        return self._put(resource, obj, current)
+        return self._put(resource, obj, current, unsettled)
 
     def overwrite(self, resource: Resource, obj: Object, current: Record | None) -> Record:
         """Stores an object unchecked, for the cluster's own components. Does not change it."""
@@ -172,9 +180,13 @@ class Writer:
             if collection.get(target.namespace, name := prefix[:_LONGEST_PREFIX] + suffix) is None:
                 return name
 
-    def _put(self, resource: Resource, obj: Object, current: Record | None) -> Record:
+    def _put(
+        self, resource: Resource, obj: Object, current: Record | None, unsettled: bool
+    ) -> Record:
         draft = self._store.draft(resources.as_stored(resource, obj))
         draft = preconditions.fit_into_etcd(resource, draft)
+        if unsettled:
+            draft = _Unsettled(draft.obj, draft.revision)
         return self._store.put(resources.storage_name(resource), draft, current)
 
 
@@ -182,6 +194,15 @@ def author_of(target: Target, options: WriteOptions, now: float) -> managed_fiel
     return managed_fields.Writer(
         options.manager, now, subresource=target.subresource, has_status=target.resource.has_status
     )
+
+
+def _changes_nothing(resource: Resource, obj: Object, old: Object, current: Record) -> bool:
+    if isinstance(current, _Unsettled):
+        return False
+    if resource.custom:
+        # Its CRD may have gained a default, or another storage version, since it was stored.
+        return managed_fields.is_no_op(resources.as_stored(resource, obj), current.obj)
+    return managed_fields.is_no_op(obj, old)
 
 
 def _carry_over(resource: Resource, obj: Object, old: Object, subresource: str) -> Object:
@@ -220,4 +241,3 @@ def _approve(
         raise errors.invalid(resources.qualified_kind(resource), name, problems)
     options.warnings.extend(hooks.warnings(obj, write))
     hooks.approve(obj, write)
-    hooks.canonicalize(obj)

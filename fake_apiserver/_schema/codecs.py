@@ -42,6 +42,8 @@ _MAP = "map[string]interface {}"
 class Decoded:
     obj: Object
     warnings: list[str]
+    # The real server would store more than `obj`: empty values, which it drops on reading.
+    has_residue: bool = False
 
 
 def is_apply(content_type: str) -> bool:
@@ -69,6 +71,10 @@ class Codec:
     def convert_applied(self, value: Object) -> Object:
         """Like `convert`, for what an apply has merged."""
         return self.convert(value, [])
+
+    def leaves_residue(self, value: Object, converted: Object) -> bool:
+        """Tells whether `convert_applied` has dropped something that would be stored."""
+        return False
 
     def check_type(self, body: bodies.Body) -> None:
         """Raises `go_json.DecodeError` if a body says that it is of a kind that will not do."""
@@ -166,7 +172,8 @@ class Codec:
         if findings and validation == "Strict":
             problem = f"error converting YAML to JSON: {_yaml_errors(findings)}"
             raise errors.bad_request(f"error strict decoding YAML: {problem}")
-        return Decoded(obj, [] if validation == "Ignore" else findings)
+        warnings = [] if validation == "Ignore" else findings
+        return Decoded(obj, warnings, not writer.subresource and self.leaves_residue(merged, obj))
 
     def track(self, obj: Object, old: Object | None, writer: managed_fields.Writer) -> None:
         """Sets the `managedFields` of a defaulted object, after any write but an apply."""

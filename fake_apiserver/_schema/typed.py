@@ -223,7 +223,9 @@ def _int_or_string(value: Any, place: Place, findings: list[str]) -> Any:
     return value if type(value) is str else decode("int32", value, findings, place)
 
 
-def _bytes(value: Any, place: Place, findings: list[str]) -> str:
+def _bytes(value: Any, place: Place, findings: list[str]) -> str | None:
+    if value is None:
+        return None
     if not isinstance(value, str):
         numbers = _list_decoder("[]uint8", _decoder("uint8"))(value, place, findings)
         return go_text.encode_base64(bytes(numbers or ()))

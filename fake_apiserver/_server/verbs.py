@@ -1,5 +1,7 @@
 """What each verb does to a resource, or to a subresource that takes the whole object."""
 
+import dataclasses
+
 from aiohttp import web
 
 from fake_apiserver._kinds import scale as scale_kind
@@ -39,7 +41,7 @@ def update(registry: Registry, call: Call, target: Target) -> web.Response:
     obj = decode(call, _kind_of(target).codec, write_options)
     preconditions.require_named(target, obj)
     current = registry.reader.find(target)
-    if current is None and (target.subresource or not target.resource.create_on_update):
+    if current is None and not target.resource.create_on_update:
         raise errors.not_found(target.resource.name, target.name)
     preconditions.require_same_uid(target, obj, current, dry_run=write_options.dry_run)
     if current is not None:
@@ -55,7 +57,7 @@ def patch(registry: Registry, call: Call, target: Target) -> web.Response:
     write_options = options_of(call, "PatchOptions", patch_type)
     current = registry.reader.find(target)
     applied = codecs.is_apply(patch_type)
-    if current is None and (target.subresource or not applied):
+    if current is None and not (applied and (resource.create_on_update or not target.subresource)):
         raise errors.not_found(resource.name, target.name)
     old = resources.as_served(resource, current.obj) if current else None
     if old and target.subresource == "scale":
@@ -68,6 +70,8 @@ def patch(registry: Registry, call: Call, target: Target) -> web.Response:
         decoded = codec.apply(old, call.body, author, write_options.force, validation)
     call.warnings += decoded.warnings
     obj = decoded.obj
+    if decoded.has_residue:
+        write_options = dataclasses.replace(write_options, has_residue=True)
     preconditions.require_named(target, obj)
     if current is not None:
         obj["metadata"].setdefault("resourceVersion", str(current.revision))

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import copy
-import http
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -34,10 +33,7 @@ def _edits(subject: subjects.Subject, *, nulls: bool = False) -> st.SearchStrate
         for path, values in subject.choices.items()
         for value in (*values, *[None] * nulls)
     ]
-    # A known difference: after a null in a Secret's data, the next no-op counts as a change.
-    avoided = (("data", "a"), None) if subject.kind == "Secret" else None
-    drawn = st.lists(st.sampled_from(choices), max_size=4)
-    return drawn.map(lambda edits: [each for each in edits if each != avoided])
+    return st.lists(st.sampled_from(choices), max_size=4)
 
 
 def _edited(start: Json, edits: Sequence[_Edit]) -> Json:
@@ -51,14 +47,6 @@ def _edited(start: Json, edits: Sequence[_Edit]) -> Json:
             node = node[step]
         node[last] = copy.deepcopy(value)
     return result
-
-
-def _without_nulls_or_empties(mapping: Json) -> Json:
-    inner = {
-        key: _without_nulls_or_empties(value) if isinstance(value, dict) else value
-        for key, value in mapping.items()
-    }
-    return {key: value for key, value in inner.items() if value not in (None, [], {})}
 
 
 def _pointer(path: subjects.Path) -> str:
@@ -130,7 +118,7 @@ class Machine(stateful.RuleBasedStateMachine):
             seen = self._seen[s]
             return _edited(self._base() if index is None or not seen else seen[index], edits)
 
-        self._send("PUT", f"/a{self._for_creating(part)}?fieldManager={manager}{query}", body)
+        self._send("PUT", f"/a{part}?fieldManager={manager}{query}", body)
 
     @stateful.rule(
         data=st.data(),
@@ -155,10 +143,7 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.rule(data=st.data(), manager=_MANAGERS, force=st.booleans(), part=_SUBRESOURCES)
     def apply(self, data: st.DataObject, manager: str, force: bool, part: str) -> None:
         body = self._draw_object(data, nulls=data.draw(st.booleans()))
-        if self._subject.kind == "Widget":
-            # A known difference: after these in its metadata, the next no-op counts as a change.
-            body["metadata"] = _without_nulls_or_empties(body["metadata"])
-        url = f"/a{self._for_creating(part)}?fieldManager={manager}&force={str(force).lower()}"
+        url = f"/a{part}?fieldManager={manager}&force={str(force).lower()}"
         self._send("PATCH", url, lambda _: body, session.APPLY_PATCH)
 
     @stateful.rule(query=_QUERIES)
@@ -169,11 +154,6 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.invariant()
     def stored_objects_agree(self) -> None:
         self._send("GET", "/a", lambda _: None)
-
-    def _for_creating(self, part: str) -> str:
-        """A known difference: the real server tries to create an absent Service from its status."""
-        is_absent = self._sessions[0].transcript[-1]["code"] == http.HTTPStatus.NOT_FOUND
-        return "" if is_absent and self._subject.kind == "Service" else part
 
     def _base(self) -> Json:
         subject = self._subject

@@ -60,6 +60,24 @@ def _pod_choices(*spec: str) -> dict[Path, Sequence[Any]]:
 
 _POD_SPEC = {"containers": [_CONTAINER], "automountServiceAccountToken": False}
 _CONDITIONS = [[{"type": name, "status": "True"} for name in names] for names in ("A", "B", "BA")]
+_TEMPLATE = {"spec": _POD_SPEC | {"restartPolicy": "Never"}}
+_JOB_SPEC = {"managedBy": "x.io/nobody", "template": _TEMPLATE}
+_OWN_SELECTOR = {
+    "manualSelector": True,
+    "selector": {"matchLabels": {"a": "1"}},
+    "template": _TEMPLATE | {"metadata": {"labels": {"a": "1"}}},
+}
+_JOB_CHOICES = (
+    _METADATA
+    | _pod_choices("spec", "template", "spec")
+    | {
+        ("spec", "parallelism"): [0, 2, -1],
+        ("spec", "completions"): [1, 2],
+        ("spec", "suspend"): [True, False],
+        ("spec", "completionMode"): ["Indexed"],
+        ("status", "active"): [0, 1],
+    }
+)
 
 SUBJECTS = (
     Subject(
@@ -121,31 +139,9 @@ SUBJECTS = (
             ("spec", "publishNotReadyAddresses"): [True, False],
         },
     ),
-    Subject(
-        "batch/v1/jobs",
-        "batch/v1",
-        "Job",
-        {
-            "spec": {
-                "managedBy": "x.io/nobody",
-                # With a generated selector, the real server counts the first no-op as a change.
-                "manualSelector": True,
-                "selector": {"matchLabels": {"a": "1"}},
-                "template": {
-                    "metadata": {"labels": {"a": "1"}},
-                    "spec": _POD_SPEC | {"restartPolicy": "Never"},
-                },
-            }
-        },
-        _METADATA
-        | _pod_choices("spec", "template", "spec")
-        | {
-            ("spec", "parallelism"): [0, 2, -1],
-            ("spec", "completions"): [1, 2],
-            ("spec", "suspend"): [True, False],
-            ("spec", "completionMode"): ["Indexed"],
-            ("status", "active"): [0, 1],
-        },
+    *(
+        Subject("batch/v1/jobs", "batch/v1", "Job", {"spec": spec}, _JOB_CHOICES)
+        for spec in (_JOB_SPEC, _JOB_SPEC | _OWN_SELECTOR)
     ),
     Subject(
         f"{GROUP}/v1/widgets",

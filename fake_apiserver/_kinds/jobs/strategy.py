@@ -46,8 +46,8 @@ class Jobs(pods.Templated):
             selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
             selected.setdefault(f"{_PREFIX}controller-uid", obj["metadata"]["uid"])
 
-    def canonicalize(self, obj: Object) -> None:
-        _share_labels(obj)
+    def read_back(self, obj: Object) -> bool:
+        return _share_labels(obj)
 
     def check(self, obj: Object) -> checks.Errors:
         if not obj["spec"]["manualSelector"]:
@@ -110,10 +110,12 @@ class Jobs(pods.Templated):
         )
 
 
-def _share_labels(job: Object) -> None:
+def _share_labels(job: Object) -> bool:
     """A Job without labels takes its template's very map, and so the generated labels too."""
-    if not base.labels_of(job) and (labels := base.labels_of(job["spec"]["template"])):
-        job["metadata"]["labels"] = labels
+    if base.labels_of(job) or not (labels := base.labels_of(job["spec"]["template"])):
+        return False
+    job["metadata"]["labels"] = labels
+    return True
 
 
 def _generated_labels(job: Object) -> dict[str, str]:

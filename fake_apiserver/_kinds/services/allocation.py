@@ -58,8 +58,8 @@ def allocate(service: Object, write: Write) -> None:
     if spec["type"] == "ExternalName":
         return
     _choose_families(service)
-    has_address = old is not None and "clusterIP" in old["spec"]
-    if spec.get("clusterIP") != "None" and not has_address:
+    has_had_its_turn = old is not None and old["spec"]["type"] != "ExternalName"
+    if spec.get("clusterIP") != "None" and not has_had_its_turn:
         _allocate_address(service, _other_specs(old, write.cluster), dry_run=write.dry_run)
     if has_node_ports(spec):
         _allocate_node_ports(service, _other_specs(old, write.cluster), dry_run=write.dry_run)

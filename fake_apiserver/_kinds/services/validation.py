@@ -34,12 +34,19 @@ def check(spec: Object) -> checks.Errors:
         yield from checks.routable_ip(at, address)
     yield from checks.one_of("spec.type", spec["type"], _TYPES)
     yield from _port_conflicts(spec)
+    if "clusterIP" in spec and spec["type"] != "ExternalName":
+        # Only a Service that was created through its status can lack them.
+        yield from checks.present(spec, "spec", "clusterIPs")
     yield from _load_balancer_fields(spec)
     yield from _traffic(spec)
 
 
 def check_changes(spec: Object, old: Object) -> checks.Errors:
-    if "ExternalName" not in (spec["type"], old["type"]) and spec["clusterIP"] != old["clusterIP"]:
+    if (
+        "clusterIP" in old
+        and spec["type"] != "ExternalName"
+        and spec["clusterIP"] != old["clusterIP"]
+    ):
         yield fields.invalid("spec.clusterIPs[0]", spec["clusterIPs"], "may not change once set")
     key = "loadBalancerClass"
     if spec["type"] == old["type"] == "LoadBalancer" and spec.get(key) != old.get(key):
@@ -50,7 +57,7 @@ def check_changes(spec: Object, old: Object) -> checks.Errors:
 
 
 def _type_rules(spec: Object) -> checks.Errors:
-    is_headless = spec.get("clusterIP") == "None"
+    is_headless = spec.get("clusterIPs") == ["None"]
     if spec["type"] == "ExternalName":
         if "clusterIP" in spec:
             spec = spec | {"clusterIPs": [spec["clusterIP"]]}

@@ -194,3 +194,25 @@ def case_eviction_of_a_pending_pod(s: Session) -> None:
     s.quiet.post("pods", samples.pod("a"))
     s.post("pods/a/eviction", {"metadata": {"name": "a"}})
     s.get("pods/a")
+
+
+@case.table(
+    {
+        "plain": {"ports": [{"port": 80}]},
+        "node-port": {"type": "NodePort", "ports": [{"port": 80}]},
+        "headless": {"clusterIP": "None"},
+        "headless-in-full": {
+            "clusterIP": "None",
+            "clusterIPs": ["None"],
+            "sessionAffinity": "ClientIP",
+        },
+    }
+)
+def case_status_creates_a_service(s: Session, spec: dict[str, Any]) -> None:
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": spec}
+    s.patch("services/a/status", service)
+    s.put("services/a/status", service)
+    s.patch("services/a", {"metadata": {"labels": {"a": "b"}}})
+    s.delete("services/a")
+    s.patch("services/a/status?fieldManager=m", service, content_type=APPLY_PATCH)
+    s.delete("services/a")

@@ -1,0 +1,78 @@
+"""Objects that read otherwise than they were stored, so that writing them back is a change."""
+
+from e2e.conformance import case, session
+from e2e.conformance.cases.schema import samples
+from e2e.conformance.cases.schema.samples import Json
+from e2e.conformance.session import Session
+
+
+def _shown(obj: Json) -> Json:
+    version = {key: obj["metadata"].get(key) for key in ("uid", "resourceVersion")}
+    return samples.content_and_owners(obj) | version
+
+
+def _let_the_cache_catch_up(s: Session, path: str) -> None:
+    """The real server compares a write with its cached copy, if that is current."""
+    latest = s.wait(path)["metadata"]["resourceVersion"]
+    s.wait(f"{path}?resourceVersion=0", lambda got: got["metadata"]["resourceVersion"] == latest)
+
+
+def _write_nothing_twice(s: Session, path: str) -> None:
+    s.patch(f"{path}?dryRun=All", {}, pick=_shown)
+    s.patch(path, {}, pick=_shown)
+    s.patch(path, {}, pick=_shown)
+
+
+@case.table(
+    {
+        "empty-map": {"labels": {}},
+        "empty-list": {"finalizers": []},
+        "null": {"annotations": None},
+        "null-value": {"labels": {"a": None}},
+        "null-time": {"creationTimestamp": None},
+        "empty-text": {"generateName": ""},
+    }
+)
+def case_applied_to_custom_metadata(s: Session, members: Json) -> None:
+    path = f"{samples.install(s, samples.ANYTHING, subresources={'status': {}})}/a"
+    body = samples.widget(s, {}, metadata={"name": "a"} | members)
+    for part in ("", "", "/status"):
+        url = f"{path}{part}?fieldManager=m"
+        for _ in range(2):
+            s.patch(url, body, content_type=session.APPLY_PATCH, pick=_shown)
+            _let_the_cache_catch_up(s, path)
+        _write_nothing_twice(s, path)
+
+
+@case.table({"secret": ("secrets", "data"), "config-map": ("configmaps", "binaryData")})
+def case_null_bytes(s: Session, row: tuple[str, str]) -> None:
+    path, body = f"{row[0]}/a", {"metadata": {"name": "a"}, row[1]: {"a": None}}
+    s.post(f"{row[0]}?dryRun=All", body, pick=_shown)
+    s.post(row[0], body, pick=_shown)
+    _let_the_cache_catch_up(s, path)
+    s.put(path, body, pick=_shown)
+    _write_nothing_twice(s, path)
+    s.put(f"{path}?fieldManager=m", body, pick=_shown)
+    _write_nothing_twice(s, path)
+
+
+@case.table({"unlabelled": (None, None), "own": ({"a": "1"}, None), "template": (None, {"a": "1"})})
+def case_job_labels(s: Session, labels: tuple[Json | None, Json | None]) -> None:
+    pod = {"containers": [{"name": "c", "image": "i"}], "restartPolicy": "Never"}
+    template = {"metadata": {"labels": labels[1]}, "spec": pod}
+    spec = {"managedBy": "x.io/nobody", "template": template}
+    job = {"metadata": {"name": "a", "labels": labels[0]}, "spec": spec}
+    s.post("batch/v1/jobs?dryRun=All", job, pick=lambda got: got["metadata"].get("labels"))
+    s.post("batch/v1/jobs", job, pick=lambda got: got["metadata"])
+    for _ in range(2):
+        s.patch("batch/v1/jobs/a?fieldManager=m", {}, pick=lambda got: got["metadata"])
+
+
+def case_default_added_later(s: Session) -> None:
+    widgets = samples.install(s, samples.record(size=samples.INTEGER))
+    s.post(widgets, samples.widget(s, {}), pick=_shown)
+    spec = samples.record(size=samples.INTEGER | {"default": 1})
+    versions = [samples.version(samples.record(spec=spec))]
+    s.quiet.patch(f"{samples.CRDS}/widgets.{s.group}", {"spec": {"versions": versions}})
+    s.wait(f"{widgets}/a", lambda got: got["spec"])
+    _write_nothing_twice(s, f"{widgets}/a")
