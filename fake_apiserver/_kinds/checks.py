@@ -146,6 +146,12 @@ def cidr(path: str, text: str) -> Errors:
         yield fields.invalid(path, text, detail)
 
 
+def one_per_family(path: str, texts: Sequence[str], shown: object, noun: str = "IP") -> Errors:
+    """Checks a list of well-formed addresses or blocks."""
+    if len({":" in text for text in texts}) < len(texts):
+        yield fields.invalid(path, shown, f"may specify no more than one {noun} for each IP family")
+
+
 def label_selector(path: str, selector: Object | None) -> Errors:
     if not selector:
         return

@@ -11,13 +11,13 @@ from fake_apiserver._registry.strategy import Write
 
 _SIZE_LIMIT = 1024 * 1024
 _ACCOUNT_NAME = "kubernetes.io/service-account.name"
+_MOUNTABLE = "kubernetes.io/enforce-mountable-secrets"
 _JSON_KEYS = {
     "kubernetes.io/dockercfg": ".dockercfg",
     "kubernetes.io/dockerconfigjson": ".dockerconfigjson",
 }
 _REQUIRED_KEYS = {
     "kubernetes.io/basic-auth": ("username", "password"),
-    "kubernetes.io/ssh-auth": ("ssh-privatekey",),
     "kubernetes.io/tls": ("tls.crt", "tls.key"),
     **{secret_type: (key,) for secret_type, key in _JSON_KEYS.items()},
 }
@@ -67,6 +67,8 @@ class Secrets(base.BuiltIn):
         if is_token and not base.annotations_of(obj).get(_ACCOUNT_NAME):
             yield fields.required(f"metadata.annotations[{_ACCOUNT_NAME}]")
         missing = [key for key in _REQUIRED_KEYS.get(obj["type"], ()) if key not in data]
+        if obj["type"] == "kubernetes.io/ssh-auth" and not data.get("ssh-privatekey"):
+            missing = ["ssh-privatekey"]
         if obj["type"] != "kubernetes.io/basic-auth" or len(missing) > 1:
             yield from (fields.required(f"data[{key}]") for key in missing)
         key = _JSON_KEYS.get(obj["type"])
@@ -104,6 +106,13 @@ class ServiceAccounts(base.BuiltIn):
             obj["secrets"] = [
                 {"name": secret["name"]} if "name" in secret else {} for secret in obj["secrets"]
             ]
+
+    def advise(self, obj: Object, old: Object | None) -> Iterator[str]:
+        if _MOUNTABLE in base.annotations_of(obj).keys() - base.annotations_of(old or {}).keys():
+            yield (
+                f"metadata.annotations[{_MOUNTABLE}]: deprecated in v1.32+; prefer separate "
+                "namespaces to isolate access to mounted secrets"
+            )
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return base.name_of(obj), len(obj.get("secrets", ())), tables.age(obj, now)

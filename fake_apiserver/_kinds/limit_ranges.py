@@ -69,3 +69,7 @@ def _orderings(path: str, item: Object) -> checks.Errors:
         if quantities.parse(ratio) < 1:
             detail = f"ratio {ratio} is less than 1"
             yield fields.invalid(f"{path}.maxLimitRequestRatio[{name}]", ratio, detail)
+        least, most = (quantities.parse(item.get(key, {}).get(name, "0")) for key in ("min", "max"))
+        if least and most and quantities.parse(ratio) > most / least:
+            detail = f"ratio {ratio} is greater than max/min = {float(most / least):f}"
+            yield fields.invalid(f"{path}.maxLimitRequestRatio[{name}]", ratio, detail)

@@ -51,6 +51,8 @@ class Nodes(base.BuiltIn):
         yield from self.check_status(obj, obj)
         for block, at in checks.each(obj["spec"], "podCIDRs", "spec"):
             yield from checks.cidr(at, block)
+        blocks = obj["spec"].get("podCIDRs", ())
+        yield from checks.one_per_family("spec.podCIDRs", blocks, blocks, "CIDR")
 
     def check_update(self, obj: Object, old: Object) -> checks.Errors:
         # The real server reports each error twice: for the object, and for the update.

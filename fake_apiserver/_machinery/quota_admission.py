@@ -28,7 +28,8 @@ def charge(
     quotas = api.list("resourcequotas", namespace)
     if not quotas or resource.startswith("events"):
         return
-    added = _increase(quota_usage.of(resource, obj), quota_usage.of(resource, old) if old else {})
+    usage = quota_usage.of(resource, obj)
+    added = _increase(usage, quota_usage.of(resource, old) if old else {})
     charges = []
     for quota in quotas:
         if not quota_usage.is_in_scope(quota, resource, obj):
@@ -36,7 +37,10 @@ def charge(
         if resource == "pods" and old is None and (why := _undeclared(quota, obj["spec"])):
             raise errors.forbidden(resource, name, why)
         hard = quota["status"].get("hard", {})
-        if requested := {key: amount for key, amount in added.items() if key in hard}:
+        # A pod that is given a deadline may move into a scope.
+        enters = old is not None and not quota_usage.is_in_scope(quota, resource, old)
+        due = _increase(usage, {}) if enters else added
+        if requested := {key: amount for key, amount in due.items() if key in hard}:
             charges.append((quota, requested))
     for quota, requested in charges:
         if why := _excess(quota, requested):

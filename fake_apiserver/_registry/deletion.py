@@ -16,6 +16,7 @@ from fake_apiserver._storage.store import Store
 DEFINITION_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 
 _IMMORTAL_NAMESPACES = frozenset({"default", "kube-system", "kube-public"})
+_SYSTEM_PRIORITIES = frozenset({"system-cluster-critical", "system-node-critical"})
 _POLICY_FINALIZERS = {"Orphan": metadata.ORPHAN, "Foreground": metadata.FOREGROUND}
 _LAST_TIMESTAMP = 253402300799  # The end of the year 9999.
 
@@ -37,6 +38,9 @@ class Deleter:
         resource = target.resource
         if resource.name == "namespaces" and target.name in _IMMORTAL_NAMESPACES:
             raise errors.forbidden(resource.name, target.name, "this namespace may not be deleted")
+        if resource.group == "scheduling.k8s.io" and target.name in _SYSTEM_PRIORITIES:
+            why = "this is a system priority class and cannot be deleted"
+            raise errors.forbidden(resource.name, target.name, why)
         record = self._resources.collection(resource).get(target.namespace, target.name)
         if record is None:
             raise errors.not_found(resource.name, target.name)
@@ -49,7 +53,8 @@ class Deleter:
         if options.dry_run:
             return Outcome(marked, remove)
         name = resources.storage_name(resource)
-        if marked != record.obj:
+        is_rewritten = marked is not record.obj and isinstance(record, resources.Unsettled)
+        if is_rewritten or marked != record.obj:
             record = self._store.put(name, self._store.draft(marked), record)
         return Outcome((self._store.remove(name, record) if remove else record).obj, remove)
 

@@ -7,6 +7,7 @@ from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Resource
 from fake_apiserver._storage.collection import Collection
+from fake_apiserver._storage.records import Record
 from fake_apiserver._storage.store import Store
 
 DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
@@ -72,6 +73,12 @@ class Target:
     namespace: str = ""
     name: str = ""
     subresource: str = ""
+
+
+class Unsettled(Record):
+    """Reads otherwise than the real server would have stored it, so no write to it is a no-op."""
+
+    __slots__ = ()
 
 
 def storage_name(resource: Resource) -> str:

@@ -30,12 +30,6 @@ _LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
 _FIELD_SETS_SHARED = 64
 
 
-class _Unsettled(Record):
-    """Reads otherwise than the real server would have stored it, so no write to it is a no-op."""
-
-    __slots__ = ()
-
-
 class Writer:
     """Takes objects that are decoded and the caller's to give away, and changes them."""
 
@@ -186,7 +180,7 @@ class Writer:
         draft = self._store.draft(resources.as_stored(resource, obj))
         draft = preconditions.fit_into_etcd(resource, draft)
         if unsettled:
-            draft = _Unsettled(draft.obj, draft.revision)
+            draft = resources.Unsettled(draft.obj, draft.revision)
         return self._store.put(resources.storage_name(resource), draft, current)
 
 
@@ -197,7 +191,7 @@ def author_of(target: Target, options: WriteOptions, now: float) -> managed_fiel
 
 
 def _changes_nothing(resource: Resource, obj: Object, old: Object, current: Record) -> bool:
-    if isinstance(current, _Unsettled):
+    if isinstance(current, resources.Unsettled):
         return False
     if resource.custom:
         # Its CRD may have gained a default, or another storage version, since it was stored.

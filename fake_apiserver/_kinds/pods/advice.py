@@ -1,5 +1,6 @@
 """The warnings that a valid pod, or pod template, gets."""
 
+import itertools
 from collections.abc import Iterator
 
 from fake_apiserver._kinds import base, checks
@@ -40,7 +41,10 @@ _OLD_ANNOTATIONS = {
         'non-functional in v1.27+; use the "seccompProfile" field instead'
     ),
 }
-_MOST_CLASHES = 10  # For each port, or the warnings would grow with the square of the request.
+_FILE_VOLUMES = {"configMap": "ConfigMap", "secret": "Secret", "downwardAPI": "DownwardAPI"}
+# For each port or volume, or the work would grow with the square of the request.
+_MOST_CLASHES = 10
+_MOST_FILES = 100
 _MATCHES_NOTHING = "labelSelector: a null labelSelector results in matching no pod"
 
 
@@ -60,9 +64,8 @@ def about_pod(pod: Object, prefix: str = "") -> Iterator[str]:
     for key in _OLD_ANNOTATIONS.keys() & base.annotations_of(pod).keys():
         yield f"{prefix}metadata.annotations[{key}]: {_OLD_ANNOTATIONS[key]}"
     yield from profiles.advise(pod, prefix)
-    for volume, at in checks.each(spec, "volumes", path):
-        for kind in volume.keys() & _OLD_VOLUMES.keys():
-            yield f"{at}.{kind}: {_OLD_VOLUMES[kind]}"
+    if "volumes" in spec:
+        yield from _volumes(path, spec)
     if "hostAliases" in spec or "imagePullSecrets" in spec:
         yield from _repeated_entries(path, spec)
     for key in ("initContainers", "containers"):
@@ -79,7 +82,40 @@ def about_pod(pod: Object, prefix: str = "") -> Iterator[str]:
             yield f"{at}.{_MATCHES_NOTHING}"
 
 
-def about_fractional_bytes(path: str, amount: str) -> Iterator[str]:
+def about_claim(path: str, spec: Object) -> Iterator[str]:
+    for side in ("requests", "limits"):
+        if amount := spec["resources"].get(side, {}).get("storage"):
+            yield from _fractional_bytes(f"{path}.resources.{side}[storage]", amount)
+
+
+def _volumes(path: str, spec: Object) -> Iterator[str]:
+    for volume, at in checks.each(spec, "volumes", path):
+        for kind in volume.keys() & _OLD_VOLUMES.keys():
+            yield f"{at}.{kind}: {_OLD_VOLUMES[kind]}"
+        if "ephemeral" in volume:
+            claim = volume["ephemeral"]["volumeClaimTemplate"]["spec"]
+            yield from about_claim(f"{at}.ephemeral.volumeClaimTemplate.spec", claim)
+    for volume in spec["volumes"]:
+        yield from _overlapping_files(volume)
+
+
+def _overlapping_files(volume: Object) -> Iterator[str]:
+    for kind in volume.keys() & _FILE_VOLUMES.keys():
+        source, title = volume[kind], _FILE_VOLUMES[kind]
+        if name := source.get("name") or source.get("secretName"):
+            title += f" {fields.quote(name)}"
+        files = [item["path"].rstrip("/") for item in source.get("items", ())]
+        overlaps = (
+            f"{fields.quote(file)} with {fields.quote(earlier)}"
+            for index, file in enumerate(files[:_MOST_FILES])
+            for earlier in files[:index]
+            if f"{file}/".startswith(f"{earlier}/") or earlier.startswith(f"{file}/")
+        )
+        for overlap in itertools.islice(overlaps, _MOST_CLASHES):
+            yield f"volume {fields.quote(volume['name'])} ({title}): overlapping paths: {overlap}"
+
+
+def _fractional_bytes(path: str, amount: str) -> Iterator[str]:
     if quantities.parse(amount).denominator != 1:
         yield f'{path}: fractional byte value "{amount}" is invalid, must be an integer'
 
@@ -96,6 +132,9 @@ def _node_labels(path: str, spec: Object) -> Iterator[str]:
         for expression, at in checks.each(term, "matchExpressions", term_path):
             if (key := expression["key"]) in _OLD_NODE_LABELS:
                 yield f"{at}.key: {key} is {_OLD_NODE_LABELS[key]}"
+            for value, value_path in checks.each(expression, "values", at):
+                for problem in names.label_value(value):
+                    yield f"{value_path}: {value} is invalid, {problem}"
     for constraint, at in checks.each(spec, "topologySpreadConstraints", path):
         if (key := constraint["topologyKey"]) in _OLD_NODE_LABELS:
             yield f"{at}.topologyKey: {key} is {_OLD_NODE_LABELS[key]}"
@@ -119,7 +158,7 @@ def _container(path: str, container: Object) -> Iterator[str]:
         for name in ("memory", "ephemeral-storage"):
             for side in ("limits", "requests"):
                 if amount := resources.get(side, {}).get(name):
-                    yield from about_fractional_bytes(f"{path}.resources.{side}[{name}]", amount)
+                    yield from _fractional_bytes(f"{path}.resources.{side}[{name}]", amount)
     seen: set[str] = set()
     for index, variable in enumerate(container.get("env", ())):
         name = variable["name"]
@@ -141,6 +180,12 @@ def _repeated_ports(path: str, spec: Object) -> Iterator[str]:
     by_number: dict[tuple[int, str], list[tuple[Object, str]]] = {}
     by_name: dict[str, str] = {}
     for port, at in ports:
+        if "hostIP" in port and "hostPort" not in port:
+            yield (
+                f"{at}: hostIP set without hostPort: {{Name:{port.get('name', '')} HostPort:0 "
+                f"ContainerPort:{port['containerPort']} Protocol:{port['protocol']} "
+                f"HostIP:{port['hostIP']}}}"
+            )
         earlier = by_number.setdefault((port["containerPort"], port["protocol"]), [])
         for other, other_path in earlier[:_MOST_CLASHES]:
             if clash := _clash(port, other):

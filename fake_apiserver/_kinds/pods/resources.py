@@ -16,7 +16,7 @@ def check_container(path: str, resources: Object, spec: Object) -> checks.Errors
 
 
 def _claim_references(path: str, resources: Object, spec: Object) -> checks.Errors:
-    declared = sorted({claim["name"] for claim in spec.get("resourceClaims", ())})
+    declared = sorted({claim["name"] for claim in spec.get("resourceClaims", ())} - {""})
     seen: set[str] = set()
     for claim, at in checks.each(resources, "claims", path):
         name = claim["name"]

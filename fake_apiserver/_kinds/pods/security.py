@@ -130,7 +130,7 @@ def _profiles(path: str, context: Object) -> checks.Errors:
                 checks.go_struct(profile, type="", localhostProfile=None) if is_seccomp else file
             )
             yield fields.invalid(at, shown, f"can only be set when {title} type is Localhost")
-        elif profile["type"] == "Localhost" and file is None:
+        elif profile["type"] == "Localhost" and (file is None if is_seccomp else not file):
             yield fields.required(at, f"must be set when {title} type is Localhost")
         elif is_seccomp and file:
             yield from checks.descending_path(at, file)

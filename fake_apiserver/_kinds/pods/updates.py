@@ -66,6 +66,9 @@ def check_status(status: Object, old_pod: Object) -> checks.Errors:
     for key in ("podIPs", "hostIPs"):
         for entry, at in checks.each(status, key, "status"):
             yield from checks.ip_address(at, entry["ip"])
+        addresses = [entry["ip"] for entry in status.get(key, ())]
+        shown = [{"IP": address} for address in addresses]
+        yield from checks.one_per_family(f"status.{key}", addresses, shown)
 
 
 def _why_deadline_is_refused(seconds: int | None, old: int | None) -> str:
@@ -92,7 +95,7 @@ def _only_narrows_placement(spec: Object, old: Object) -> checks.Errors:
     selector = spec.get("nodeSelector", {})
     if not old.get("nodeSelector", {}).items() <= selector.items():
         detail = "only additions to spec.nodeSelector are allowed (no mutations or deletions)"
-        yield fields.invalid("spec.nodeSelector", checks.sort_keys(selector) or {}, detail)
+        yield fields.invalid("spec.nodeSelector", checks.sort_keys(selector), detail)
     terms, old_terms = _required_node_terms(spec), _required_node_terms(old)
     path = f"spec.affinity.nodeAffinity.{scheduling.REQUIRED}.nodeSelectorTerms"
     if old_terms and len(terms) != len(old_terms):

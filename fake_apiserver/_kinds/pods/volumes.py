@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fake_apiserver._kinds import checks
 from fake_apiserver._kinds.pods import environment
 from fake_apiserver._kinds.storage import claim_spec, sources
-from fake_apiserver._machinery import fields, names, quantities
+from fake_apiserver._machinery import fields, names, quantities, string_maps
 from fake_apiserver._machinery.objects import Object
 
 # Of several sources, the one that comes first here is checked and the others are refused.
@@ -63,7 +63,7 @@ def _source(path: str, kind: str, source: Object) -> checks.Errors:
             yield from _projected(path, source)
         case "ephemeral":
             if template := source.get("volumeClaimTemplate"):
-                yield from claim_spec.check(f"{path}.volumeClaimTemplate.spec", template["spec"])
+                yield from _claim_template(f"{path}.volumeClaimTemplate", template)
             else:
                 yield fields.required(f"{path}.volumeClaimTemplate")
         case "csi" if (secret := source.get("nodePublishSecretRef")) is not None:
@@ -72,6 +72,15 @@ def _source(path: str, kind: str, source: Object) -> checks.Errors:
             yield from checks.named(f"{path}.name", secret.get("name"), names.dns_subdomain)
         case _:
             yield from sources.check(path, kind, source)
+
+
+def _claim_template(path: str, template: Object) -> checks.Errors:
+    metadata, at = template.get("metadata", {}), f"{path}.metadata"
+    yield from string_maps.check_annotations(f"{at}.annotations", metadata.get("annotations", {}))
+    yield from string_maps.check_labels(f"{at}.labels", metadata.get("labels"))
+    for key in sorted(metadata.keys() - {"annotations", "labels"}):
+        yield fields.forbidden(f"{at}.{key}", "cannot be set")
+    yield from claim_spec.check(f"{path}.spec", template["spec"])
 
 
 def _projected(path: str, projected: Object) -> checks.Errors:

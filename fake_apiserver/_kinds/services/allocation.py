@@ -130,6 +130,7 @@ def _address_problems(spec: Object) -> checks.Errors:
     for address, at in checks.each(spec, "clusterIPs", "spec"):
         if address != "None":
             yield from checks.ip_address(at, address)
+    yield from checks.one_per_family("spec.clusterIPs", addresses, addresses)
 
 
 def _dual_stack_problems(spec: Object) -> checks.Errors:

@@ -133,6 +133,7 @@ def _traffic(spec: Object) -> checks.Errors:
             "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"
         )
         yield fields.invalid("spec.healthCheckNodePort", spec["healthCheckNodePort"], detail)
+    yield from checks.port_number("spec.healthCheckNodePort", spec.get("healthCheckNodePort"))
     policy = spec.get("internalTrafficPolicy")
     yield from checks.one_of("spec.internalTrafficPolicy", policy, _TRAFFIC_POLICIES)
     distribution = spec.get("trafficDistribution")

@@ -95,7 +95,7 @@ class Claims(base.WithStatus):
                 f"metadata.annotations[{_CLASS_ANNOTATION}]: deprecated since v1.8; "
                 'use "storageClassName" attribute instead'
             )
-        yield from advice.about_fractional_bytes("spec.resources.requests[storage]", _size(obj))
+        yield from advice.about_claim("spec", obj["spec"])
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         spec, status = obj["spec"], obj["status"]

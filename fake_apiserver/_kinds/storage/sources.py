@@ -5,6 +5,7 @@ from fake_apiserver._machinery import fields, names
 from fake_apiserver._machinery.objects import Object
 
 _FILE_MODE = 0o644
+_LONGEST_DRIVER = 63
 _DEFAULTS: dict[str, Object] = {
     "azureDisk": {
         "cachingMode": "ReadWrite",
@@ -64,6 +65,8 @@ def check(path: str, kind: str, source: Object) -> checks.Errors:
         yield from checks.in_range(f"{path}.partition", source.get("partition"), 1, 255)
     elif kind == "csi":
         driver = source["driver"]
+        if len(driver) > _LONGEST_DRIVER:
+            yield fields.too_long(f"{path}.driver", _LONGEST_DRIVER)
         yield from fields.invalid_each(
             f"{path}.driver", driver, names.dns_subdomain(driver.lower())
         )

@@ -15,6 +15,8 @@ _SOURCES = {
     "Resource": "resource",
 }
 _DEFAULT_CPU_PERCENT = 80
+_LONGEST_WINDOW = 3600
+_LONGEST_PERIOD = 1800
 _CPU_TARGET = "targetCPUUtilizationPercentage"
 
 
@@ -53,6 +55,13 @@ class Autoscalers(base.WithStatus):
             yield fields.invalid("spec.scaleTargetRef.apiVersion", version, detail)
         for metric, at in checks.each(spec, "metrics", "spec"):
             yield from _metric(at, metric)
+        if not spec["minReplicas"] and not any(
+            metric["type"] in ("Object", "External") for metric in spec["metrics"]
+        ):
+            detail = "must specify at least one Object or External metric to support scaling to"
+            yield fields.forbidden("spec.metrics", f"{detail} zero replicas")
+        for key in ("scaleUp", "scaleDown") if "behavior" in spec else ():
+            yield from _scaling_rules(f"spec.behavior.{key}", spec["behavior"][key])
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         spec, target = obj["spec"], obj["spec"]["scaleTargetRef"]
@@ -120,7 +129,12 @@ def _metric(path: str, metric: Object) -> checks.Errors:
             f"{path}.{key}", "must populate information for the given metric source"
         )
         return
-    target, path = metric[key]["target"], f"{path}.{key}.target"
+    source, path = metric[key], f"{path}.{key}"
+    if source.get("name") == "":
+        yield fields.required(f"{path}.name", "must specify a resource name")
+    if "metric" in source and not source["metric"]["name"]:
+        yield fields.required(f"{path}.metric.name", "must specify a metric name")
+    target, path = source["target"], f"{path}.target"
     if not target["type"]:
         yield fields.required(f"{path}.type", "must specify a metric target type")
     if target["type"] not in ("Utilization", "Value", "AverageValue"):
@@ -130,6 +144,30 @@ def _metric(path: str, metric: Object) -> checks.Errors:
     if key == "resource" and target.keys().isdisjoint(("averageUtilization", "averageValue")):
         detail = "must set either a target raw value or a target utilization"
         yield fields.required(f"{path}.averageUtilization", detail)
+    if key == "pods" and "averageValue" not in target:
+        yield fields.required(f"{path}.averageValue", "must specify a positive target averageValue")
+
+
+def _scaling_rules(path: str, rules: Object) -> checks.Errors:
+    key = "stabilizationWindowSeconds"
+    if not 0 <= (window := rules.get(key, 0)) <= _LONGEST_WINDOW:
+        bound = "greater than or equal to zero" if window < 0 else _at_most(_LONGEST_WINDOW)
+        yield fields.invalid(f"{path}.{key}", window, f"must be {bound}")
+    yield from checks.one_of(
+        f"{path}.selectPolicy", rules["selectPolicy"], ("Disabled", "Max", "Min")
+    )
+    for policy, at in checks.each(rules, "policies", path):
+        yield from checks.one_of(f"{at}.type", policy["type"], ("Percent", "Pods"))
+        for key in ("value", "periodSeconds"):
+            yield from checks.positive(policy, at, key, "must be greater than zero")
+        if (period := policy["periodSeconds"]) > _LONGEST_PERIOD:
+            yield fields.invalid(
+                f"{at}.periodSeconds", period, f"must be {_at_most(_LONGEST_PERIOD)}"
+            )
+
+
+def _at_most(limit: int) -> str:
+    return f"less than or equal to {limit}"
 
 
 def _spell_target(metric: Object) -> str:

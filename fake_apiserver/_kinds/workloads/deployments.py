@@ -23,7 +23,8 @@ class Deployments(pods.Templated):
         base.fill(spec, replicas=1, revisionHistoryLimit=10, progressDeadlineSeconds=600)
         if spec["strategy"].setdefault("type", "RollingUpdate") == "RollingUpdate":
             rolling = spec["strategy"].setdefault("rollingUpdate", {})
-            base.fill(rolling, maxUnavailable="25%", maxSurge="25%")
+            for key in ("maxUnavailable", "maxSurge"):
+                rolling.setdefault(key, "25%")
 
     def check(self, obj: Object) -> checks.Errors:
         spec = obj["spec"]

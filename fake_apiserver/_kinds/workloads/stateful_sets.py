@@ -116,7 +116,7 @@ def _update_strategy(strategy: Object) -> checks.Errors:
 def _with_claimed_volumes(spec: Object) -> Object:
     """Returns the spec with the volumes that the controller adds to each pod."""
     spec = objects.clone(spec)
-    claimed = [base.name_of(claim) for claim in spec.get("volumeClaimTemplates", ())]
+    claimed = dict.fromkeys(base.name_of(claim) for claim in spec.get("volumeClaimTemplates", ()))
     pod = spec["template"]["spec"]
     pod["volumes"] = [
         *({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed),

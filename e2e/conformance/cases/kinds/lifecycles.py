@@ -90,6 +90,18 @@ def case_quota_needs_requests(s: Session) -> None:
     s.post("pods", _pod("a", {"resources": {"limits": {"cpu": "1500m", "memory": "2Gi"}}}))
 
 
+def case_deadline_moves_a_pod_into_a_quota(s: Session) -> None:
+    spec = {"hard": {"pods": "0"}, "scopes": ["Terminating"]}
+    s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": spec})
+    s.wait("resourcequotas/q", lambda quota: "used" in quota["status"])
+    s.quiet.post("pods", _pod("a"))
+    s.patch("pods/a", {"spec": {"activeDeadlineSeconds": 500}})
+
+
+def case_system_priority_stays(s: Session) -> None:
+    s.delete("/apis/scheduling.k8s.io/v1/priorityclasses/system-node-critical?dryRun=All")
+
+
 def case_limit_range(s: Session) -> None:
     limits = [{"type": "Container", "max": {"cpu": "2"}, "defaultRequest": {"memory": "1Mi"}}]
     s.quiet.post("limitranges", {"metadata": {"name": "l"}, "spec": {"limits": limits}})

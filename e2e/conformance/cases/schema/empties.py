@@ -56,6 +56,19 @@ def case_null_bytes(s: Session, row: tuple[str, str]) -> None:
     _write_nothing_twice(s, path)
 
 
+def case_deleted_again(s: Session) -> None:
+    s.quiet.post("secrets", {"metadata": {"name": "a", "finalizers": ["x.io/a"]}})
+    s.delete("secrets/a", pick=_shown)
+    s.patch(
+        "secrets/a",
+        [{"op": "add", "path": "/data", "value": {"a": None}}],
+        content_type=session.JSON_PATCH,
+        pick=_shown,
+    )
+    for _ in range(2):
+        s.delete("secrets/a", pick=_shown)
+
+
 @case.table({"unlabelled": (None, None), "own": ({"a": "1"}, None), "template": (None, {"a": "1"})})
 def case_job_labels(s: Session, labels: tuple[Json | None, Json | None]) -> None:
     pod = {"containers": [{"name": "c", "image": "i"}], "restartPolicy": "Never"}

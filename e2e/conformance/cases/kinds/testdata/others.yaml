@@ -18,9 +18,17 @@ secret:
     registry: {type: kubernetes.io/dockerconfigjson}
     registry-garbage: {type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: x}}
     token: {type: kubernetes.io/service-account-token}
+    empty-key: {type: kubernetes.io/ssh-auth, data: {ssh-privatekey: ""}}
     basic: {type: kubernetes.io/basic-auth}
   update:
     type: {type: other}
+account:
+  path: serviceaccounts
+  object: {}
+  create:
+    mountable: &mountable {metadata: {annotations: {kubernetes.io/enforce-mountable-secrets: "true"}}}
+  update:
+    made-mountable: *mountable
 claim:
   path: persistentvolumeclaims
   object:
@@ -32,6 +40,7 @@ claim:
     values: {accessModes: [RWO, ReadWriteOncePod, ReadOnlyMany], resources: {requests: {storage: 0}}, volumeMode: x, storageClassName: A}
     bad-source-group: {dataSourceRef: {apiGroup: A, kind: K, name: b}, volumeAttributesClassName: A}
     foreign-source: {dataSourceRef: {kind: PersistentVolumeClaim, name: b, namespace: other}}
+    fractions: {resources: {requests: {storage: 100m}, limits: {storage: 200m}}}
     clone: {dataSource: {kind: PersistentVolumeClaim, name: b}}
   update:
     grown: {spec: {resources: {requests: {storage: 2Gi}}}}
@@ -52,6 +61,7 @@ limits:
   object: {}
   create:
     defaults: {spec: {limits: [{type: Container, max: {cpu: 2}, min: {memory: 1Mi}}]}}
+    ratio: {spec: {limits: [{type: Container, max: {cpu: 2}, min: {cpu: 1}, maxLimitRequestRatio: {cpu: 3}}]}}
     order: {spec: {limits: [{type: Container, max: {cpu: 1}, min: {cpu: 2}}, {type: Pod, default: {cpu: 1}}, {type: x}]}}
 event:
   path: events
@@ -94,6 +104,7 @@ deployment:
     mismatch: {selector: {matchLabels: {a: c}}, replicas: -1}
     never: {template: {spec: {restartPolicy: Never}}}
     stuck: {strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 0}}, minReadySeconds: 700}
+    blank-surge: {strategy: {rollingUpdate: {maxSurge: ""}}}
     recreate: {strategy: {type: Recreate, rollingUpdate: {}}}
   update:
     selector: {spec: {selector: {matchLabels: {c: d}}}}
@@ -132,6 +143,8 @@ autoscaler:
   create:
     empty: {spec: {}}
     metrics: {spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}, maxReplicas: 1, metrics: [{type: Resource}]}}
+    nameless-metrics: {spec: {scaleTargetRef: &target {apiVersion: apps/v1, kind: Deployment, name: a}, minReplicas: 0, maxReplicas: 1, metrics: [{type: Resource, resource: {}}, {type: Pods, pods: {}}]}}
+    behavior: {spec: {scaleTargetRef: *target, maxReplicas: 1, behavior: {scaleUp: {stabilizationWindowSeconds: -1, selectPolicy: x, policies: [{}]}, scaleDown: {stabilizationWindowSeconds: 4000, policies: [{type: Pods, value: 1, periodSeconds: 2000}]}}}}
 budget:
   path: policy/v1/poddisruptionbudgets
   object: {}
@@ -171,6 +184,7 @@ node:
   object: {}
   create:
     defaults: {spec: {podCIDR: 10.0.0.0/24}}
+    two-blocks: {spec: {podCIDRs: [10.0.0.0/24, 10.0.1.0/24]}}
     taints: {spec: {taints: [{key: a, effect: x}, {key: a, effect: x}]}}
 volume:
   path: /api/v1/persistentvolumes

@@ -16,6 +16,8 @@ container:
     port-names: {ports: [{name: pytorchjob-port-1, containerPort: 1}, {name: a, containerPort: 2}, {name: a, containerPort: 3}, {name: "1_", containerPort: 4}]}
     host-ports: {ports: [{containerPort: 1, hostPort: 5}, {containerPort: 2, hostPort: 5}]}
     repeated-ports: {ports: [{containerPort: 1}, {containerPort: 1}, {containerPort: 1, hostPort: 9}, {containerPort: 1, hostPort: 9, hostIP: 10.0.0.1}]}
+    host-address-alone: {ports: [{containerPort: 1, hostIP: 10.0.0.1}]}
+    empty-profile: {securityContext: {appArmorProfile: {type: Localhost, localhostProfile: ""}}}
     repeated-port-names: {ports: [{containerPort: 1, name: a}, {containerPort: 1, name: b}]}
     env-names: {env: [{name: ""}, {name: "A=B"}, {name: "1 ok"}]}
     env-repeated: {env: [{name: A, value: "1"}, {name: A, value: "2"}, {name: A, value: "$(A):3"}]}
@@ -110,6 +112,12 @@ spec:
     volume-downward: {volumes: [{name: a, downwardAPI: {items: [{path: a}, {path: b, fieldRef: {fieldPath: spec.nodeName}}, {path: c, resourceFieldRef: {resource: limits.cpu}}]}}]}
     volume-projected: {volumes: [{name: a, projected: {sources: [{serviceAccountToken: {expirationSeconds: 1}}, {secret: {name: s, items: [{key: k, path: p}]}, configMap: {name: c, items: [{key: k, path: p}]}}]}}]}
     volume-defaults: {volumes: [{name: a, hostPath: {path: /a}}, {name: b, secret: {secretName: s}}, {name: c, emptyDir: {medium: Memory}}, {name: d, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}
+    volume-long-driver: {volumes: [{name: a, csi: {driver: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa}}]}
+    volume-claim-metadata: {volumes: [{name: a, ephemeral: {volumeClaimTemplate: {metadata: {name: a, labels: {a: "b c"}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}
+    volume-claim-fraction: {volumes: [{name: a, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 100m}}}}}}]}
+    volume-overlaps: {volumes: [{name: a, configMap: {name: c, items: [{key: k, path: a/b}, {key: k, path: a}, {key: k, path: ab}]}}, {name: b, secret: {secretName: s, items: [{key: k, path: a/}, {key: k, path: a/b}]}}, {name: c, downwardAPI: {items: [&file {path: a, fieldRef: {fieldPath: metadata.name}}, *file]}}]}
+    preferred-value: {affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: gpu, operator: In, values: [Tesla T4]}]}}]}}}
+    nameless-claim: {resourceClaims: [{resourceClaimName: a}], containers: [{name: c, image: i, resources: {claims: [{name: gpu}]}}]}
     volume-image: {volumes: [{name: a, image: {reference: model}}]}
     volume-git: {volumes: [{name: a, gitRepo: {repository: r}}]}
 whole:
@@ -135,6 +143,7 @@ whole:
   status:
     running: {phase: Running, podIP: 10.0.0.1}
     qos: {qosClass: Guaranteed}
+    two-addresses: {podIPs: [{ip: 10.0.0.1}, {ip: 10.0.0.2}]}
     bad-address: {podIP: x}
     bad-condition: {conditions: [{type: "a b", status: "True"}]}
 gated:
@@ -144,5 +153,6 @@ gated:
   update:
     narrowed: {spec: {schedulingGates: null, nodeSelector: {c: d}}}
     widened: {spec: {nodeSelector: {a: null}}}
+    anywhere: {spec: {nodeSelector: null}}
     longer: {spec: {activeDeadlineSeconds: 10}}
     endless: {spec: {activeDeadlineSeconds: null}}

@@ -20,6 +20,7 @@ new:
     bad-address: {clusterIP: none}
     foreign-address: {clusterIP: 192.168.0.1}
     taken-address: {clusterIP: 10.96.0.1}
+    two-addresses: {clusterIP: 10.96.0.8, clusterIPs: [10.96.0.8, 10.96.0.9]}
     ipv6: {ipFamilies: [IPv6]}
     dual-stack: {ipFamilyPolicy: RequireDualStack}
     bad-family: {ipFamilies: [x], ipFamilyPolicy: x}
