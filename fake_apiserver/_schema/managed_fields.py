@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
@@ -35,7 +34,7 @@ def manager_of(user_agent: str) -> str:
 
 
 def is_no_op(new: Object, old: Object) -> bool:
-    """Tells whether a write changes nothing but the times and order of `managedFields`."""
+    """Tells whether a write changes nothing but times in `managedFields`, and not their order."""
     if not comparison.same(_without_entries(new), _without_entries(old)):
         return False
     return _timeless(entries_of(new)) == _timeless(entries_of(old))
@@ -162,5 +161,5 @@ def _without_entries(obj: Object) -> Object:
     return obj | {"metadata": obj["metadata"] | {"managedFields": None}}
 
 
-def _timeless(entries: list[Object]) -> dict[tuple[str, ...], Any]:
-    return {identity(each): each | {"time": None} for each in entries}
+def _timeless(entries: list[Object]) -> list[Object]:
+    return [each | {"time": None} for each in entries]

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import json
 import re
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ _Edit = tuple[subjects.Path, Any]
 _MANAGERS = st.sampled_from("mn")
 _QUERIES = st.sampled_from(["", "", "", "", "&dryRun=All", "&fieldValidation=Strict"])
 _SUBRESOURCES = st.sampled_from(["", "", "", "/status"])
+_LONGEST_WRITE_SECONDS = 0.05
 # Known differences: how a whole object is spelled in a message, and the diff of a pod's spec.
 _SPELLED_OBJECT = re.compile(r'(?s)(?<=Invalid value: )"?\[?\{.*\}\]?"?|\n.*')
 
@@ -74,6 +76,12 @@ def _in_fixed_order(message: str) -> list[str]:
     subject, *problems = re.split(r"(?<=\)): (?:errors:\n  )?(?=\.)|\n  (?=\.)", message)
     undeclared = [each for each in problems if each.endswith("field not declared in schema")]
     return [subject, *sorted(undeclared or problems)]
+
+
+def _leave_the_end_of_a_second() -> None:
+    """Both servers must see a write in the same second: that orders the managers of an object."""
+    if (left := 1 - time.time() % 1) < _LONGEST_WRITE_SECONDS:
+        time.sleep(left + 0.002)
 
 
 def _shown(obj: Json) -> Json:
@@ -174,6 +182,7 @@ class Machine(stateful.RuleBasedStateMachine):
         self._tally[method] += 1
         if method != "GET":
             self._writes.append(f"{method} {path} {media} {json.dumps(body(self._sessions[1]))}")
+            _leave_the_end_of_a_second()
         for s in self._sessions:
             answer = s.request(method, path, body(s), content_type=media, pick=_shown)
             if method == "GET" and answer["kind"] == self._subject.kind:

@@ -95,7 +95,7 @@ def _only_narrows_placement(spec: Object, old: Object) -> checks.Errors:
     selector = spec.get("nodeSelector", {})
     if not old.get("nodeSelector", {}).items() <= selector.items():
         detail = "only additions to spec.nodeSelector are allowed (no mutations or deletions)"
-        yield fields.invalid("spec.nodeSelector", checks.sort_keys(selector), detail)
+        yield fields.invalid("spec.nodeSelector", checks.sort_keys(selector) or {}, detail)
     terms, old_terms = _required_node_terms(spec), _required_node_terms(old)
     path = f"spec.affinity.nodeAffinity.{scheduling.REQUIRED}.nodeSelectorTerms"
     if old_terms and len(terms) != len(old_terms):

@@ -1,5 +1,7 @@
 """Objects that read otherwise than they were stored, so that writing them back is a change."""
 
+import time
+
 from e2e.conformance import case, session
 from e2e.conformance.cases.schema import samples
 from e2e.conformance.cases.schema.samples import Json
@@ -79,6 +81,15 @@ def case_job_labels(s: Session, labels: tuple[Json | None, Json | None]) -> None
     s.post("batch/v1/jobs", job, pick=lambda got: got["metadata"])
     for _ in range(2):
         s.patch("batch/v1/jobs/a?fieldManager=m", {}, pick=lambda got: got["metadata"])
+
+
+def case_reapplied_in_a_later_second(s: Session) -> None:
+    """An empty list renews its applier's time, which is a change only if the managers swap."""
+    body = samples.config_map(metadata={"name": "a", "finalizers": []}, data={"a": "1"})
+    for manager, pause in (("m", 0), ("n", 0), ("n", 1), ("m", 1.1)):
+        time.sleep(pause)
+        url = f"configmaps/a?fieldManager={manager}"
+        s.patch(url, body, content_type=session.APPLY_PATCH, pick=_shown)
 
 
 def case_default_added_later(s: Session) -> None:

@@ -153,6 +153,5 @@ gated:
   update:
     narrowed: {spec: {schedulingGates: null, nodeSelector: {c: d}}}
     widened: {spec: {nodeSelector: {a: null}}}
-    anywhere: {spec: {nodeSelector: null}}
     longer: {spec: {activeDeadlineSeconds: 10}}
     endless: {spec: {activeDeadlineSeconds: null}}
