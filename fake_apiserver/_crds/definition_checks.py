@@ -122,12 +122,14 @@ def _versions(versions: list[Object]) -> Iterator[FieldError]:
             yield fields.required(f"spec.versions[{index}].schema.openAPIV3Schema")
     for index, version in enumerate(versions):
         yield from _label(f"spec.versions[{index}].name", version["name"])
-        if "deprecationWarning" in version and not version.get("deprecated"):
-            path, warning = (
-                f"spec.versions[{index}].deprecationWarning",
-                version["deprecationWarning"],
-            )
+        path, warning = (
+            f"spec.versions[{index}].deprecationWarning",
+            version.get("deprecationWarning"),
+        )
+        if warning is not None and not version.get("deprecated"):
             yield fields.invalid(path, warning, "can only be set for deprecated versions")
+        elif warning == "":
+            yield fields.invalid(path, warning, "must not be an empty string")
     shown = [_as_go_struct(version) for version in versions] or None
     if len({version["name"] for version in versions}) < len(versions):
         yield fields.invalid("spec.versions", shown, "must contain unique version names")

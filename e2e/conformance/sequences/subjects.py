@@ -67,7 +67,7 @@ _OWN_SELECTOR = {
     "selector": {"matchLabels": {"a": "1"}},
     "template": _TEMPLATE | {"metadata": {"labels": {"a": "1"}}},
 }
-_JOB_CHOICES = (
+_JOB_CHOICES: dict[Path, Sequence[Any]] = (
     _METADATA
     | _pod_choices("spec", "template", "spec")
     | {

@@ -97,6 +97,8 @@ def _volumes(path: str, spec: Object) -> Iterator[str]:
             yield from about_claim(f"{at}.ephemeral.volumeClaimTemplate.spec", claim)
     for volume in spec["volumes"]:
         yield from _overlapping_files(volume)
+        if {} in (volume.get("projected", {}).get("sources") or ()):
+            yield f"volume {fields.quote(volume['name'])} (Projected) has no sources provided"
 
 
 def _overlapping_files(volume: Object) -> Iterator[str]:

@@ -34,6 +34,9 @@ def check(path: str, spec: Object) -> checks.Errors:
             yield fields.invalid(f"{path}.{key}", source["kind"], detail)
         group = source.get("apiGroup") or None
         yield from checks.named(f"{path}.{key}.apiGroup", group, names.dns_subdomain)
+    both = spec.get("dataSource"), spec.get("dataSourceRef")
+    if all(both) and both[0] != both[1]:
+        yield fields.invalid(path, {}, "must match dataSourceRef")
     attributes = spec.get("volumeAttributesClassName") or None
     yield from checks.named(f"{path}.volumeAttributesClassName", attributes, names.dns_subdomain)
 

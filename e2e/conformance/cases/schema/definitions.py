@@ -98,6 +98,7 @@ def case_updates(s: Session) -> None:
                 {"deprecationWarning": "a"},
             )
         ],
+        "empty-warning": [{"versions": [version(_ROOT, deprecated=True, deprecationWarning="")]}],
         "per-version": [{"versions": [version(_ROOT), version({"type": "string"}, "v2")]}],
         "conversion": [
             {"conversion": each} for each in ({"strategy": "x"}, {"strategy": "Webhook"})

@@ -8,8 +8,8 @@ from e2e.conformance.cases.schema.samples import Json
 from e2e.conformance.session import Session
 
 _CONTAINER = {"name": "c", "image": "i"}
-_BAD_QUANTITY = {"resources": {"limits": {"cpu": "x"}}}
-_BAD_PORT = {"livenessProbe": {"tcpSocket": {"port": 1.5}}}
+_BAD_QUANTITY: Json = {"resources": {"limits": {"cpu": "x"}}}
+_BAD_PORT: Json = {"livenessProbe": {"tcpSocket": {"port": 1.5}}}
 # Pairs of faults in a container. The types that decode themselves are quantities and ports.
 _PAIRS: dict[str, tuple[Json, Json]] = {
     "types": ({"command": "ls"}, {"args": 1}),

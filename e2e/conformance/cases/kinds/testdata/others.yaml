@@ -41,6 +41,7 @@ claim:
     bad-source-group: {dataSourceRef: {apiGroup: A, kind: K, name: b}, volumeAttributesClassName: A}
     foreign-source: {dataSourceRef: {kind: PersistentVolumeClaim, name: b, namespace: other}}
     fractions: {resources: {requests: {storage: 100m}, limits: {storage: 200m}}}
+    two-sources: {dataSource: {kind: PersistentVolumeClaim, name: b}, dataSourceRef: {kind: PersistentVolumeClaim, name: c}}
     clone: {dataSource: {kind: PersistentVolumeClaim, name: b}}
   update:
     grown: {spec: {resources: {requests: {storage: 2Gi}}}}

@@ -118,6 +118,7 @@ spec:
     volume-overlaps: {volumes: [{name: a, configMap: {name: c, items: [{key: k, path: a/b}, {key: k, path: a}, {key: k, path: ab}]}}, {name: b, secret: {secretName: s, items: [{key: k, path: a/}, {key: k, path: a/b}]}}, {name: c, downwardAPI: {items: [&file {path: a, fieldRef: {fieldPath: metadata.name}}, *file]}}]}
     preferred-value: {affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: gpu, operator: In, values: [Tesla T4]}]}}]}}}
     nameless-claim: {resourceClaims: [{resourceClaimName: a}], containers: [{name: c, image: i, resources: {claims: [{name: gpu}]}}]}
+    volume-empty-projection: {volumes: [{name: a, projected: {sources: [{}]}}]}
     volume-image: {volumes: [{name: a, image: {reference: model}}]}
     volume-git: {volumes: [{name: a, gitRepo: {repository: r}}]}
 whole:
