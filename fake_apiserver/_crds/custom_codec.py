@@ -40,12 +40,13 @@ class CustomCodec(codecs.Codec):
         rest = value.keys() - pruning.RESOURCE_FIELDS
         return obj | {key: objects.clone(value[key]) for key in sorted(rest)}
 
-    def leaves_residue(self, value: Object, converted: Object) -> bool:
+    def residue(self, value: Object, converted: Object) -> Object | None:
         given, kept = value.get("metadata") or {}, converted["metadata"]
-        return any(
-            key in given and (key not in kept or given[key] != kept[key])
+        return {
+            key: given[key]
             for key in _CLIENTS_METADATA
-        )
+            if key in given and (key not in kept or given[key] != kept[key])
+        }
 
     def convert(self, value: Object, findings: list[str]) -> Object:
         findings += go_json.duplicate_fields(value)

@@ -26,7 +26,7 @@ class WriteOptions:
     dry_run: bool = False
     field_validation: str = "Warn"
     force: bool = False
-    has_residue: bool = False  # See `codecs.Decoded`.
+    residue: Object | None = None  # See `codecs.Decoded`.
     # The write adds to these, whether or not it succeeds.
     warnings: list[str] = dataclasses.field(default_factory=list)
 

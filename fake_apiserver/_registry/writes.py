@@ -76,7 +76,7 @@ class Writer:
             obj.pop("status", None)
         hooks.prepare(obj, write)
         _approve(resource, obj, write, metadata.check_new(obj["metadata"], resource), options)
-        unsettled = hooks.read_back(obj) or options.has_residue
+        unsettled = hooks.read_back(obj) or bool(options.residue)
         name = obj["metadata"]["name"]
         if meta.get("resourceVersion", "0") != "0" and meta["resourceVersion"].isdigit():
             raise errors.unclassified("resourceVersion should not be set on objects to be created")
@@ -125,12 +125,14 @@ class Writer:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
         problems = metadata.check_update(obj["metadata"], old["metadata"], resource, subresource)
         _approve(resource, obj, write, problems, options)
-        unsettled = resource.strategy.read_back(obj) or options.has_residue
         self._charge(resource, obj, write)
-        finished = deletion.is_finished(resource, obj, old)
-        if finished and not options.dry_run:
-            self._store.remove(resources.storage_name(resource), current)
-        if finished or options.dry_run:
+        if deletion.is_finished(resource, obj, old):
+            if not options.dry_run:
+                self._store.remove(resources.storage_name(resource), current)
+            obj["metadata"].update(options.residue or {})  # This answer was never in storage.
+            return Record(resources.as_stored(resource, obj), current.revision)
+        unsettled = resource.strategy.read_back(obj) or bool(options.residue)
+        if options.dry_run:
             return Record(resources.as_stored(resource, obj), current.revision)
         if not unsettled and _changes_nothing(resource, obj, old, current):
             return current

@@ -42,8 +42,8 @@ _MAP = "map[string]interface {}"
 class Decoded:
     obj: Object
     warnings: list[str]
-    # The real server would store more than `obj`: empty values, which it drops on reading.
-    has_residue: bool = False
+    # Metadata as the real server would store it: with empty values, which it drops on reading.
+    residue: Object | None = None
 
 
 def is_apply(content_type: str) -> bool:
@@ -72,9 +72,9 @@ class Codec:
         """Like `convert`, for what an apply has merged."""
         return self.convert(value, [])
 
-    def leaves_residue(self, value: Object, converted: Object) -> bool:
-        """Tells whether `convert_applied` has dropped something that would be stored."""
-        return False
+    def residue(self, value: Object, converted: Object) -> Object | None:
+        """Returns the metadata that `convert_applied` has tidied, and the real server does not."""
+        return None
 
     def check_type(self, body: bodies.Body) -> None:
         """Raises `go_json.DecodeError` if a body says that it is of a kind that will not do."""
@@ -173,7 +173,7 @@ class Codec:
             problem = f"error converting YAML to JSON: {_yaml_errors(findings)}"
             raise errors.bad_request(f"error strict decoding YAML: {problem}")
         warnings = [] if validation == "Ignore" else findings
-        return Decoded(obj, warnings, not writer.subresource and self.leaves_residue(merged, obj))
+        return Decoded(obj, warnings, None if writer.subresource else self.residue(merged, obj))
 
     def track(self, obj: Object, old: Object | None, writer: managed_fields.Writer) -> None:
         """Sets the `managedFields` of a defaulted object, after any write but an apply."""

@@ -70,8 +70,8 @@ def patch(registry: Registry, call: Call, target: Target) -> web.Response:
         decoded = codec.apply(old, call.body, author, write_options.force, validation)
     call.warnings += decoded.warnings
     obj = decoded.obj
-    if decoded.has_residue:
-        write_options = dataclasses.replace(write_options, has_residue=True)
+    if decoded.residue:
+        write_options = dataclasses.replace(write_options, residue=decoded.residue)
     preconditions.require_named(target, obj)
     if current is not None:
         obj["metadata"].setdefault("resourceVersion", str(current.revision))

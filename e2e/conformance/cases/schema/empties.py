@@ -71,6 +71,18 @@ def case_deleted_again(s: Session) -> None:
         s.delete("secrets/a", pick=_shown)
 
 
+def case_last_write_is_answered_as_sent(s: Session) -> None:
+    held = {"name": "a", "finalizers": ["x.io/a"]}
+    s.quiet.post("secrets", {"metadata": held})
+    s.quiet.delete("secrets/a")
+    s.put("secrets/a", {"metadata": {"name": "a"}, "data": {"a": None}}, pick=_shown)
+    path = f"{samples.install(s, samples.ANYTHING)}/a"
+    samples.apply(s, path, "m", samples.widget(s, {}, metadata=held))
+    s.quiet.delete(path)
+    released = held | {"finalizers": [], "labels": {"a": None}, "annotations": {}}
+    samples.apply(s, path, "m", samples.widget(s, {}, metadata=released))
+
+
 @case.table({"unlabelled": (None, None), "own": ({"a": "1"}, None), "template": (None, {"a": "1"})})
 def case_job_labels(s: Session, labels: tuple[Json | None, Json | None]) -> None:
     pod = {"containers": [{"name": "c", "image": "i"}], "restartPolicy": "Never"}
