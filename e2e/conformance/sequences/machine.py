@@ -89,12 +89,13 @@ def _shown(obj: Json) -> Json:
 
 
 class Machine(stateful.RuleBasedStateMachine):
-    """One run writes one object, of one kind, in a new namespace. `tally` counts its requests."""
+    """One run writes one object, of one kind, in a new namespace. `tally` counts comparisons."""
 
     def __init__(self, real: Path, fake: Path, tally: collections.Counter[str]) -> None:
         super().__init__()
         self._tally = tally
         self._writes: list[str] = []
+        self._in_step = True
         self._stack = contextlib.ExitStack()
         self._sessions = [self._stack.enter_context(Session(each)) for each in (real, fake)]
         for each in self._sessions:
@@ -178,15 +179,21 @@ class Machine(stateful.RuleBasedStateMachine):
         body: Callable[[Session], object],
         media: str = "application/json",
     ) -> None:
+        if not self._in_step:
+            return
         path = self._subject.collection + suffix
-        self._tally[method] += 1
         if method != "GET":
             self._writes.append(f"{method} {path} {media} {json.dumps(body(self._sessions[1]))}")
             _leave_the_end_of_a_second()
+        second = int(time.time())
         for s in self._sessions:
             answer = s.request(method, path, body(s), content_type=media, pick=_shown)
             if method == "GET" and answer["kind"] == self._subject.kind:
                 self._seen[s].append(answer)
+        if method != "GET" and int(time.time()) != second:
+            self._in_step = False  # A stall: from here on, the servers may rightly differ.
+            return
+        self._tally[method] += 1
         real, fake = ([_comparable(s.transcript[-1])] for s in self._sessions)
         if found := differences.between(real, fake):
             raise AssertionError("\n".join([*self._writes, differences.describe(found)]))

@@ -50,6 +50,7 @@ def test_servers_agree():
                 lambda: machine.Machine(real.kubeconfig, fake.kubeconfig, tally)
             )
             stateful.run_state_machine_as_test(new, settings=_SETTINGS)
-            print(f"{tally.total()} requests agree so far: {dict(tally)}")
+            print(f"{tally.total()} requests agree so far: {dict(tally)}", flush=True)
             if time.monotonic() > deadline:
                 break
+    assert tally.keys() == {"GET", "POST", "PUT", "PATCH", "DELETE"}
