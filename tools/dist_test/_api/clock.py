@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import dataclasses
 import email.utils
+import http
 import time
 from collections.abc import Iterator
 from typing import Literal
 
+from dist_test import _errors
 from dist_test._api import feeds, objects, transport
 from dist_test._values import Object
 
@@ -167,6 +169,11 @@ class Clock:
             self.at_rest.clear()
             try:
                 await self._feeds.catch_up(send)
+            except _errors.ApiError as error:
+                if error.code == http.HTTPStatus.CONFLICT:  # It may have turned to wall time.
+                    self._read(await self._api.call("GET", _CLOCK))
+                if self.is_simulated:
+                    raise
             finally:
                 self.at_rest.set()
 

@@ -56,7 +56,7 @@ class Wait:
         self._reports = reports
         self._heartbeat = heartbeat
         self._judge: judge.Judge | None = None
-        self._real_deadline = time.monotonic() + (deadlines.total or 0) + _OVERTIME
+        self._real_start = time.monotonic()
         self._reported: tuple[int, str] | None = None
         self._reported_at = 0.0
         self._has_reported_the_end = False
@@ -91,26 +91,26 @@ class Wait:
             return End(news.is_met and not is_overruled, found)
 
     def _set(self, limit: asyncio.Timeout) -> None:
-        if self._deadlines.total is not None or self._clock.is_simulated:
-            limit.reschedule(
-                asyncio.get_running_loop().time() + self._real_deadline - time.monotonic()
-            )
+        total = self._deadlines.total
+        if total is None and not self._clock.is_simulated:
+            limit.reschedule(None)
+            return
+        seconds = _BACKSTOP if self._clock.is_simulated else (total or 0) + _OVERTIME
+        left = self._real_start + seconds - time.monotonic()
+        limit.reschedule(asyncio.get_running_loop().time() + left)
 
     async def _begin(self, limit: asyncio.Timeout) -> judge.Judge:
         await self._clock.mode()
-        if self._clock.is_simulated:
-            self._real_deadline = time.monotonic() + _BACKSTOP
-            self._set(limit)
-        began = self._clock.now()
+        self._set(limit)
+        began = self._clock.wall_time()
         self._observer.revive()
         await self._observer.start()
         await self._clock.synchronise()
+        self._set(limit)  # The cluster may have turned to wall time since the last wait.
         self._observer.logs.start()
-        if self._clock.is_simulated:
-            began = self._clock.now()
-            if self._deadlines.total is None:
-                self._deadlines = dataclasses.replace(self._deadlines, total=_HORIZON)
-        self._judge = judge.Judge(self._story, self._deadlines, began)
+        if self._clock.is_simulated and self._deadlines.total is None:
+            self._deadlines = dataclasses.replace(self._deadlines, total=_HORIZON)
+        self._judge = judge.Judge(self._story, self._deadlines, began or self._clock.now())
         return self._judge
 
     async def _until_news(

@@ -213,6 +213,13 @@ def test_a_hang_without_a_timeout_still_ends_in_simulated_time(fake_cluster, clu
     assert unhappy(cluster.submit(workloads.pod()), None).verdict is Verdict.TIMED_OUT
 
 
+def test_a_client_follows_its_cluster_into_wall_time(fake_cluster, cluster):
+    fake_cluster.script(outcome=Exit(0, after=0.2))
+    job = cluster.submit(workloads.pod())
+    fake_cluster.use_wall_time()
+    assert job.wait(timeout=None).verdict is Verdict.SUCCEEDED
+
+
 def test_requests_do_not_grow_with_the_time_waited(fake_cluster, cluster):
     fake_cluster.script(outcome=Hang())
     job, counts = cluster.submit(workloads.tf_job()), []
