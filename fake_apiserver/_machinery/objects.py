@@ -40,8 +40,8 @@ def has_condition(obj: Object, condition_type: str) -> bool:
 
 def controller_of(obj: Object) -> Object | None:
     """Returns the owner reference that is marked as the controller."""
-    reference: Object
-    for reference in obj["metadata"].get("ownerReferences") or ():
+    references: list[Object] = obj["metadata"].get("ownerReferences") or []
+    for reference in references:
         if reference.get("controller"):
             return reference
     return None

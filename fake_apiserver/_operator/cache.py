@@ -41,9 +41,6 @@ class Cache:
             collections.OrderedDict()
         )
 
-    def __len__(self) -> int:
-        return sum(map(len, self._objects.values()))
-
     def has_listed(self, resources: Iterable[Resource]) -> bool:
         return all(resource in self._listed_at for resource in resources)
 

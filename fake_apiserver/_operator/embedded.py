@@ -48,8 +48,8 @@ class Host(Protocol):
 class EmbeddedOperator:
     """Runs the operator from the first job on, and watches only the kinds in use.
 
-    The operator gets objects over HTTP alone. The host's context serves to tell when to start,
-    what time it is, and whether the operator has caught up. All methods are for the host's loop.
+    The host's context tells when to start, what time it is, and whether the operator has caught up.
+    All methods are for the host's loop.
     """
 
     def __init__(self, host: Host, settings: Settings) -> None:

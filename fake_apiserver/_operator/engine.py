@@ -56,10 +56,6 @@ class Engine:
         else:
             self._cache.put(resource, obj)
 
-    @property
-    def objects_known(self) -> int:
-        return len(self._cache)
-
     async def run(self, turn: Callable[[], contextlib.AbstractAsyncContextManager[None]]) -> None:
         """Runs until it is cancelled, each round inside a `turn`."""
         try:
