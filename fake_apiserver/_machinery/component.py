@@ -2,15 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import workqueue
 from fake_apiserver._machinery.objects import Object
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Change:
+class Change(NamedTuple):
     """One revision of one object. After a deletion, `obj` is its last state."""
 
     type: Literal["ADDED", "MODIFIED", "DELETED"]

@@ -66,7 +66,10 @@ class Selector:
 
     def matches(self, values: Mapping[str, str] | None) -> bool:
         values = values or {}
-        return all(each.is_met_by(values.get(each.key)) for each in self.requirements)
+        for each in self.requirements:  # noqa: SIM110  Twice as fast, and every write asks.
+            if not each.is_met_by(values.get(each.key)):
+                return False
+        return True
 
     def exact_values(self) -> dict[str, str]:
         """Returns the keys that must have one certain value, which an index can look up."""

@@ -114,7 +114,8 @@ class Collection:
 
 def _indexed_alike(old: Record, new: Record) -> bool:
     before, after = old.obj["metadata"], new.obj["metadata"]
-    return all(before.get(field) == after.get(field) for field in ("labels", "ownerReferences"))
+    has_same_labels = before.get("labels") == after.get("labels")
+    return has_same_labels and before.get("ownerReferences") == after.get("ownerReferences")
 
 
 def _terms(record: Record | None) -> Iterator[_Term]:

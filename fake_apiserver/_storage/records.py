@@ -1,7 +1,6 @@
 """Stored revisions of objects, and the changes between them."""
 
-import dataclasses
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import orjson
 
@@ -38,8 +37,7 @@ class Record:
         return len(self._encoded) or _TYPICAL_BYTES
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     """One write. After a deletion, `record` is the last state at the deletion's revision."""
 
     type: EventType

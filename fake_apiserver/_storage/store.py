@@ -56,7 +56,7 @@ class Store:
         self, resource: str, event_type: EventType, record: Record, previous: Record | None
     ) -> None:
         self.revision = record.revision
-        weight = max(record.weight, previous.weight if previous else 0)
+        weight = max(record.weight, previous.weight) if previous else record.weight
         self._collections[resource].commit(Event(event_type, record, previous, weight))
         old = previous.obj if previous else None
         change = component.Change(event_type, resource, record.obj, old)

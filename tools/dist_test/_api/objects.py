@@ -8,6 +8,10 @@ from dist_test._values import Object
 
 def field(obj: Any, *path: str) -> Any:
     """Returns a nested field, or None."""
+    return _at(obj, path)
+
+
+def _at(obj: Any, path: tuple[str, ...]) -> Any:
     try:
         for key in path:
             if (obj := obj.get(key)) is None:
@@ -18,22 +22,22 @@ def field(obj: Any, *path: str) -> Any:
 
 
 def mapping(obj: Any, *path: str) -> Object:
-    found = field(obj, *path)
+    found = _at(obj, path)
     return found if isinstance(found, dict) else {}
 
 
 def items(obj: Any, *path: str) -> list[Object]:
-    found = field(obj, *path)
+    found = _at(obj, path)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 
 
 def text(obj: Any, *path: str) -> str:
-    found = field(obj, *path)
+    found = _at(obj, path)
     return found if isinstance(found, str) else ""
 
 
 def number(obj: Any, *path: str, default: int) -> int:
-    found = field(obj, *path)
+    found = _at(obj, path)
     return found if isinstance(found, int) else default
 
 

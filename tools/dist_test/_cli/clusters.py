@@ -71,6 +71,7 @@ def connected(invocation: commands.Invocation) -> Iterator[Target]:
             yield Target(cluster)
         return
     with (
+        shortcuts.long_turns() if flags.fake else contextlib.nullcontext(),
         embedded(invocation, simulated_time=flags.fake) as fake,
         dist_test.connect(fake.kubeconfig, namespace=flags.namespace) as cluster,
     ):
@@ -85,7 +86,7 @@ def embedded(
     flags = invocation.flags
     stack = contextlib.ExitStack()
     try:
-        stack.enter_context(shortcuts.taken())
+        stack.enter_context(shortcuts.light_imports())
         import fake_apiserver
 
         with interrupts.postponed():
