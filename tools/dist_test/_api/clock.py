@@ -190,6 +190,8 @@ class Clock:
         return "local" if embedded == "local" else "simulated"
 
     def _read(self, reading: Object) -> None:
+        if self.is_simulated and not reading["simulated"]:
+            self._feeds.reconnect()  # With no more steps, their silence would go unnoticed.
         self._stopped_at = reading["now"] if reading["simulated"] else None
         self._api.is_simulated = self.is_simulated
         self._offset = reading["now"] - time.monotonic()

@@ -38,6 +38,10 @@ class Feeds:
             self._open.pop(used.scope).close()
             self._progress.set()
 
+    def reconnect(self) -> None:
+        for each in self._open.values():
+            each.reconnect()
+
     async def catch_up(self, send_bookmarks: Callable[[bool], Awaitable[int]]) -> None:
         """Returns once all feeds have told all up to the revision that `send_bookmarks` gives.
 

@@ -56,7 +56,7 @@ class Wait:
         self._reports = reports
         self._heartbeat = heartbeat
         self._judge: judge.Judge | None = None
-        self._real_start = time.monotonic()
+        self._real_start = time.monotonic()  # Which is the loop's time too.
         self._reported: tuple[int, str] | None = None
         self._reported_at = 0.0
         self._has_reported_the_end = False
@@ -72,7 +72,7 @@ class Wait:
                 async with asyncio.timeout(None) as limit:
                     self._set(limit)
                     referee = self._judge or await self._begin(limit)
-                    news = await self._until_news(referee, changed)
+                    news = await self._until_news(referee, changed, limit)
             except TimeoutError:
                 ruling = self._out_of_real_time()
                 news = self._goal.result(self._story, ruling) or goals.Result(False, ruling)
@@ -92,12 +92,10 @@ class Wait:
 
     def _set(self, limit: asyncio.Timeout) -> None:
         total = self._deadlines.total
-        if total is None and not self._clock.is_simulated:
-            limit.reschedule(None)
-            return
-        seconds = _BACKSTOP if self._clock.is_simulated else (total or 0) + _OVERTIME
-        left = self._real_start + seconds - time.monotonic()
-        limit.reschedule(asyncio.get_running_loop().time() + left)
+        seconds = None if total is None else total + _OVERTIME
+        seconds = _BACKSTOP if self._clock.is_simulated else seconds
+        if not limit.expired():
+            limit.reschedule(seconds and self._real_start + seconds)
 
     async def _begin(self, limit: asyncio.Timeout) -> judge.Judge:
         await self._clock.mode()
@@ -106,7 +104,6 @@ class Wait:
         self._observer.revive()
         await self._observer.start()
         await self._clock.synchronise()
-        self._set(limit)  # The cluster may have turned to wall time since the last wait.
         self._observer.logs.start()
         if self._clock.is_simulated and self._deadlines.total is None:
             self._deadlines = dataclasses.replace(self._deadlines, total=_HORIZON)
@@ -114,9 +111,10 @@ class Wait:
         return self._judge
 
     async def _until_news(
-        self, referee: judge.Judge, changed: asyncio.Event
+        self, referee: judge.Judge, changed: asyncio.Event, limit: asyncio.Timeout
     ) -> _values.Progress | goals.Result:
         while True:
+            self._set(limit)  # The cluster may have turned to wall time.
             await self._observer.ready()
             changed.clear()
             now = self._clock.now()

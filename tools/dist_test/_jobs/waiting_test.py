@@ -214,9 +214,16 @@ def test_a_hang_without_a_timeout_still_ends_in_simulated_time(fake_cluster, clu
 
 
 def test_a_client_follows_its_cluster_into_wall_time(fake_cluster, cluster):
-    fake_cluster.script(outcome=Exit(0, after=0.2))
+    def has_shortened_its_watch(_):
+        watches = [r for r in fake_cluster.requests if (r.verb, r.resource) == ("watch", "pods")]
+        return int(watches[-1].query["timeoutSeconds"]) < int(watches[0].query["timeoutSeconds"])
+
+    fake_cluster.script(outcome=Hang())
     job = cluster.submit(workloads.pod())
+    job.wait_for("Running")
     fake_cluster.use_wall_time()
+    job.wait_for(has_shortened_its_watch, timeout=20)
+    fake_cluster.end_container(cluster.namespace, job.name)
     assert job.wait(timeout=None).verdict is Verdict.SUCCEEDED
 
 
