@@ -17,7 +17,7 @@ from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 
 _USER_AGENT = "dist-test-operator"
-_TIMEOUT = aiohttp.ClientTimeout(total=60)
+_SECONDS_TO_ANSWER = 60
 _TURNS_TO_CLOSE = 100  # Of the event loop; it takes a handful.
 
 # Takes a request's method, path, headers and body, and gives the status code and body of the reply.
@@ -97,7 +97,7 @@ class Client:
             connector_owner=False,
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=_TIMEOUT,
+            timeout=aiohttp.ClientTimeout(total=_SECONDS_TO_ANSWER),
             response_class=reply_class,
         )
 
@@ -110,9 +110,10 @@ class Client:
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {**self._headers, "Content-Type": media_type}
         try:
-            code, content = await self._exchange(
-                method, path, headers, b"" if body is None else orjson.dumps(body)
-            )
+            async with asyncio.timeout(_SECONDS_TO_ANSWER):
+                code, content = await self._exchange(
+                    method, path, headers, b"" if body is None else orjson.dumps(body)
+                )
         except (aiohttp.ClientError, OSError) as error:
             why = str(error) or type(error).__name__
             raise errors.ApiError(503, "", f"{method} {path}: {why}") from error

@@ -81,6 +81,16 @@ def test_a_job_outlives_faults_that_hit_the_operator(bench, fault):
     assert len(_pod_events(bench, "Scheduled")) == 3
 
 
+def test_a_write_that_gets_no_answer_is_sent_again(bench, monkeypatch):
+    monkeypatch.setattr("fake_apiserver._operator.client._SECONDS_TO_ANSWER", 1)
+    bench.fake.inject(
+        ApiFault("latency", verb="create", resource="pods", delay="1h", clients="all")
+    )
+    bench.create(_THREE)
+    bench.fake.advance("1m")
+    assert bench.conditions(_JOB) == _SUCCEEDED
+
+
 def _resource_for(fault):
     """Keeps a fault away from the test's own requests."""
     return "pytorchjobs/status" if fault.get("verb") == "update" else "services"
