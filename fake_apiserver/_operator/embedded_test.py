@@ -11,6 +11,7 @@ import pytest
 
 import fake_apiserver
 from fake_apiserver import ApiFault, Exit, Hang
+from fake_apiserver._operator import client
 from test_support import training_jobs
 from test_support.training_jobs import job
 
@@ -82,7 +83,7 @@ def test_a_job_outlives_faults_that_hit_the_operator(bench, fault):
 
 
 def test_a_write_that_gets_no_answer_is_sent_again(bench, monkeypatch):
-    monkeypatch.setattr("fake_apiserver._operator.client._SECONDS_TO_ANSWER", 1)
+    monkeypatch.setattr(client, "_SECONDS_TO_ANSWER", 1)
     bench.fake.inject(
         ApiFault("latency", verb="create", resource="pods", delay="1h", clients="all")
     )
