@@ -113,7 +113,8 @@ class Collection:
 
 
 def _indexed_alike(old: Record, new: Record) -> bool:
-    before, after = old.obj["metadata"], new.obj["metadata"]
+    before: dict[str, object] = old.obj["metadata"]
+    after: dict[str, object] = new.obj["metadata"]
     has_same_labels = before.get("labels") == after.get("labels")
     return has_same_labels and before.get("ownerReferences") == after.get("ownerReferences")
 
