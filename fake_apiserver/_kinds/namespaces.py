@@ -10,6 +10,7 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Write
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
+_IMMORTAL = ("default", "kube-system", "kube-public")
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _SECURITY_MODES = ("enforce", "audit", "warn")
 
@@ -54,6 +55,9 @@ class Namespaces(base.BuiltIn):
     def approve(self, obj: Object, write: Write) -> None:
         if problems := list(_security_labels(base.labels_of(obj))):
             raise errors.invalid("Namespace", base.name_of(obj), problems)
+
+    def why_undeletable(self, name: str) -> str | None:
+        return "this namespace may not be deleted" if name in _IMMORTAL else None
 
     def selectable_fields(self, obj: Object) -> Mapping[str, str]:
         return {"status.phase": obj.get("status", {}).get("phase", "")}

@@ -55,6 +55,11 @@ class PriorityClasses(base.BuiltIn):
                 why = f"PriorityClass {base.name_of(other)} is already marked as default."
                 raise base.refusal(_PRIORITY_CLASSES, obj, f"{why} Only one default can exist")
 
+    def why_undeletable(self, name: str) -> str | None:
+        if name in SYSTEM_PRIORITIES:
+            return "this is a system priority class and cannot be deleted"
+        return None
+
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return (
             base.name_of(obj),

@@ -15,8 +15,6 @@ from fake_apiserver._storage.store import Store
 
 DEFINITION_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 
-_IMMORTAL_NAMESPACES = frozenset({"default", "kube-system", "kube-public"})
-_SYSTEM_PRIORITIES = frozenset({"system-cluster-critical", "system-node-critical"})
 _POLICY_FINALIZERS = {"Orphan": metadata.ORPHAN, "Foreground": metadata.FOREGROUND}
 _LAST_TIMESTAMP = 253402300799  # The end of the year 9999.
 
@@ -36,10 +34,7 @@ class Deleter:
     def check(self, target: Target, options: DeleteOptions) -> Record:
         """Returns what would be deleted, or raises the refusal."""
         resource = target.resource
-        if resource.name == "namespaces" and target.name in _IMMORTAL_NAMESPACES:
-            raise errors.forbidden(resource.name, target.name, "this namespace may not be deleted")
-        if resource.group == "scheduling.k8s.io" and target.name in _SYSTEM_PRIORITIES:
-            why = "this is a system priority class and cannot be deleted"
+        if why := resource.strategy.why_undeletable(target.name):
             raise errors.forbidden(resource.name, target.name, why)
         record = self._resources.collection(resource).get(target.namespace, target.name)
         if record is None:

@@ -86,6 +86,10 @@ class Strategy:
     def changes_generation(self, obj: Object, old: Object) -> bool:
         return obj.get("spec") != old.get("spec")
 
+    def why_undeletable(self, name: str) -> str | None:
+        """Returns the reason, if the object of this name may never be deleted."""
+        return None
+
     def grace_seconds(self, obj: Object, requested: int | None) -> int | None:
         """Returns how long a deletion waits, or None for a kind that is not deleted gracefully."""
         return None
