@@ -24,7 +24,7 @@ class Deployments(pods.Templated):
         if spec["strategy"].setdefault("type", "RollingUpdate") == "RollingUpdate":
             rolling = spec["strategy"].setdefault("rollingUpdate", {})
             for key in ("maxUnavailable", "maxSurge"):
-                rolling.setdefault(key, "25%")
+                rolling.setdefault(key, "25%")  # Not `base.fill`: an empty string is refused.
 
     def check(self, obj: Object) -> checks.Errors:
         spec = obj["spec"]

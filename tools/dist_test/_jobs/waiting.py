@@ -91,11 +91,14 @@ class Wait:
             return End(news.is_met and not is_overruled, found)
 
     def _set(self, limit: asyncio.Timeout) -> None:
-        total = self._deadlines.total
-        seconds = None if total is None else total + _OVERTIME
-        seconds = _BACKSTOP if self._clock.is_simulated else seconds
-        if not limit.expired():
-            limit.reschedule(seconds and self._real_start + seconds)
+        if limit.expired():
+            return
+        if self._clock.is_simulated:
+            limit.reschedule(self._real_start + _BACKSTOP)
+        elif self._deadlines.total is None:
+            limit.reschedule(None)
+        else:
+            limit.reschedule(self._real_start + self._deadlines.total + _OVERTIME)
 
     async def _begin(self, limit: asyncio.Timeout) -> judge.Judge:
         await self._clock.mode()
