@@ -23,8 +23,8 @@ _STAND_INS = (
 )
 # Whether there are these depends on what the node has pulled before.
 _PULL_EVENTS = ("Pulling", "Pulled")
-# A busy node fails to mount it at the first try.
-_TOKEN_VOLUME = "kube-api-access-"
+# A busy kubelet gives up on a token, or on its cache of ConfigMaps, and then tries again.
+_FIRST_TRY = re.compile(r"kube-api-access-|failed to sync \w+ cache")
 
 
 def observe(cluster: dist_test.Cluster, case: cases.Case, image: str) -> Transcript:
@@ -39,23 +39,31 @@ def observe(cluster: dist_test.Cluster, case: cases.Case, image: str) -> Transcr
     return [_normalised(step) for step in transcript]
 
 
+def at_moment(moment: cases.Moment, status: Object, events: list[Object]) -> Object | None:
+    """Returns what there is to compare, or None if the pod has not come to rest there yet."""
+    if not moment.reached(status):
+        return None
+    state, messages = _pod_status(status), _events(events)
+    if _FIRST_TRY.search(str(state)) or not any(k.endswith(f" {moment.event}") for k in messages):
+        return None
+    return {"step": moment.name, **state, "events": messages}
+
+
 def _step(cluster: dist_test.Cluster, job: dist_test.Job, moment: cases.Moment) -> Object:
     root = f"/api/v1/namespaces/{job.namespace}"
     pod = f"{root}/pods/{job.name}"
     deadline = cluster.now() + _PATIENCE_SECONDS
     while True:
         status = cluster.request("GET", pod)["status"]
-        if moment.reached(status):
-            events = _events(cluster.request("GET", f"{root}/events")["items"])
-            if any(key.endswith(f" {moment.event}") for key in events):
-                break
+        if step := at_moment(moment, status, cluster.request("GET", f"{root}/events")["items"]):
+            break
         if cluster.now() > deadline:
             raise AssertionError(f"The pod never came to {moment.name!r}; it is: {status}")
         cluster.sleep(2)
     if moment.request:
         method, body = moment.request
         cluster.request(method, pod, body)
-    return {"step": moment.name, **_pod_status(status), "events": events}
+    return step
 
 
 @contextlib.contextmanager
@@ -99,7 +107,7 @@ def _events(events: list[Object]) -> dict[str, list[str]]:
     """Returns the distinct messages under each type and reason."""
     found: dict[str, set[str]] = {}
     for event in events:
-        if event["reason"] not in _PULL_EVENTS and _TOKEN_VOLUME not in event["message"]:
+        if event["reason"] not in _PULL_EVENTS and not _FIRST_TRY.search(event["message"]):
             key = f"{event['type']} {event['reason']}"
             found.setdefault(key, set()).add(_normalised(event["message"]))
     return {key: sorted(found[key]) for key in sorted(found)}
