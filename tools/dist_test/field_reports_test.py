@@ -159,6 +159,24 @@ def test_a_missing_config_map_is_named_at_the_start_deadline(cluster):
     assert "kubectl create configmap absent" in diagnosis.advice[0]
 
 
+def test_a_busy_kubelets_slow_cache_does_not_hide_a_missing_secret(cluster):
+    volumes = [{"name": "key", "secret": {"secretName": "absent"}}]
+    mounts = {"volumeMounts": [{"name": "key", "mountPath": "/etc/key"}]}
+    job = cluster.submit(workloads.with_workers(workloads.tf_job(1), mounts, volumes=volumes))
+    job.wait_for(lambda progress: "FailedMount" in progress.summary)
+    (pod,) = cluster.request("GET", PODS)["items"]
+    slow = "failed to sync secret cache: timed out waiting for the condition"
+    hand_played.Stage(cluster).warn(
+        {"apiVersion": "v1", "kind": "Pod", **pod},
+        "FailedMount",
+        f'MountVolume.SetUp failed for volume "key" : {slow}',
+    )
+    diagnosis = unhappy(job, start_timeout="90s")
+    (event,) = diagnosis.events
+    assert diagnosis.cause == "missing_object"
+    assert event.message.endswith('secret "absent" not found')
+
+
 @pytest.mark.fake_cluster(Scenario(quotas=[Quota({"pods": 0})]))
 @pytest.mark.parametrize(
     "manifest", [workloads.batch_job(), workloads.tf_job(), workloads.job_set()]

@@ -12,6 +12,8 @@ _MOST_SHOWN = 8
 _POD_UID = re.compile(r"\([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\)")
 # These repeat what a pod's status says. The operator also echoes it, as "Error pod ...".
 _ECHO = re.compile(r"Error: (ErrImagePull|ImagePullBackOff|InvalidImageName)$|Error pod \S+ co")
+# The kubelet says this before and after the event that names the cause.
+_VAGUE = "timed out waiting for the condition"
 
 
 def read(event: Object) -> _values.Event:
@@ -34,7 +36,8 @@ def telling(warnings: Iterable[Object], about_first: str) -> tuple[_values.Event
     Which of several like events came first is chance, so time plays no part.
     """
     events = [event for event in map(read, warnings) if not _ECHO.match(event.message)]
-    events.sort(key=lambda e: (e.about != f"Pod/{about_first}", e.reason, e.about, e.message))
+    first = f"Pod/{about_first}"
+    events.sort(key=lambda e: (e.about != first, e.reason, _VAGUE in e.message, e.about, e.message))
     by_reason = {event.reason: event for event in reversed(events)}
     chosen = [event for event in events if by_reason[event.reason] is event][:_MOST_SHOWN]
     return tuple(
