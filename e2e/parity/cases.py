@@ -48,7 +48,7 @@ class Moment:
     """A state that lasts long enough to be compared.
 
     Attributes:
-        event: The reason of the last event on the way to it.
+        event: Words of the last event on the way to it. Events can lag behind the status.
         request: The method and body of what is then done to the pod.
     """
 
@@ -124,19 +124,20 @@ def _has_ended(status: Object) -> bool:
     return status["phase"] in ("Succeeded", "Failed") and is_down
 
 
+_INIT_STARTED, _MAIN_STARTED = "Started container init", "Started container main"
 _INITIALIZING = Moment(
     "initializing",
     lambda status: any(each["started"] for each in status.get("initContainerStatuses", ())),
-    "Started",
+    _INIT_STARTED,
 )
-_RUNNING = Moment("running", lambda status: _has(status, "Ready", "True"), "Started")
+_RUNNING = Moment("running", lambda status: _has(status, "Ready", "True"), _MAIN_STARTED)
 _RESTARTED = Moment(
     "restarted",
     lambda status: _main(status)["restartCount"] == 1 and _has(status, "Ready", "True"),
-    "Started",
+    _MAIN_STARTED,
 )
-_ENDED = Moment("ended", _has_ended, "Started")
-_STOPPED = Moment("stopped", _has_ended, "Killing")
+_ENDED = Moment("ended", _has_ended, "Started container")
+_STOPPED = Moment("stopped", _has_ended, "Stopping container")
 _ONE_RUN = (_RUNNING.then_turns(1), _ENDED)
 
 CASES: Mapping[str, Case] = {
@@ -156,7 +157,7 @@ CASES: Mapping[str, Case] = {
     "crash_loop": Case(
         _exits(1),
         # The earlier back-offs are nearly over by the time that the kubelet reports them.
-        [_RUNNING.then_turns(99), _waiting("CrashLoopBackOff", "BackOff", restarts=3)],
+        [_RUNNING.then_turns(99), _waiting("CrashLoopBackOff", "Back-off restarting", restarts=3)],
         spec={"restartPolicy": "OnFailure"},
     ),
     "out_of_memory": Case(
@@ -177,30 +178,32 @@ CASES: Mapping[str, Case] = {
     "bad_image": Case(
         # Nothing listens there, on the node's own loopback.
         Container("", {"pull_error": "unreachable"}, {"image": "localhost:1/absent:1"}),
-        [_waiting("ImagePullBackOff", "BackOff")],
+        [_waiting("ImagePullBackOff", "Error: ImagePullBackOff")],
     ),
     "invalid_image_name": Case(
         Container("", "run", {"image": "Not/Valid:1:2"}),
-        [_waiting("InvalidImageName", "Failed")],
+        [_waiting("InvalidImageName", "Error: InvalidImageName")],
     ),
     "never_pulled": Case(
         Container("", "pull_error", {"image": "localhost:1/absent:1", "imagePullPolicy": "Never"}),
-        [_waiting("ErrImageNeverPull", "Failed")],
+        [_waiting("ErrImageNeverPull", "Error: ErrImageNeverPull")],
     ),
     "missing_config_map": Case(
         _exits(0, envFrom=[{"configMapRef": {"name": "absent"}}]),
-        [_waiting("CreateContainerConfigError", "Failed")],
+        [_waiting("CreateContainerConfigError", "Error: ")],
     ),
     "missing_volume": Case(
         _exits(0),
-        [_waiting("ContainerCreating", "FailedMount")],
+        [_waiting("ContainerCreating", "MountVolume")],
         volumes=[{"name": "settings", "configMap": {"name": "absent"}}],
     ),
     "unschedulable": Case(
         _exits(0, resources={"requests": {"cpu": "100000000"}}),
         [
             Moment(
-                "refused", lambda status: _has(status, "PodScheduled", "False"), "FailedScheduling"
+                "refused",
+                lambda status: _has(status, "PodScheduled", "False"),
+                "nodes are available",
             )
         ],
     ),

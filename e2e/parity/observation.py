@@ -44,7 +44,7 @@ def at_moment(moment: cases.Moment, status: Object, events: list[Object]) -> Obj
     if not moment.reached(status):
         return None
     state, messages = _pod_status(status), _events(events)
-    if _FIRST_TRY.search(str(state)) or not any(k.endswith(f" {moment.event}") for k in messages):
+    if _FIRST_TRY.search(str(state)) or moment.event not in str(messages.values()):
         return None
     return {"step": moment.name, **state, "events": messages}
 
