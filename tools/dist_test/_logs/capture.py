@@ -98,7 +98,7 @@ class Capture:
         uid = objects.uid(pod)
         entries = self._by_pod.setdefault(uid, {})
         for entry in entries.values():
-            entry.copy.source.pod = pod
+            entry.copy.note(pod)
         for attempt in changed:
             key = (attempt.container, attempt.number)
             if key not in entries:

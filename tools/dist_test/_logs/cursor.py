@@ -49,10 +49,12 @@ class Cursor:
         written = datetime.datetime.fromisoformat(first[1].decode()).timestamp()
         if not self._stamp:
             return began <= written < ended + _ROUNDING
-        # A resumed stream starts with lines that we have, unless the log was rotated.
-        return began <= written and (
-            _in_order(first[1]) <= _in_order(self._stamp) or written < ended
-        )
+        return began <= written and (self.overlaps(first_chunk) or written < ended)
+
+    def overlaps(self, first_chunk: bytes) -> bool:
+        """A resumed stream starts with lines that we have, unless the log was rotated."""
+        first = _STAMP_AT_START.match(first_chunk)
+        return first is not None and _in_order(first[1]) <= _in_order(self._stamp)
 
     def feed(self, chunk: bytes) -> bytes:
         """Returns what is new in `chunk`."""

@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import copy
+import dataclasses
 import itertools
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +13,11 @@ from pathlib import Path
 from dist_test import _errors
 from dist_test._api import objects, transport
 from dist_test._logs import cursor, source
+from dist_test._values import Object
 
 _TAIL_BYTES = 64 * 1024
 _TAIL_LINES = 100
+_STAMP_BYTES = 64
 _MOST_BARREN_TRIES = 4
 # All in real seconds.
 _SILENCE_OF_A_FETCH = 30
@@ -26,6 +31,15 @@ _TROUBLES = (_errors.ClusterError, *transport.BROKEN)
 
 class _DiskError(Exception):
     """Not an OSError, which would pass for a broken connection."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Seam:
+    """Where a stream began with nothing that we had. It may have been the next attempt's."""
+
+    size: int
+    cursor: cursor.Cursor
+    first_bytes: bytes
 
 
 class Copy:
@@ -48,6 +62,7 @@ class Copy:
         self._api = api
         self._path = path
         self._cursor = cursor.Cursor()
+        self._seams: list[_Seam] = []
         self._turn = asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
         self._is_streaming = False
@@ -64,6 +79,19 @@ class Copy:
     @property
     def is_idle(self) -> bool:
         return not (self.is_done or self.is_followed or self._turn.locked())
+
+    def note(self, pod: Object) -> None:
+        """Takes a newer state of the pod, and drops what that shows to be a later attempt's."""
+        self.source.pod = pod
+        if not self._seams or (lifetime := self.source.lifetime) is None:
+            return
+        seams, self._seams = self._seams, []
+        for seam in seams:
+            if not seam.cursor.may_continue_with(seam.first_bytes, 0, lifetime[1]):
+                self.size, self._cursor = seam.size, seam.cursor
+                with contextlib.suppress(OSError):
+                    os.truncate(self.path, seam.size)
+                return
 
     def close(self) -> None:
         self.is_done = True
@@ -115,16 +143,20 @@ class Copy:
     @property
     def _may_be_replaced(self) -> bool:
         return objects.text(self.source.pod, "status", "phase") != "Succeeded" and (
-            self.has_ended or objects.text(self.source.pod, "spec", "restartPolicy") != "Never"
+            self.has_ended or self.source.may_restart
         )
 
     async def _fetch_tail(self) -> bytes | None:
-        reader, kept = cursor.Cursor(), b""
+        reader = cursor.Cursor()
         query = reader.begin() | {"tailLines": str(_TAIL_LINES)}
         check = self._may_be_replaced
         async with self.source.open(
             self._api, query, silence=_SILENCE_OF_A_FETCH, check=check
         ) as log:
+            first = await log.readany()
+            if self._is_of_another_attempt(reader, first):
+                return None
+            kept = reader.feed(first)
             async for chunk in log.iter_any():
                 kept = (kept + reader.feed(chunk))[-_TAIL_BYTES:]
         kept += reader.end()
@@ -169,20 +201,25 @@ class Copy:
         self, *, follow: bool, check: bool, opened: asyncio.Event | None = None
     ) -> bool:
         """Appends what one stream brings, and returns whether it ended in good order."""
-        query = self._cursor.begin() | ({"follow": "true"} if follow else {})
+        reader = self._cursor
+        query = reader.begin() | ({"follow": "true"} if follow else {})
         silence = _SILENCE_OF_A_FOLLOW if follow else _SILENCE_OF_A_FETCH
         try:
             async with self.source.open(self._api, query, silence=silence, check=check) as log:
                 if opened is not None:
                     opened.set()
                 first = await log.readany()
-                if not self._is_of_this_attempt(first):
+                if self._is_of_another_attempt(reader, first):
                     self.trouble = "" if self.size else "the node serves another attempt's"
                     return bool(self.size)
-                self._append(self._cursor.feed(first))
-                async for chunk in log.iter_any():
-                    self._append(self._cursor.feed(chunk))
-            self._append(self._cursor.end())
+                self._mark_seam(reader, first)
+                chunk = first
+                while chunk and reader is self._cursor:
+                    self._append(reader.feed(chunk))
+                    chunk = await log.readany()
+            if reader is not self._cursor:  # `note` has gone back to a seam.
+                return False
+            self._append(reader.end())
         except (source.Unavailable, _DiskError) as error:
             # What was followed up to the end is whole, although it can no longer be checked.
             if not self._was_followed_to_an_end or isinstance(error, _DiskError):
@@ -197,13 +234,16 @@ class Copy:
         self.trouble = "the node no longer has it" if self._cursor.notice and not self.size else ""
         return True
 
-    def _is_of_this_attempt(self, first_chunk: bytes) -> bool:
+    def _is_of_another_attempt(self, reader: cursor.Cursor, first_chunk: bytes) -> bool:
         """The kubelet knows of a restart before the pod's status shows it."""
-        attempt = self.source.attempt
-        if attempt is None or objects.text(self.source.pod, "spec", "restartPolicy") == "Never":
-            return True
-        began, ended = (objects.moment(attempt.state, key) for key in ("startedAt", "finishedAt"))
-        return ended is None or self._cursor.may_continue_with(first_chunk, (began or 0) - 1, ended)
+        lifetime = self.source.lifetime if self.source.may_restart else None
+        return lifetime is not None and not reader.may_continue_with(first_chunk, *lifetime)
+
+    def _mark_seam(self, reader: cursor.Cursor, first_chunk: bytes) -> None:
+        """Only the time of the attempt's end tells a rotated log from the next attempt's."""
+        is_in_doubt = self.source.may_restart and self.source.lifetime is None
+        if first_chunk and is_in_doubt and not reader.overlaps(first_chunk):
+            self._seams.append(_Seam(self.size, copy.copy(reader), first_chunk[:_STAMP_BYTES]))
 
     def _append(self, text: bytes) -> None:
         if not text:

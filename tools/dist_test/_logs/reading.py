@@ -92,6 +92,7 @@ class _Place:
 
     def read(self, entry: capture.Entry, *, to_the_end: bool) -> Iterator[str]:
         size = entry.copy.size
+        self._offset = min(self._offset, size)  # A copy drops what was the next attempt's.
         while self._offset < size:
             with entry.copy.path.open("rb") as file:
                 file.seek(self._offset)

@@ -13,6 +13,8 @@ from dist_test._kinds import containers
 from dist_test._values import Object
 
 _TRIES_TO_CATCH_AN_ATTEMPT = 3
+# Seconds by which a container's first lines can come before the start that its status gives.
+_EARLY_LINES = 1
 
 
 class Unavailable(Exception):
@@ -36,6 +38,23 @@ class Source:
         wanted = (self.container, self.number)
         shown = containers.attempts(self.pod)
         return next((each for each in shown if (each.container, each.number) == wanted), None)
+
+    @property
+    def may_restart(self) -> bool:
+        own_policy = objects.text(containers.spec_of(self.pod, self.container), "restartPolicy")
+        return (own_policy or objects.text(self.pod, "spec", "restartPolicy")) != "Never"
+
+    @property
+    def lifetime(self) -> tuple[float, float] | None:
+        """The times between which it wrote, or None until the status shows that it has ended."""
+        for shown in containers.attempts(self.pod):
+            if shown.container == self.container and shown.number >= self.number:
+                began = (objects.moment(shown.state, "startedAt") or 0) - _EARLY_LINES
+                if shown.number > self.number:  # The status has skipped its end.
+                    return (0, began) if began > 0 else None
+                ended = objects.moment(shown.state, "finishedAt")
+                return None if ended is None else (began, ended)
+        return None
 
     @contextlib.asynccontextmanager
     async def open(

@@ -1,0 +1,91 @@
+"""A busy kubelet serves a restarted container's log while the pod's status still shows the last."""
+
+import asyncio
+
+import pytest
+
+from dist_test._api import kubeconfig, transport
+from dist_test._logs import log_copy, source
+from fake_apiserver import ApiFault, Exit, Print
+from test_support import workloads
+
+pytest_plugins = ["dist_test.pytest_plugin"]
+
+PODS = "/api/v1/namespaces/default/pods"
+RUN = 60
+
+
+@pytest.fixture
+def run():
+    with asyncio.Runner() as runner:
+        yield runner.run
+
+
+@pytest.fixture
+def status_after(fake_cluster, cluster):
+    """Lets time pass, and returns the pod. The copy's own looks at it find nothing new."""
+    fake_cluster.script(
+        outcome=[
+            Exit(1, after=RUN, log=[Print(name, at=5), Print(f"{name} ends", at=RUN - 5)])
+            for name in ("first", "second", "third")
+        ]
+    )
+    cluster.request("POST", PODS, workloads.pod(restartPolicy="OnFailure"))
+    fake_cluster.inject(ApiFault("error", verb="get", resource="pods", code=403, times=None))
+
+    def after(seconds):
+        fake_cluster.advance(seconds)
+        return cluster.request("GET", PODS)["items"][0]
+
+    return after
+
+
+@pytest.fixture
+def first_attempt(fake_cluster, run, status_after, tmp_path):
+    async def connect():
+        return transport.Transport(kubeconfig.locate(fake_cluster.kubeconfig, None)[0], patience=5)
+
+    api = run(connect())
+    origin = source.Source(status_after(10), "main", 0, lambda _: None)
+    yield log_copy.Copy(api, origin, lambda: tmp_path / "main.0.log")
+    run(api.close())
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_the_next_attempts_lines_give_way_to_the_rest(first_attempt, run, status_after, is_resumed):
+    if is_resumed:
+        run(first_attempt.fetch())
+    restarted = status_after(RUN + 20)
+    run(first_attempt.fetch())
+    assert "second" in first_attempt.path.read_text()
+
+    first_attempt.note(restarted)
+    first_attempt.has_ended = True
+    run(first_attempt.fetch())
+    assert first_attempt.path.read_text() == "first\nfirst ends\n"
+
+
+def test_they_also_go_if_no_status_ever_shows_the_end(first_attempt, run, status_after):
+    run(first_attempt.fetch())
+    status_after(RUN + 20)
+    run(first_attempt.fetch())
+    first_attempt.note(status_after(RUN + 20))
+    assert first_attempt.path.read_text() == "first\n"
+
+
+def test_an_attempts_own_lines_stay(first_attempt, run, status_after):
+    run(first_attempt.fetch())
+    status_after(RUN - 12)
+    run(first_attempt.fetch())
+    first_attempt.note(status_after(30))
+    assert first_attempt.path.read_text() == "first\nfirst ends\n"
+
+
+def test_the_tail_is_not_the_next_attempts(first_attempt, run, status_after):
+    run(first_attempt.fetch())
+    lagging = status_after(RUN + 20)
+    (status,) = lagging["status"]["containerStatuses"]
+    status |= {"state": status["lastState"], "lastState": {}, "restartCount": 0}
+    first_attempt.note(lagging)
+    first_attempt.has_ended = True
+    assert run(first_attempt.tail()) == "first"
