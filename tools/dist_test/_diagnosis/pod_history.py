@@ -1,6 +1,7 @@
 """All that has been seen of one pod, which is more than its last status shows."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Collection
 
@@ -83,6 +84,8 @@ class PodHistory:
         self.cut_at: float | None = None
         self._first_exits: dict[str, containers.Attempt] = {}
         self._disruption: Mishap | None = None
+        # A busy kubelet reports a disruption first, and only then the earlier ends that it caused.
+        self._late_ends_from = math.inf
         self._container_mishaps: dict[str, Mishap] = {}
         self._pull_error = ""
         self._set_up_trouble: obstacles.Obstacle | None = None
@@ -123,16 +126,19 @@ class PodHistory:
         ) -> None:
             mishaps.append(Mishap(self, attempt, at, order, objects.revision(pod), why, text))
 
-        cut_at = self._deleted_at(now)
+        cut_at, stopped_from = self._deleted_at(now), self._late_ends_from
         if self._disruption is None and self.state not in ENDED and (found := _disruption(pod)):
             reason, message, at = found
+            self._late_ends_from = 0 if at is None else at - _REASON_LAG
             cut_at = min(self._start_of_disruption(at) or now, cut_at or now)
             add(self.latest.get(self.main), cut_at, reason, message)
             mishaps[-1] = self._disruption = self._with_explained(mishaps[-1])
         self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at
+        if cut_at is not None:
+            stopped_from = min(stopped_from, cut_at)
         for attempt in changed:
             at = objects.moment(attempt.state, "finishedAt") or cut_at or now
-            if attempt.has_failed and not self._was_stopped(attempt, at, cut_at):
+            if attempt.has_failed and not self._was_stopped(attempt, at, stopped_from):
                 add(attempt, at, text=objects.text(attempt.state, "message"))
                 self._container_mishaps[attempt.container] = mishaps[-1]
         was_going = self.state not in ENDED
@@ -201,10 +207,10 @@ class PodHistory:
             )
         return now if self.is_gone else None
 
-    def _was_stopped(self, attempt: containers.Attempt, at: float, cut_at: float | None) -> bool:
+    def _was_stopped(self, attempt: containers.Attempt, at: float, stopped_from: float) -> bool:
         if attempt.reason == "OOMKilled":
             return False
-        if cut_at is not None and at >= cut_at:
+        if at >= stopped_from:
             return True
         spec = containers.spec_of(self.pod, attempt.container)
         is_native_sidecar = attempt.is_init and spec.get("restartPolicy") == "Always"

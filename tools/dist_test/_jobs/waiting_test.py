@@ -377,3 +377,24 @@ def test_an_exit_and_its_reason_may_come_in_one_write(stage, reason, cause):
         containerStatuses=[{"name": "main", "state": hand_played.exited(143, at=time.time() - 2)}],
     )
     assert unhappy(job).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("reason", "ended_ago", "cause"),
+    [
+        ("DeadlineExceeded", 40, "deadline_exceeded"),
+        ("Evicted", 9, "evicted"),
+        ("Evicted", 300, "signal"),
+    ],
+)
+def test_a_busy_kubelet_gives_the_reason_while_it_still_shows_the_container_running(
+    stage, reason, ended_ago, cause
+):
+    job, now = stage.cluster.submit(workloads.pod()), stage.cluster.now()
+    target = {"type": "DisruptionTarget", "status": "True"}
+    conditions = [target | {"lastTransitionTime": hand_played.stamp(now)}] * (reason == "Evicted")
+    stage.report("demo", "Running", hand_played.running(now - 600))
+    stage.set_status(f"{PODS}/demo", phase="Failed", reason=reason, conditions=conditions)
+    assert job.diagnose().first_failure.reason == reason
+    stage.finish("demo", 143, at=now - ended_ago)
+    assert job.diagnose().cause == cause
