@@ -39,6 +39,14 @@ class Mishap:
     explains: tuple["Mishap", ...] = ()
 
     @property
+    def exit_code(self) -> int | None:
+        """That of an attempt that was cut short can come later than the disruption."""
+        if self.attempt is None:
+            return None
+        as_last_seen = self.history.attempts[self.attempt.container, self.attempt.number]
+        return as_last_seen.exit_code if as_last_seen.has_ended else None
+
+    @property
     def ran_for(self) -> float:
         began = self.attempt and objects.moment(self.attempt.state, "startedAt")
         return max(self.at - began, 0) if began else 0

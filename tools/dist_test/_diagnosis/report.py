@@ -86,7 +86,7 @@ def _failure(mishap: Mishap, tails: Mapping[Mishap, str]) -> _values.Failure:
         pod=history.name,
         container=attempt.container if attempt else history.main,
         attempt=attempt.number if attempt else 0,
-        exit_code=attempt.exit_code if attempt and attempt.has_ended else None,
+        exit_code=mishap.exit_code,
         reason=mishap.disruption or (attempt.reason if attempt else ""),
         description=wording.account_of(mishap, tail).description,
         node=history.node,

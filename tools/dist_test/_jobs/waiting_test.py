@@ -397,4 +397,5 @@ def test_a_busy_kubelet_gives_the_reason_while_it_still_shows_the_container_runn
     stage.set_status(f"{PODS}/demo", phase="Failed", reason=reason, conditions=conditions)
     assert job.diagnose().first_failure.reason == reason
     stage.finish("demo", 143, at=now - ended_ago)
-    assert job.diagnose().cause == cause
+    diagnosis = job.diagnose()
+    assert (diagnosis.cause, diagnosis.first_failure.exit_code) == (cause, 143)
