@@ -105,6 +105,9 @@ class Capture:
                 entries[key] = self._add(pod, identity, main, attempt)
             entries[key].copy.has_ended = attempt.has_ended
             self._schedule(entries[key])
+        for entry in entries.values():
+            if entry.copy.is_misled:
+                self._schedule(entry)
         if gone or (objects.is_terminating(pod) and uid not in self._leaving):
             self._leaving.add(uid)
             for entry in entries.values():

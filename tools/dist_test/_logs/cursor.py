@@ -13,8 +13,6 @@ _NOTICE = re.compile(
     rb"|failed to try resolving symlinks"
 )
 _LONGEST_NOTICE = 1024
-# A status's times are rounded down, and the last lines can be stamped a little late.
-_ROUNDING = 2
 
 
 class Cursor:
@@ -42,19 +40,16 @@ class Cursor:
         # The server takes whole seconds only.
         return {"timestamps": "true", "sinceTime": re.sub(r"\.\d+", "", self._stamp.decode())}
 
-    def may_continue_with(self, first_chunk: bytes, began: float, ended: float) -> bool:
-        """Tells the log of a run that has ended from that of the run before or after it."""
-        if not (first := _STAMP_AT_START.match(first_chunk)):
-            return True
-        written = datetime.datetime.fromisoformat(first[1].decode()).timestamp()
-        if not self._stamp:
-            return began <= written < ended + _ROUNDING
-        return began <= written and (self.overlaps(first_chunk) or written < ended)
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._stamp)
 
-    def overlaps(self, first_chunk: bytes) -> bool:
-        """A resumed stream starts with lines that we have, unless the log was rotated."""
+    def time_of_new_start(self, first_chunk: bytes) -> float | None:
+        """Returns when a stream's first line was written, unless it is one that was read before."""
         first = _STAMP_AT_START.match(first_chunk)
-        return first is not None and _in_order(first[1]) <= _in_order(self._stamp)
+        if first is None or _in_order(first[1]) <= _in_order(self._stamp):
+            return None
+        return datetime.datetime.fromisoformat(first[1].decode()).timestamp()
 
     def feed(self, chunk: bytes) -> bytes:
         """Returns what is new in `chunk`."""

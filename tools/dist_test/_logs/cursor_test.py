@@ -71,11 +71,11 @@ def test_the_kubelets_own_words_are_not_the_log():
     assert reader.notice == excuse.decode()
 
 
-def test_the_next_attempts_log_is_not_taken_for_the_rest_of_this_one():
-    began, reader = datetime.datetime(2030, 1, 1, tzinfo=datetime.UTC).timestamp(), cursor.Cursor()
+def test_only_a_stream_that_starts_with_a_new_line_has_a_new_start():
+    zero, reader = datetime.datetime(2030, 1, 1, tzinfo=datetime.UTC).timestamp(), cursor.Cursor()
     reader.begin()
-    assert not reader.may_continue_with(stamp(9000) + b" up\n", began, began + 1)
-    reader.feed(stamp(1100) + b" up\n")
-    assert reader.may_continue_with(stamp(1100) + b" up\n", began, began + 1)
-    assert not reader.may_continue_with(stamp(1900) + b" up\n", began, began + 1)
-    assert reader.may_continue_with(stamp(1900) + b" rotated\n", began, began + 5)
+    assert reader.time_of_new_start(stamp(1500) + b" up\n") == zero + 1.5
+    reader.feed(stamp(1500) + b" up\n")
+    assert reader.time_of_new_start(stamp(1500) + b" up\n") is None
+    assert reader.time_of_new_start(stamp(1750) + b" up\n") == zero + 1.75
+    assert reader.time_of_new_start(b"no timestamp\n") is None

@@ -12,12 +12,11 @@ from pathlib import Path
 
 from dist_test import _errors
 from dist_test._api import objects, transport
-from dist_test._logs import cursor, source
+from dist_test._logs import attribution, cursor, source
 from dist_test._values import Object
 
 _TAIL_BYTES = 64 * 1024
 _TAIL_LINES = 100
-_STAMP_BYTES = 64
 _MOST_BARREN_TRIES = 4
 # All in real seconds.
 _SILENCE_OF_A_FETCH = 30
@@ -35,11 +34,12 @@ class _DiskError(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class _Seam:
-    """Where a stream began with nothing that we had. It may have been the next attempt's."""
+    """The state of a copy before a stream that may yet turn out to be another attempt's."""
 
+    opening: attribution.Opening
     size: int
     cursor: cursor.Cursor
-    first_bytes: bytes
+    was_followed_to_an_end: bool
 
 
 class Copy:
@@ -48,6 +48,8 @@ class Copy:
     Attributes:
         has_ended: The attempt has ended, so a fetch will get all there is.
         is_done: No more of it will be written.
+        is_misled: It got another attempt's log, so is to be fetched again as the pod changes.
+        cuts: The sizes that it was cut back to, to be rid of another attempt's lines.
         trouble: Why it may be incomplete.
     """
 
@@ -57,11 +59,14 @@ class Copy:
         self.source = origin
         self.has_ended = False
         self.is_done = False
+        self.is_misled = False
         self.size = 0
+        self.cuts: list[int] = []
         self.trouble = ""
         self._api = api
         self._path = path
         self._cursor = cursor.Cursor()
+        self._attempt_as_last_seen = origin.attempt
         self._seams: list[_Seam] = []
         self._turn = asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
@@ -81,20 +86,17 @@ class Copy:
         return not (self.is_done or self.is_followed or self._turn.locked())
 
     def note(self, pod: Object) -> None:
-        """Takes a newer state of the pod, and drops what that shows to be a later attempt's."""
+        """Takes a newer state of the pod, and drops what that shows to be another attempt's."""
         self.source.pod = pod
-        if not self._seams or (lifetime := self.source.lifetime) is None:
-            return
-        seams, self._seams = self._seams, []
-        for seam in seams:
-            if not seam.cursor.may_continue_with(seam.first_bytes, 0, lifetime[1]):
-                self.size, self._cursor = seam.size, seam.cursor
-                with contextlib.suppress(OSError):
-                    os.truncate(self.path, seam.size)
+        for position, seam in enumerate(self._seams):
+            if self._is_anothers(seam.opening):
+                del self._seams[position:]
+                self._go_back_to(seam)
                 return
 
     def close(self) -> None:
         self.is_done = True
+        self._seams.clear()
         if self._follower is not None:
             self._follower.cancel()
 
@@ -116,7 +118,7 @@ class Copy:
                 is_whole = await self._copy(follow=False, check=self._may_be_replaced)
                 # A stream that is cut can look finished, but seldom at the end of a line.
                 if is_whole and not (self._cursor.is_within_line and self.size > size):
-                    self.is_done = was_over
+                    self.is_done = was_over and not self.is_misled
                     return
                 barren = 0 if self.size > size else barren + 1
                 if barren and time.monotonic() - began > _SILENCE_OF_A_FETCH / 2:
@@ -150,11 +152,10 @@ class Copy:
         reader = cursor.Cursor()
         query = reader.begin() | {"tailLines": str(_TAIL_LINES)}
         check = self._may_be_replaced
-        async with self.source.open(
-            self._api, query, silence=_SILENCE_OF_A_FETCH, check=check
-        ) as log:
+        request = self.source.open(self._api, query, silence=_SILENCE_OF_A_FETCH, check=check)
+        async with request as (log, is_previous):
             first = await log.readany()
-            if self._is_of_another_attempt(reader, first):
+            if self._is_anothers(self._opening(first, is_previous)):
                 return None
             kept = reader.feed(first)
             async for chunk in log.iter_any():
@@ -201,25 +202,23 @@ class Copy:
         self, *, follow: bool, check: bool, opened: asyncio.Event | None = None
     ) -> bool:
         """Appends what one stream brings, and returns whether it ended in good order."""
-        reader = self._cursor
-        query = reader.begin() | ({"follow": "true"} if follow else {})
-        silence = _SILENCE_OF_A_FOLLOW if follow else _SILENCE_OF_A_FETCH
+        query = self._cursor.begin() | ({"follow": "true"} if follow else {})
+        silence, cuts = _SILENCE_OF_A_FOLLOW if follow else _SILENCE_OF_A_FETCH, len(self.cuts)
+        request = self.source.open(self._api, query, silence=silence, check=check)
         try:
-            async with self.source.open(self._api, query, silence=silence, check=check) as log:
+            async with request as (log, is_previous):
                 if opened is not None:
                     opened.set()
-                first = await log.readany()
-                if self._is_of_another_attempt(reader, first):
+                chunk = await log.readany()
+                if len(self.cuts) == cuts and not self._admits(chunk, is_previous):
                     self.trouble = "" if self.size else "the node serves another attempt's"
-                    return bool(self.size)
-                self._mark_seam(reader, first)
-                chunk = first
-                while chunk and reader is self._cursor:
-                    self._append(reader.feed(chunk))
+                    return self.is_misled or bool(self.size)
+                while chunk and len(self.cuts) == cuts:
+                    self._append(self._cursor.feed(chunk))
                     chunk = await log.readany()
-            if reader is not self._cursor:  # `note` has gone back to a seam.
+            if len(self.cuts) > cuts:  # The stream has been found to be another attempt's.
                 return False
-            self._append(reader.end())
+            self._append(self._cursor.end())
         except (source.Unavailable, _DiskError) as error:
             # What was followed up to the end is whole, although it can no longer be checked.
             if not self._was_followed_to_an_end or isinstance(error, _DiskError):
@@ -234,16 +233,34 @@ class Copy:
         self.trouble = "the node no longer has it" if self._cursor.notice and not self.size else ""
         return True
 
-    def _is_of_another_attempt(self, reader: cursor.Cursor, first_chunk: bytes) -> bool:
-        """The kubelet knows of a restart before the pod's status shows it."""
-        lifetime = self.source.lifetime if self.source.may_restart else None
-        return lifetime is not None and not reader.may_continue_with(first_chunk, *lifetime)
+    def _admits(self, first_chunk: bytes, is_previous: bool) -> bool:
+        """Tells whether a stream may be this attempt's, and keeps a way back in case it is not."""
+        opening = self._opening(first_chunk, is_previous)
+        is_refused = self._is_anothers(opening)
+        self.is_misled = is_refused and not is_previous
+        if opening is not None and not is_refused:
+            before = (self.size, copy.copy(self._cursor), self._was_followed_to_an_end)
+            self._seams.append(_Seam(opening, *before))
+        return not is_refused
 
-    def _mark_seam(self, reader: cursor.Cursor, first_chunk: bytes) -> None:
-        """Only the time of the attempt's end tells a rotated log from the next attempt's."""
-        is_in_doubt = self.source.may_restart and self.source.lifetime is None
-        if first_chunk and is_in_doubt and not reader.overlaps(first_chunk):
-            self._seams.append(_Seam(self.size, copy.copy(reader), first_chunk[:_STAMP_BYTES]))
+    def _opening(self, first_chunk: bytes, is_previous: bool) -> attribution.Opening | None:
+        """Returns None for a stream that cannot be another attempt's."""
+        at = self._cursor.time_of_new_start(first_chunk) if self.source.may_restart else None
+        return None if at is None else attribution.Opening(at, self._cursor.has_lines, is_previous)
+
+    def _is_anothers(self, opening: attribution.Opening | None) -> bool:
+        if opening is None:
+            return False
+        attempt = self._attempt_as_last_seen = self.source.attempt or self._attempt_as_last_seen
+        return attempt is not None and attribution.is_anothers(opening, attempt, self.source.pod)
+
+    def _go_back_to(self, seam: _Seam) -> None:
+        self.cuts.append(seam.size)
+        self.size, self._cursor = seam.size, seam.cursor
+        self._was_followed_to_an_end = seam.was_followed_to_an_end
+        self.is_misled, self.is_done = True, False
+        with contextlib.suppress(OSError):
+            os.truncate(self.path, seam.size)
 
     def _append(self, text: bytes) -> None:
         if not text:

@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
-from dist_test._api import kubeconfig, transport
-from dist_test._logs import log_copy, source
+from dist_test._api import kubeconfig
+from dist_test._jobs import session
+from dist_test._kinds import containers, kind
+from dist_test._logs import capture, log_copy, reading, source
 from fake_apiserver import ApiFault, Exit, Print
 from test_support import workloads
 
@@ -21,12 +23,14 @@ def run():
         yield runner.run
 
 
-@pytest.fixture
-def status_after(fake_cluster, cluster):
+@pytest.fixture(params=[0, 5], ids=["prompt", "slow"])
+def status_after(request, fake_cluster, cluster):
     """Lets time pass, and returns the pod. The copy's own looks at it find nothing new."""
     fake_cluster.script(
         outcome=[
-            Exit(1, after=RUN, log=[Print(name, at=5), Print(f"{name} ends", at=RUN - 5)])
+            Exit(
+                1, after=RUN, log=[Print(name, at=request.param), Print(f"{name} ends", at=RUN - 5)]
+            )
             for name in ("first", "second", "third")
         ]
     )
@@ -41,14 +45,25 @@ def status_after(fake_cluster, cluster):
 
 
 @pytest.fixture
-def first_attempt(fake_cluster, run, status_after, tmp_path):
+def connection(fake_cluster, run):
     async def connect():
-        return transport.Transport(kubeconfig.locate(fake_cluster.kubeconfig, None)[0], patience=5)
+        return session.Session(kubeconfig.locate(fake_cluster.kubeconfig, None)[0], [], patience=5)
 
-    api = run(connect())
+    connected = run(connect())
+    yield connected
+    run(connected.api.close())
+
+
+@pytest.fixture
+def first_attempt(connection, status_after, tmp_path):
     origin = source.Source(status_after(10), "main", 0, lambda _: None)
-    yield log_copy.Copy(api, origin, lambda: tmp_path / "main.0.log")
-    run(api.close())
+    return log_copy.Copy(connection.api, origin, lambda: tmp_path / "main.0.log")
+
+
+def before_the_restart(pod):
+    (status,) = pod["status"]["containerStatuses"]
+    ended = status | {"state": status["lastState"], "lastState": {}, "restartCount": 0}
+    return pod | {"status": pod["status"] | {"containerStatuses": [ended]}}
 
 
 @pytest.mark.parametrize("is_resumed", [True, False])
@@ -83,9 +98,36 @@ def test_an_attempts_own_lines_stay(first_attempt, run, status_after):
 
 def test_the_tail_is_not_the_next_attempts(first_attempt, run, status_after):
     run(first_attempt.fetch())
-    lagging = status_after(RUN + 20)
-    (status,) = lagging["status"]["containerStatuses"]
-    status |= {"state": status["lastState"], "lastState": {}, "restartCount": 0}
-    first_attempt.note(lagging)
+    first_attempt.note(before_the_restart(status_after(RUN + 20)))
     first_attempt.has_ended = True
     assert run(first_attempt.tail()) == "first"
+
+
+def test_it_is_fetched_again_once_the_status_shows_the_restart(
+    connection, run, status_after, tmp_path
+):
+    logs = capture.Capture(connection.api, connection.log_pool, tmp_path, lambda _: None)
+    logs.start()
+
+    async def note(pod, changed):
+        others = asyncio.all_tasks()
+        logs.note(pod, kind.Identity("demo"), "main", changed, gone=False)
+        await asyncio.gather(*asyncio.all_tasks() - others)
+
+    restarted = status_after(RUN + 30)
+    ended = before_the_restart(restarted)
+    run(note(ended, containers.attempts(ended)))
+    run(note(restarted, []))
+    assert (tmp_path / "demo" / "main.0.log").read_text() == "first\nfirst ends\n"
+
+
+def test_a_follower_goes_back_with_the_copy(first_attempt, run, status_after):
+    entry = capture.Entry(kind.Identity("demo"), "demo", "main", 0, True, first_attempt)
+    merger = reading.Merger()
+    run(first_attempt.fetch())
+    restarted = status_after(RUN + 20)
+    run(first_attempt.fetch())
+    assert [line.text for line in merger.new_lines([entry], is_last=False)] == ["first", "second"]
+    first_attempt.note(restarted)
+    run(first_attempt.fetch())
+    assert [line.text for line in merger.new_lines([entry], is_last=True)] == ["first ends"]

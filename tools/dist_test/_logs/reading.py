@@ -87,12 +87,13 @@ class Merger:
 class _Place:
     def __init__(self) -> None:
         self._offset = 0
+        self._cuts_seen = 0
         self._unfinished = ""
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def read(self, entry: capture.Entry, *, to_the_end: bool) -> Iterator[str]:
+        self._go_back_with(entry.copy.cuts)
         size = entry.copy.size
-        self._offset = min(self._offset, size)  # A copy drops what was the next attempt's.
         while self._offset < size:
             with entry.copy.path.open("rb") as file:
                 file.seek(self._offset)
@@ -106,3 +107,10 @@ class _Place:
         if to_the_end and (rest := self._unfinished + self._decoder.decode(b"", final=True)):
             self._unfinished = ""
             yield rest
+
+    def _go_back_with(self, cuts: Sequence[int]) -> None:
+        for size in cuts[self._cuts_seen :]:
+            self._cuts_seen += 1
+            if size < self._offset:
+                self._offset, self._unfinished = size, ""
+                self._decoder.reset()

@@ -13,8 +13,6 @@ from dist_test._kinds import containers
 from dist_test._values import Object
 
 _TRIES_TO_CATCH_AN_ATTEMPT = 3
-# Seconds by which a container's first lines can come before the start that its status gives.
-_EARLY_LINES = 1
 
 
 class Unavailable(Exception):
@@ -44,23 +42,14 @@ class Source:
         own_policy = objects.text(containers.spec_of(self.pod, self.container), "restartPolicy")
         return (own_policy or objects.text(self.pod, "spec", "restartPolicy")) != "Never"
 
-    @property
-    def lifetime(self) -> tuple[float, float] | None:
-        """The times between which it wrote, or None until the status shows that it has ended."""
-        for shown in containers.attempts(self.pod):
-            if shown.container == self.container and shown.number >= self.number:
-                began = (objects.moment(shown.state, "startedAt") or 0) - _EARLY_LINES
-                if shown.number > self.number:  # The status has skipped its end.
-                    return (0, began) if began > 0 else None
-                ended = objects.moment(shown.state, "finishedAt")
-                return None if ended is None else (began, ended)
-        return None
-
     @contextlib.asynccontextmanager
     async def open(
         self, api: transport.Transport, query: Mapping[str, str], *, silence: float, check: bool
-    ) -> AsyncIterator[aiohttp.StreamReader]:
-        """With `check`, makes sure afterwards that no restart or new pod has taken its place."""
+    ) -> AsyncIterator[tuple[aiohttp.StreamReader, bool]]:
+        """Yields the log, and whether it was asked for as the previous one.
+
+        With `check`, makes sure afterwards that no restart or new pod has taken its place.
+        """
         path = resources.PODS.path(objects.namespace(self.pod), objects.name(self.pod))
         for _ in range(_TRIES_TO_CATCH_AN_ATTEMPT):
             if (attempt := self.attempt) is None:
@@ -77,7 +66,7 @@ class Source:
                         raise Unavailable(str(error)) from error
                     raise
                 if not check or await self._is_still(api, path, attempt):
-                    yield stream
+                    yield stream, attempt.is_previous
                     return
         raise Unavailable("the container restarts too fast")
 
