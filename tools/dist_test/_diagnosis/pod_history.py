@@ -1,7 +1,6 @@
 """All that has been seen of one pod, which is more than its last status shows."""
 
 import dataclasses
-import math
 import re
 from collections.abc import Collection
 
@@ -14,6 +13,8 @@ ENDED: frozenset[State] = frozenset({"succeeded", "failed", "stopped"})
 
 _WELL_KNOWN_SIDECAR = re.compile(r"(^|-)(proxy|sidecar|envoy)($|-)|^(vault-agent|daprd)$")
 _STOP_CODES = (137, 143)
+# The reason of an end that the kubelet invents for a container that it cannot find.
+_MADE_UP = "ContainerStatusUnknown"
 # Seconds by which the kubelet may report a container's end ahead of its reason for stopping it.
 _REASON_LAG = 15
 
@@ -40,11 +41,11 @@ class Mishap:
 
     @property
     def exit_code(self) -> int | None:
-        """That of an attempt that was cut short can come later than the disruption."""
+        """The attempt's exit code, which can be reported after the disruption that caused it."""
         if self.attempt is None:
             return None
-        as_last_seen = self.history.attempts[self.attempt.container, self.attempt.number]
-        return as_last_seen.exit_code if as_last_seen.has_ended else None
+        latest = self.history.attempts[self.attempt.container, self.attempt.number]
+        return latest.exit_code if latest.has_ended and latest.reason != _MADE_UP else None
 
     @property
     def ran_for(self) -> float:
@@ -92,8 +93,6 @@ class PodHistory:
         self.cut_at: float | None = None
         self._first_exits: dict[str, containers.Attempt] = {}
         self._disruption: Mishap | None = None
-        # A busy kubelet reports a disruption first, and only then the earlier ends that it caused.
-        self._late_ends_from = math.inf
         self._container_mishaps: dict[str, Mishap] = {}
         self._pull_error = ""
         self._set_up_trouble: obstacles.Obstacle | None = None
@@ -134,19 +133,16 @@ class PodHistory:
         ) -> None:
             mishaps.append(Mishap(self, attempt, at, order, objects.revision(pod), why, text))
 
-        cut_at, stopped_from = self._deleted_at(now), self._late_ends_from
+        cut_at, was_disrupted = self._deleted_at(now), self._disruption is not None
         if self._disruption is None and self.state not in ENDED and (found := _disruption(pod)):
             reason, message, at = found
-            self._late_ends_from = 0 if at is None else at - _REASON_LAG
             cut_at = min(self._start_of_disruption(at) or now, cut_at or now)
             add(self.latest.get(self.main), cut_at, reason, message)
             mishaps[-1] = self._disruption = self._with_explained(mishaps[-1])
         self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at
-        if cut_at is not None:
-            stopped_from = min(stopped_from, cut_at)
         for attempt in changed:
             at = objects.moment(attempt.state, "finishedAt") or cut_at or now
-            if attempt.has_failed and not self._was_stopped(attempt, at, stopped_from):
+            if attempt.has_failed and not self._was_stopped(attempt, at, was_disrupted):
                 add(attempt, at, text=objects.text(attempt.state, "message"))
                 self._container_mishaps[attempt.container] = mishaps[-1]
         was_going = self.state not in ENDED
@@ -196,8 +192,8 @@ class PodHistory:
         known, latest = self.attempts.get(key), self.latest.get(attempt.container)
         if known is not None and (known.has_ended or not attempt.has_ended):
             return False
-        if known is None and attempt.reason == "ContainerStatusUnknown":
-            return False  # The kubelet makes this up for a container that never ran.
+        if known is None and attempt.reason == _MADE_UP:
+            return False  # It never ran.
         is_identified = "containerID" in attempt.state and attempt.is_previous
         if is_identified and latest is not None and latest.state == attempt.state:
             return False  # The count went up before the next attempt began.
@@ -215,10 +211,13 @@ class PodHistory:
             )
         return now if self.is_gone else None
 
-    def _was_stopped(self, attempt: containers.Attempt, at: float, stopped_from: float) -> bool:
+    def _was_stopped(self, attempt: containers.Attempt, at: float, is_late: bool) -> bool:
+        """`is_late`: a busy kubelet reports a disruption before the earlier ends that it caused."""
         if attempt.reason == "OOMKilled":
             return False
-        if at >= stopped_from:
+        if self.cut_at is not None and at >= self.cut_at - (_REASON_LAG if is_late else 0):
+            return True
+        if is_late and attempt.exit_code in _STOP_CODES:
             return True
         spec = containers.spec_of(self.pod, attempt.container)
         is_native_sidecar = attempt.is_init and spec.get("restartPolicy") == "Always"

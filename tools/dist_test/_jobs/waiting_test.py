@@ -380,22 +380,29 @@ def test_an_exit_and_its_reason_may_come_in_one_write(stage, reason, cause):
 
 
 @pytest.mark.parametrize(
-    ("reason", "ended_ago", "cause"),
+    ("reason", "code", "ended_ago", "cause"),
     [
-        ("DeadlineExceeded", 40, "deadline_exceeded"),
-        ("Evicted", 9, "evicted"),
-        ("Evicted", 300, "signal"),
+        ("DeadlineExceeded", 143, 40, "deadline_exceeded"),
+        ("Evicted", 1, 9, "evicted"),
+        ("Evicted", 1, 300, "exit_code"),
     ],
 )
 def test_a_busy_kubelet_gives_the_reason_while_it_still_shows_the_container_running(
-    stage, reason, ended_ago, cause
+    stage, reason, code, ended_ago, cause
 ):
     job, now = stage.cluster.submit(workloads.pod()), stage.cluster.now()
-    target = {"type": "DisruptionTarget", "status": "True"}
-    conditions = [target | {"lastTransitionTime": hand_played.stamp(now)}] * (reason == "Evicted")
     stage.report("demo", "Running", hand_played.running(now - 600))
-    stage.set_status(f"{PODS}/demo", phase="Failed", reason=reason, conditions=conditions)
+    stage.set_status(f"{PODS}/demo", phase="Failed", reason=reason)
     assert job.diagnose().first_failure.reason == reason
-    stage.finish("demo", 143, at=now - ended_ago)
+    stage.finish("demo", code, at=now - ended_ago)
     diagnosis = job.diagnose()
-    assert (diagnosis.cause, diagnosis.first_failure.exit_code) == (cause, 143)
+    assert (diagnosis.cause, diagnosis.first_failure.exit_code) == (cause, code)
+
+
+def test_the_exit_code_that_a_kubelet_invents_for_a_lost_container_is_not_given(stage):
+    job = stage.cluster.submit(workloads.pod())
+    stage.report("demo", "Running", hand_played.running())
+    stage.set_status(f"{PODS}/demo", phase="Failed", reason="Evicted")
+    stage.finish("demo", 137, "ContainerStatusUnknown")
+    diagnosis = unhappy(job)
+    assert (diagnosis.cause, diagnosis.first_failure.exit_code) == ("evicted", None)
