@@ -7,6 +7,8 @@ import yaml
 
 import dist_test
 from dist_test import Verdict
+from dist_test._api import feed
+from dist_test._logs import pool
 from fake_apiserver import ApiFault, Exit, Hang, Nodes, Print, PullError, Quota, Run, Scenario
 from test_support import command_line, hand_played, workloads
 from test_support.workloads import unhappy
@@ -73,7 +75,8 @@ def test_the_end_is_seen_through_a_broken_watch(fake_cluster, cluster, effect, t
     assert effect in faults_met(fake_cluster)
 
 
-def test_a_silent_watch_is_noticed_in_wall_time(fake_cluster, cluster):
+def test_a_silent_watch_is_noticed_in_wall_time(fake_cluster, cluster, monkeypatch):
+    monkeypatch.setattr(feed, "_WATCH_SECONDS", 600)
     fake_cluster.use_wall_time()
     fake_cluster.inject(ApiFault("silent_watch", resource="tfjobs", times=None))
     fake_cluster.script(outcome=Exit(0, after=0.1))
@@ -84,16 +87,22 @@ def test_a_silent_watch_is_noticed_in_wall_time(fake_cluster, cluster):
 
 
 def test_a_silent_watch_is_noticed_with_no_pod_to_give_it_away(fake_cluster, cluster, monkeypatch):
-    monkeypatch.setattr("dist_test._api.feed._WATCH_SECONDS", 1)
-    monkeypatch.setattr("dist_test._api.feed._LATENESS", 0.1)
+    monkeypatch.setattr(feed, "_WATCH_SECONDS", 1)
+    monkeypatch.setattr(feed, "_LATENESS", 0.1)
     fake_cluster.use_wall_time()
     fake_cluster.inject(ApiFault("silent_watch", resource="jobs", times=None))
     job = cluster.submit(workloads.batch_job(suspend=True))
-    job.patch({"metadata": {"labels": {"seen": "yes"}}})
-    job.wait_for(lambda progress: progress.job["metadata"].get("labels"), timeout="2m")
+
+    def is_labelled(progress):
+        """Labels the job only once the wait has begun, or its first read would show the label."""
+        cluster.request("PATCH", f"{JOBS}/demo", {"metadata": {"labels": {"seen": "yes"}}})
+        return "seen" in progress.job["metadata"].get("labels", ())
+
+    job.wait_for(is_labelled, timeout="1m")
+    assert [r.verb for r in fake_cluster.requests if r.resource == "jobs.batch"].count("list") > 1
 
 
-def test_an_expired_token_is_renewed_for_the_wait_the_logs_and_the_clean_up(fake_cluster, cluster):
+def test_an_expired_token_breaks_neither_the_wait_the_logs_nor_the_clean_up(fake_cluster, cluster):
     for where in ({"verb": "watch"}, {"resource": "pods/log"}, {"verb": "delete"}):
         fake_cluster.inject(ApiFault("expired_token", **where))
     fake_cluster.script(outcome=Exit(0, log="trained"))
@@ -189,7 +198,9 @@ def test_a_quota_that_blocks_every_pod_is_shown(cluster, manifest):
 
 def test_a_missing_service_account_is_shown(cluster):
     manifest = workloads.batch_job(template=workloads.template(serviceAccountName="absent"))
-    assert 'serviceaccount "absent" not found' in unhappy(cluster.submit(manifest)).summary
+    diagnosis = unhappy(cluster.submit(manifest))
+    assert 'serviceaccount "absent" not found' in diagnosis.summary
+    assert "kubectl create serviceaccount absent" in diagnosis.advice[0]
 
 
 @pytest.mark.fake_cluster(Scenario(nodes=[Nodes(gpus=1)]), gang_scheduler="volcano")
@@ -259,7 +270,9 @@ def test_deleting_a_job_takes_its_pods_although_the_default_is_to_orphan(cluster
     assert [name[:5] for name in hand_played.Stage(cluster).names("pods")] == ["plain"]
 
 
-def test_logs_of_all_attempts_outlive_their_pods(fake_cluster, cluster):
+@pytest.mark.parametrize("streams", [0, 32], ids=["fetched", "followed"])
+def test_logs_of_all_attempts_outlive_their_pods(fake_cluster, cluster, monkeypatch, streams):
+    monkeypatch.setattr(pool, "_MOST_FOLLOWS", streams)
     fake_cluster.script(role="master", outcome=[Exit(1, log=f"try {n}") for n in range(5)])
     policy = {"backoffLimit": 3, "cleanPodPolicy": "All"}
     job = cluster.submit(workloads.pytorch_job(1, restart="OnFailure", runPolicy=policy))
@@ -270,11 +283,13 @@ def test_logs_of_all_attempts_outlive_their_pods(fake_cluster, cluster):
 
 def test_torn_bytes_in_a_log_change_nothing(fake_cluster, cluster):
     torn = "50% █".encode() + "█".encode()[:2] + b"\n"
-    fake_cluster.script(outcome=Exit(0, log=torn))
+    fake_cluster.script(job="demo", outcome=Exit(0, log=torn))
     job = cluster.submit(workloads.pod())
     assert job.wait().succeeded
     assert job.logs() == "50% █\ufffd\n"
     assert job.save_logs()[0].path.read_bytes() == torn
+    fake_cluster.script(job="failing", outcome=Exit(1, log=torn))
+    assert unhappy(cluster.submit(workloads.pod("failing"))).log_tail == "50% █\ufffd"
 
 
 @pytest.mark.parametrize("after_bytes", [0, 20, 45, 100])
