@@ -8,7 +8,6 @@ import yaml
 import dist_test
 from dist_test import Verdict
 from dist_test._api import feed
-from dist_test._logs import pool
 from fake_apiserver import ApiFault, Exit, Hang, Nodes, Print, PullError, Quota, Run, Scenario
 from test_support import command_line, hand_played, workloads
 from test_support.workloads import unhappy
@@ -270,9 +269,7 @@ def test_deleting_a_job_takes_its_pods_although_the_default_is_to_orphan(cluster
     assert [name[:5] for name in hand_played.Stage(cluster).names("pods")] == ["plain"]
 
 
-@pytest.mark.parametrize("streams", [0, 32], ids=["fetched", "followed"])
-def test_logs_of_all_attempts_outlive_their_pods(fake_cluster, cluster, monkeypatch, streams):
-    monkeypatch.setattr(pool, "_MOST_FOLLOWS", streams)
+def test_logs_of_all_attempts_outlive_their_pods(fake_cluster, cluster):
     fake_cluster.script(role="master", outcome=[Exit(1, log=f"try {n}") for n in range(5)])
     policy = {"backoffLimit": 3, "cleanPodPolicy": "All"}
     job = cluster.submit(workloads.pytorch_job(1, restart="OnFailure", runPolicy=policy))

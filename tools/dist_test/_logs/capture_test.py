@@ -3,6 +3,7 @@ import tracemalloc
 import pytest
 
 import dist_test
+from dist_test._logs import pool
 from fake_apiserver import ApiFault, Exit, Hang, Print
 from test_support import workloads
 from test_support.workloads import unhappy
@@ -73,6 +74,14 @@ def test_streams_are_bounded_and_no_log_is_lost(fake_cluster, cluster):
     assert [log.path.read_text() for log in job.save_logs()] == ["done\n"] * 35
     followed = {each.name for each in fake_cluster.requests if each.query.get("follow") == "true"}
     assert len(followed) == 32
+
+
+def test_a_log_that_is_not_followed_is_fetched_as_it_ends(fake_cluster, cluster, monkeypatch):
+    monkeypatch.setattr(pool, "_MOST_FOLLOWS", 0)
+    fake_cluster.script(outcome=[Exit(int(n < 3), log=f"try {n}") for n in range(4)])
+    job = cluster.submit(workloads.pod(restart="OnFailure"))
+    job.wait()
+    assert [job.logs(attempt=n) for n in range(4)] == [f"try {n}\n" for n in range(4)]
 
 
 def test_a_long_log_does_not_pass_through_memory(fake_cluster, cluster):

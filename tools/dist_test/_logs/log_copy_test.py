@@ -4,10 +4,9 @@ import asyncio
 
 import pytest
 
-from dist_test._api import kubeconfig
-from dist_test._jobs import session
+from dist_test._api import clock, feeds, kubeconfig, transport
 from dist_test._kinds import containers, kind
-from dist_test._logs import capture, log_copy, reading, source
+from dist_test._logs import capture, log_copy, pool, reading, source
 from fake_apiserver import ApiFault, Exit, Print
 from test_support import workloads
 
@@ -45,19 +44,19 @@ def status_after(request, fake_cluster, cluster):
 
 
 @pytest.fixture
-def connection(fake_cluster, run):
+def api(fake_cluster, run):
     async def connect():
-        return session.Session(kubeconfig.locate(fake_cluster.kubeconfig, None)[0], [], patience=5)
+        return transport.Transport(kubeconfig.locate(fake_cluster.kubeconfig, None)[0], patience=5)
 
     connected = run(connect())
     yield connected
-    run(connected.api.close())
+    run(connected.close())
 
 
 @pytest.fixture
-def first_attempt(connection, status_after, tmp_path):
+def first_attempt(api, status_after, tmp_path):
     origin = source.Source(status_after(10), "main", 0, lambda _: None)
-    return log_copy.Copy(connection.api, origin, lambda: tmp_path / "main.0.log")
+    return log_copy.Copy(api, origin, lambda: tmp_path / "main.0.log")
 
 
 def before_the_restart(pod):
@@ -103,10 +102,9 @@ def test_the_tail_is_not_the_next_attempts(first_attempt, run, status_after):
     assert run(first_attempt.tail()) == "first"
 
 
-def test_it_is_fetched_again_once_the_status_shows_the_restart(
-    connection, run, status_after, tmp_path
-):
-    logs = capture.Capture(connection.api, connection.log_pool, tmp_path, lambda _: None)
+def test_it_is_fetched_again_once_the_status_shows_the_restart(api, run, status_after, tmp_path):
+    chores = pool.Pool(clock.Clock(api, feeds.Feeds(api)))
+    logs = capture.Capture(api, chores, tmp_path, lambda _: None)
     logs.start()
 
     async def note(pod, changed):
