@@ -178,7 +178,7 @@ def _median(rounds: Sequence[_Round]) -> _Round:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pods", type=int, default=2000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     pods = options.pods
     with measuring.launcher() as launcher:
