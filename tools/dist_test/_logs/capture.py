@@ -142,7 +142,7 @@ class Capture:
         first = self._first_attempt.setdefault((objects.uid(pod), name), self._attempts[series])
         number = first + attempt.number
         self._attempts[series] = max(self._attempts[series], number + 1)
-        origin = source.Source(pod, name, attempt.number, self._on_pod)
+        origin = source.Source(pod, attempt, self._on_pod)
         copy = log_copy.Copy(self._api, origin, lambda: self._root() / entry.file_name)
         entry = Entry(identity, objects.name(pod), name, number, name == main, copy)
         self.entries.append(entry)

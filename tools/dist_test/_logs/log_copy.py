@@ -66,7 +66,6 @@ class Copy:
         self._api = api
         self._path = path
         self._cursor = cursor.Cursor()
-        self._attempt_as_last_seen = origin.attempt
         self._seams: list[_Seam] = []
         self._turn = asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
@@ -251,8 +250,7 @@ class Copy:
     def _is_anothers(self, opening: attribution.Opening | None) -> bool:
         if opening is None:
             return False
-        attempt = self._attempt_as_last_seen = self.source.attempt or self._attempt_as_last_seen
-        return attempt is not None and attribution.is_anothers(opening, attempt, self.source.pod)
+        return attribution.is_anothers(opening, self.source.attempt_as_last_seen(), self.source.pod)
 
     def _go_back_to(self, seam: _Seam) -> None:
         self.cuts.append(seam.size)

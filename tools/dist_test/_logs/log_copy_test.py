@@ -55,7 +55,8 @@ def api(fake_cluster, run):
 
 @pytest.fixture
 def first_attempt(api, status_after, tmp_path):
-    origin = source.Source(status_after(10), "main", 0, lambda _: None)
+    pod = status_after(10)
+    origin = source.Source(pod, next(containers.attempts(pod)), lambda _: None)
     return log_copy.Copy(api, origin, lambda: tmp_path / "main.0.log")
 
 

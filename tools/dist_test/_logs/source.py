@@ -1,7 +1,6 @@
 """Opens the log of one attempt, which the API knows only as the current or the previous one."""
 
 import contextlib
-import dataclasses
 import http
 from collections.abc import AsyncIterator, Callable, Mapping
 
@@ -19,23 +18,30 @@ class Unavailable(Exception):
     """The log cannot be had, now or later."""
 
 
-@dataclasses.dataclass
 class Source:
     """Attributes:
     pod: The pod as last seen; its holder keeps this current.
     on_pod: Is told of a fresh copy of the pod.
     """
 
-    pod: Object
-    container: str
-    number: int
-    on_pod: Callable[[Object], None]
+    def __init__(
+        self, pod: Object, attempt: containers.Attempt, on_pod: Callable[[Object], None]
+    ) -> None:
+        self.pod = pod
+        self.container, self.number = attempt.container, attempt.number
+        self.on_pod = on_pod
+        self._last_seen = attempt
 
     @property
     def attempt(self) -> containers.Attempt | None:
         wanted = (self.container, self.number)
         shown = containers.attempts(self.pod)
         return next((each for each in shown if (each.container, each.number) == wanted), None)
+
+    def attempt_as_last_seen(self) -> containers.Attempt:
+        """Like `attempt`, but outlasts the status, which shows only the last two."""
+        self._last_seen = self.attempt or self._last_seen
+        return self._last_seen
 
     @property
     def may_restart(self) -> bool:
