@@ -1,5 +1,6 @@
 """The targets of one of this repository's Python packages."""
 
+load(":bytecode.bzl", "bytecode")
 load(":layers.bzl", "LAYERS")
 load(":pytest.bzl", "pytest_test")
 
@@ -58,10 +59,13 @@ def python_package(
     root, _, folder = package.rpartition("/")
     if root in LAYERS:
         visibility = visibility + layers_above(root, folder)
+    sources = native.glob(["**/*.py"], [_TESTS, _TEST_DATA], allow_empty = True)
+    srcs = _unclaimed(sources)
+    bytecode(name = name + "_bytecode", srcs = sources)
     native.py_library(
         name = name,
-        srcs = _unclaimed(native.glob(["**/*.py"], [_TESTS, _TEST_DATA], allow_empty = True)),
-        data = data + native.glob(
+        srcs = srcs,
+        data = data + [name + "_bytecode"] + native.glob(
             ["**"],
             ["**/*.py", "BUILD.bazel", _TEST_DATA, _CACHES],
             allow_empty = True,
