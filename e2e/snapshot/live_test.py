@@ -16,21 +16,25 @@ import pytest
 import dist_test
 from dist_test._cli import main
 from test_support import control_plane, kubectl, programs, raw_client, workloads
+from test_support.constraints import HOST, apart, mounting, near, spread, term
 
 GPU = "nvidia.com/gpu"
 TOKEN = "s3cr3t-9f8e7d6c5b4a"
 TIMEOUT = "5m"
 PLACED = "placed"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 TAINT = {"key": "dedicated", "value": "ml", "effect": "NoSchedule"}
 NODES = {
     "cpu-a": ("cpu", {"cpu": "4", "memory": "16Gi"}, {}),
     "cpu-b": ("cpu", {"cpu": "4", "memory": "16Gi"}, {}),
     "gpu-a": ("gpu", {"cpu": "32", "memory": "128Gi", GPU: "8"}, {"taints": [TAINT]}),
     "gpu-b": ("gpu", {"cpu": "32", "memory": "128Gi", GPU: "8"}, {"taints": [TAINT]}),
+    "spot": ("spot", {"cpu": "4", "memory": "16Gi"}, {"taints": [TAINT | {"key": "spot"}]}),
     "drained": ("spare", {"cpu": "64", "memory": "256Gi"}, {"unschedulable": True}),
 }
 ON_GPUS = {"tolerations": [{"key": "dedicated", "operator": "Exists"}]}
 ON_CPUS = {"nodeSelector": {"pool": "cpu"}}
+ON_SPOT = {"nodeSelector": {"pool": "spot"}, "tolerations": [{"key": "spot", "operator": "Exists"}]}
 
 
 def thing(api_version, kind, name, namespace=None, **fields):
@@ -39,29 +43,68 @@ def thing(api_version, kind, name, namespace=None, **fields):
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
-def pod_spec(limits=None, **spec):
+def pod_spec(limits=None, ports=(), **spec):
     main = {"name": "main", "image": "trainer", "resources": {"limits": limits or {}}}
+    main["ports"] = list(ports)
     usual = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0}
     return usual | {"containers": [main]} | spec
 
 
-def job(limits=None, pods=1, namespace="default", **spec):
+def job(limits=None, pods=1, namespace="default", labels=None, **spec):
     counts = {"parallelism": pods, "completions": pods}
     # Where no pod ever ends, none makes room for another, so neither may the fake's too soon.
     lasting = {"simulate.dist-test.dev/outcomes": '{"main": {"exit": 0, "after": "1h"}}'}
-    template = {"metadata": {"annotations": lasting}, "spec": pod_spec(limits, **spec)}
+    template = {
+        "metadata": {"annotations": lasting, "labels": labels or {}},
+        "spec": pod_spec(limits, **spec),
+    }
     return [thing("batch/v1", "Job", "job", namespace, spec=counts | {"template": template})]
 
 
-def mounting(claim):
-    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}
+def on_host(node):
+    return {"nodeSelector": {HOST: node}}
 
 
+def port(number, **fields):
+    return [{"containerPort": number, "hostPort": number, **fields}]
+
+
+def server(name, namespace, node, limits=None, **spec):
+    spec = pod_spec(limits, restartPolicy="Always", nodeName=node, **spec)
+    return thing("v1", "Pod", name, namespace, metadata={"labels": {"app": name}}, spec=spec)
+
+
+def volume(name, mode="ReadWriteOnce", node=None, labels=None, **spec):
+    spec |= {"capacity": {"storage": "10Gi"}, "accessModes": [mode]}
+    if node:
+        terms = [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]}]
+        spec |= {
+            "local": {"path": "/mnt"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
+        }
+    else:
+        spec["nfs"] = {"server": "nfs.example", "path": "/"}
+    return thing("v1", "PersistentVolume", name, metadata={"labels": labels or {}}, spec=spec)
+
+
+def static_class(name, mode="WaitForFirstConsumer"):
+    fields = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": mode}
+    return thing("storage.k8s.io/v1", "StorageClass", name, **fields)
+
+
+def claiming(*claims, **spec):
+    """Takes the fields of each claim that the job is to bring and mount."""
+    names = [f"own-{number}" for number in range(len(claims))]
+    own = [workloads.claim(name, **fields) for name, fields in zip(names, claims, strict=True)]
+    return [*own, *job(**mounting(*names), **spec)]
+
+
+LOCAL = {"storageClassName": "local"}
 STRICT = {"pod-security.kubernetes.io/enforce": "baseline"}
 RANGE = {"type": "Container", "max": {"memory": "8Gi"}, "default": {"cpu": "5"}}
 AGENT = {
     "metadata": {"labels": {"app": "agent"}},
-    "spec": pod_spec({"cpu": "500m"}, restartPolicy="Always", **ON_CPUS),
+    "spec": pod_spec({"cpu": "500m"}, port(9400), restartPolicy="Always", **ON_CPUS),
 }
 FURNITURE = [
     thing("v1", "Namespace", "strict", metadata={"labels": STRICT}),
@@ -73,6 +116,8 @@ FURNITURE = [
     thing("v1", "Secret", "hf-token", stringData={"token": TOKEN}),
     thing("v1", "ConfigMap", "settings", data={"url": f"https://{TOKEN}.example"}),
     thing("scheduling.k8s.io/v1", "PriorityClass", "low", value=-5),
+    thing("scheduling.k8s.io/v1", "PriorityClass", "high", value=5),
+    thing("scheduling.k8s.io/v1", "PriorityClass", "polite", value=5, preemptionPolicy="Never"),
     thing(
         "node.k8s.io/v1",
         "RuntimeClass",
@@ -80,16 +125,13 @@ FURNITURE = [
         handler="nvidia",
         scheduling={"nodeSelector": {"pool": "gpu"}} | ON_GPUS,
     ),
-    thing(
-        "v1",
-        "PersistentVolume",
-        "datasets",
-        spec={
-            "capacity": {"storage": "1Ti"},
-            "accessModes": ["ReadWriteMany"],
-            "nfs": {"server": "nfs.example", "path": "/"},
-        },
-    ),
+    *(static_class("local"), static_class("empty"), static_class("eager", "Immediate")),
+    volume("disk", node="cpu-a", labels={"media": "ssd"}, **LOCAL),
+    volume("promised", node="cpu-b", claimRef={"namespace": "capped", "name": "later"}, **LOCAL),
+    volume("sole", "ReadWriteOncePod"),
+    workloads.claim("sole", accessModes=["ReadWriteOncePod"], volumeName="sole"),
+    workloads.claim("picky", selector={"matchLabels": {"media": "hdd"}}, **LOCAL),
+    volume("datasets", "ReadWriteMany"),
     workloads.claim("datasets", accessModes=["ReadWriteMany"], volumeName="datasets"),
     workloads.claim("stuck", storageClassName="gone"),
     thing(
@@ -105,13 +147,13 @@ FURNITURE = [
     | {"subjects": [{"kind": "User", "name": "tenant"}]}
     | {"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "little"}},
 ]
-NOTEBOOK = thing(
-    "v1",
-    "Pod",
-    "notebook",
-    "capped",
-    spec=pod_spec({GPU: 2}, restartPolicy="Always", nodeName="gpu-a", **ON_GPUS),
-)
+SERVERS = [
+    server("notebook", "capped", "gpu-a", {GPU: 2}, **ON_GPUS),
+    server("db", "default", "cpu-b", **mounting("sole"), **apart(term("noisy"))),
+    server("filler", "default", "spot", {"cpu": 3}, **ON_SPOT),
+]
+AGENTS = term("agent", namespaces=["kube-system"])
+PROXY = {"name": "proxy", "image": "proxy", "restartPolicy": "Always", "ports": port(9400)}
 INIT = {"name": "fetch", "image": "fetch", "resources": {"limits": {"cpu": 4}}}
 
 # Each manifest, and a part of the answer that the real cluster is expected to give.
@@ -139,10 +181,31 @@ CASES = {
     "bound-claim": (job(pods=2, **mounting("datasets")), PLACED),
     "absent-claim": (job(**mounting("scratch")), '"scratch" not found'),
     "unbound-claim": (job(**mounting("stuck")), "unbound immediate"),
-    "absent-storage-class": (
-        [workloads.claim("own", storageClassName="fast"), *job(**mounting("own"))],
-        "unbound immediate",
+    "absent-storage-class": (claiming({"storageClassName": "fast"}), "unbound immediate"),
+    "no-default-class": (claiming({}), "unbound immediate"),
+    "no-volume-at-once": (claiming({"storageClassName": "eager"}), "unbound immediate"),
+    "no-free-volume": (claiming({"storageClassName": "empty"}), "didn't find available"),
+    "too-small-a-volume": (claiming(LOCAL | {"storage": "1Ti"}), "didn't find available"),
+    "no-volume-so-labelled": (job(**mounting("picky")), "didn't find available"),
+    "one-volume-for-two": (claiming(LOCAL, LOCAL), "didn't find available"),
+    "a-promised-volume": (claiming(LOCAL, **on_host("cpu-b")), "didn't find available"),
+    "claim-in-use": (job(**mounting("sole")), "ReadWriteOncePod"),
+    "port-taken": (job(ports=port(9400)), "2 node(s) didn't have free ports"),
+    "port-taken-from-a-sidecar": (job(initContainers=[PROXY]), "didn't have free ports"),
+    "port-of-another-protocol": (job(ports=port(9400, protocol="UDP")), PLACED),
+    "port-free-elsewhere": (job(ports=port(9400), **ON_GPUS), PLACED),
+    "shuns-the-daemon": (job(**apart(AGENTS)), "2 node(s) didn't match pod anti-affinity"),
+    "shuns-it-in-its-own-namespace": (job(**apart(term("agent"))), PLACED),
+    "shunned": (job(labels={"app": "noisy"}, **on_host("cpu-b")), "existing pods anti-affinity"),
+    "shunned-on-one-node": (job(labels={"app": "noisy"}), PLACED),
+    "joins-a-pod": (job(**near(term("db"))), PLACED),
+    "cannot-join-it": (job(**near(term("db")), **on_host("cpu-a")), "didn't match pod affinity"),
+    "spreads-among-others": (
+        job(labels={"app": "db"}, **spread("db", nodeAffinityPolicy="Ignore"), **on_host("cpu-b")),
+        "topology spread",
     ),
+    "no-right-to-preempt": (job({"cpu": 2}, **ON_SPOT), "1 Insufficient cpu"),
+    "too-polite": (job({"cpu": 2}, priorityClassName="polite", **ON_SPOT), "1 Insufficient cpu"),
     "over-the-quota": (job({GPU: 5}, namespace="capped", **ON_GPUS), "exceeded quota"),
     "within-the-quota": (job({GPU: 4}, namespace="capped", **ON_GPUS), PLACED),
     "above-the-range": (job({"memory": "9Gi"}, namespace="ranged"), "maximum memory usage"),
@@ -154,6 +217,10 @@ CASES = {
         [thing("resource.nvidia.com/v1beta1", "ComputeDomain", "domain"), *job()],
         "does not serve ComputeDomain",
     ),
+    # These come last, as they change the real cluster for good.
+    "a-free-volume": (claiming(LOCAL), PLACED),
+    "preempts-for-room": (job({"cpu": 2}, priorityClassName="high", **ON_SPOT), PLACED),
+    "preempts-for-a-claim": (job(priorityClassName="high", **mounting("sole")), PLACED),
 }
 
 
@@ -179,12 +246,14 @@ def watch_until(client, path, holds):
     return found
 
 
+def lease_spec():
+    return {"renewTime": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}
+
+
 def heartbeat(client):
     """Keeps the node controller from tainting the nodes, which have no kubelets."""
-    now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     for name in NODES:
-        path = f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}"
-        client.call("PATCH", path, {"spec": {"renewTime": now}})
+        client.call("PATCH", f"{LEASES}/{name}", {"spec": lease_spec()})
 
 
 def furnish(plane, client):
@@ -194,19 +263,20 @@ def furnish(plane, client):
         status = {"capacity": room | {"pods": "110"}, "conditions": ready}
         node = thing("v1", "Node", name, metadata={"labels": labels}, spec=spec, status=status)
         client.call("POST", "/api/v1/nodes", node)
-        leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-        client.call("POST", leases, {"metadata": {"name": name}})
+        # The controller never sees a lease renewed that it first saw without a time.
+        client.call("POST", LEASES, {"metadata": {"name": name}, "spec": lease_spec()})
     everything = {"apiVersion": "v1", "kind": "List", "items": FURNITURE}
     kubectl.run(plane.kubeconfig, "apply", "--validate=false", "-f-", stdin=json.dumps(everything))
     for namespace in ("strict", "capped", "ranged"):
         watch_until(client, f"/api/v1/namespaces/{namespace}/serviceaccounts", bool)
     quotas = "/api/v1/namespaces/capped/resourcequotas"
     watch_until(client, quotas, lambda found: found[0]["status"].get("used"))
-    client.call("POST", "/api/v1/namespaces/capped/pods", NOTEBOOK)
+    for pod in SERVERS:
+        client.call("POST", f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods", pod)
     for path, holds in {
         "nodes": lambda nodes: "not-ready" not in json.dumps(nodes),
-        "pods": lambda pods: sum("nodeName" in pod["spec"] for pod in pods) == 3,
-        "persistentvolumeclaims": lambda claims: '"Bound"' in json.dumps(claims),
+        "pods": lambda pods: sum("nodeName" in pod["spec"] for pod in pods) == 2 + len(SERVERS),
+        "persistentvolumeclaims": lambda claims: json.dumps(claims).count('"Bound"') == 2,
     }.items():
         watch_until(client, f"/api/v1/{path}", holds)
 
@@ -224,6 +294,8 @@ def real_answer(cluster, client, manifest):
 
     def decisions(found):
         conditions = [c for pod in own(found) for c in pod["status"].get("conditions", ())]
+        if any("nominatedNodeName" in p["status"] and "nodeName" not in p["spec"] for p in found):
+            return None
         return len(conditions) == manifest[-1]["spec"]["parallelism"] and conditions
 
     seen = submitted.wait_for(

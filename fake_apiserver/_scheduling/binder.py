@@ -6,18 +6,33 @@ from fake_apiserver._job_framework import gangs
 from fake_apiserver._machinery import component, conditions, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import attachments, nodes, placement, pod_conditions, rules
-from fake_apiserver._scheduling import domains, growth, ledger, preemption, refusals, volumes
+from fake_apiserver._scenario import model
+from fake_apiserver._scheduling import (
+    domains,
+    growth,
+    ledger,
+    preemption,
+    refusals,
+    residents,
+    volumes,
+)
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Binder:
     def __init__(
-        self, context: component.ControllerContext, fleet: nodes.Fleet, rule_book: rules.RuleBook
+        self,
+        context: component.ControllerContext,
+        fleet: nodes.Fleet,
+        rule_book: rules.RuleBook,
+        snapshot: model.Snapshot | None,
     ) -> None:
         self.ledger = ledger.Ledger(self._labels_of_namespace)
-        self.preemptor = preemption.Preemptor(context, self.ledger)
-        self.volumes = volumes.Volumes(context.api)
+        self.volumes = volumes.Volumes(context.api, snapshot)
+        self.residents = residents.Residents(context, self.ledger, self.volumes)
+        self.preemptor = preemption.Preemptor(context, self.ledger, self.residents)
         self.is_elastic = fleet.is_elastic
         self._context = context
         self._api = context.api
@@ -54,7 +69,8 @@ class Binder:
         if self.is_elastic:
             is_crowded = attachments.needs_another_node(self._api, pod, node)
             node = self._growth.isolate(pod, node, is_crowded=is_crowded)
-        ignored = [*ignored, *self.volumes.needs_of(pod).ignored]
+        needs = self.volumes.needs_of(pod)
+        ignored = [*ignored, *needs.ignored, *self.volumes.reserve(needs, node)]
         if pod["spec"].get("resourceClaims"):
             ignored.append("its resourceClaims")
         if not self.is_elastic and _has_preferences(pod["spec"]):
@@ -78,8 +94,9 @@ class Binder:
         self._record(pod, "NotModelled", f"dist-test's scheduler {what}", warning=True)
 
     def _labels_of_namespace(self, name: str) -> dict[str, str]:
+        """A snapshot of one namespace has pods in others, of which only the names are known."""
         namespace = self._api.get("namespaces", "", name)
-        return dict(placement.labels_of(namespace)) if namespace else {}
+        return dict(placement.labels_of(namespace)) if namespace else {_NAME_LABEL: name}
 
     def _record(self, pod: Object, reason: str, message: str, *, warning: bool = False) -> None:
         source = pod["spec"].get("schedulerName", "default-scheduler")

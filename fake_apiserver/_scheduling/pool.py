@@ -45,7 +45,8 @@ class NodePool:
         self._scenario = scenario
         self._rules = rules.RuleBook(scenario.rules, self._identify)
         self._fleet = nodes.Fleet(context, scenario.nodes)
-        binding = binder.Binder(context, self._fleet, self._rules)
+        binding = binder.Binder(context, self._fleet, self._rules, scenario.snapshot)
+        self._residents = binding.residents
         # Volcano's own jobs need its scheduler, whichever the operator is told to use.
         self._gangs = [
             gangs.GangScheduler(context, binding, name, is_chosen=name == gang_scheduler)
@@ -62,6 +63,7 @@ class NodePool:
             ),
             local_addresses=self._processes.addresses if self._processes else None,
             is_ample=self._fleet.is_elastic,
+            residents=self._residents.present.values(),
             on_node_lost=lambda name, outcome: self._lifecycle.note_silence(name, outcome),
         )
         self._lifecycle: node_lifecycle.NodeLifecycle = node_lifecycle.NodeLifecycle(
@@ -101,6 +103,8 @@ class NodePool:
             gangs_of.start()
         for part in (self._kubelet, self._lifecycle, self._fleet):
             part.start()
+        if (snapshot := self._scenario.snapshot) and snapshot.pods:
+            self._residents.start(snapshot.pods, self._fleet)
 
     async def stop(self) -> None:
         """Ends every process that was started."""

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fake_apiserver._machinery import component, conditions, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import placement, pod_conditions
-from fake_apiserver._scheduling import ledger, refusals, victims
+from fake_apiserver._node import not_modelled, placement, pod_conditions
+from fake_apiserver._scheduling import ledger, refusals, residents, victims
 
 _REASON = "PreemptionByScheduler"
 
@@ -15,10 +15,13 @@ _REASON = "PreemptionByScheduler"
 class Preemptor:
     """A nominated pod has its room in the ledger, beside the victims that have yet to leave."""
 
-    def __init__(self, context: component.ControllerContext, book: ledger.Ledger) -> None:
+    def __init__(
+        self, context: component.ControllerContext, book: ledger.Ledger, others: residents.Residents
+    ) -> None:
         self._context = context
         self._api = context.api
         self._ledger = book
+        self._residents = others
         self._nominees: dict[str, ledger.Tenant] = {}
         self._by_priority: dict[int, dict[str, None]] = {}
         self._searches: weakref.WeakKeyDictionary[refusals.Refusal, victims.Search] = (
@@ -84,8 +87,11 @@ class Preemptor:
         source = pod["spec"].get("schedulerName", "default-scheduler")
         why = f"{source}: preempting to accommodate a higher priority pod"
         message = f"Preempted by pod {uid} on node {node}"
-        for victim in filter(None, map(self._stored, doomed)):
-            if not objects.is_deleting(victim):
+        for each in doomed:
+            if each["metadata"]["uid"] in self._residents.present:
+                self._residents.preempt(each)
+                not_modelled.record(self._api, pod, _about_resident(each))
+            elif (victim := self._stored(each)) and not objects.is_deleting(victim):
                 marked = pod_conditions.publish(
                     self._context, victim, "DisruptionTarget", True, _REASON, why
                 )
@@ -117,7 +123,8 @@ class Preemptor:
             )
 
     def _stored(self, pod: Object) -> Object | None:
-        return self._api.get("pods", *objects.key_of(pod))
+        stored = self._api.get("pods", *objects.key_of(pod))
+        return stored if stored and stored["metadata"]["uid"] == pod["metadata"]["uid"] else None
 
     def _is_preempted(self, pod: Object) -> bool:
         condition = conditions.find(pod["status"], "DisruptionTarget")
@@ -126,6 +133,13 @@ class Preemptor:
     def _started_at(self, pod: Object) -> float:
         start = (self._stored(pod) or pod)["status"].get("startTime")
         return objects.parse_time(start) if start else self._context.clock.now()
+
+
+def _about_resident(victim: Object) -> str:
+    return (
+        f"dist-test's scheduler preempted a pod of {'/'.join(objects.key_of(victim))} to make "
+        "room, without regard to its grace period or to where it would go next"
+    )
 
 
 def _place_of(uid: str) -> str:

@@ -42,6 +42,7 @@ class Scheduler:
         self._short_of_claims: dict[_Key, None] = {}
 
     def start(self) -> None:
+        self._binder.residents.on_room = self._note_departure
         self._api.subscribe("nodes", self._note_node)
         self._api.subscribe("pods", self._note_pod)
         self._api.subscribe("namespaces", self._note_namespace)
@@ -75,8 +76,7 @@ class Scheduler:
         elif is_over:
             if uid in self._ledger:
                 self._ledger.release(uid)
-                self._retry_nominees(node)
-                self._note_room()
+                self._note_departure(node)
         elif uid not in self._ledger:
             self._ledger.reserve(uid, node, placement.demand_of(pod))
             self._stop_waiting(objects.key_of(pod))
@@ -94,6 +94,10 @@ class Scheduler:
             self._retries.add(nodes_changed)
         for gangs_of in self._gangs:
             gangs_of.note_room()
+
+    def _note_departure(self, node: str) -> None:
+        self._retry_nominees(node)
+        self._note_room()
 
     def _note_arrival(self) -> None:
         if self._awaiting_peers:

@@ -1,12 +1,16 @@
 """What a pod's PersistentVolumeClaims mean for where it can run."""
 
 import dataclasses
+from collections.abc import Sequence
 
+from fake_apiserver._accounting import claim_volumes
 from fake_apiserver._controllers import claims
 from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
 from fake_apiserver._registry import stand_ins
+from fake_apiserver._scenario import model
+from fake_apiserver._scheduling import static_volumes
 
 CLAIMS = "persistentvolumeclaims"
 VOLUMES = "persistentvolumes"
@@ -14,7 +18,9 @@ CLASSES = "storageclasses.storage.k8s.io"
 
 _ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
 _NOT_PROVISIONED = "node(s) didn't find available persistent volumes to bind"
+_UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _ZONE_LABELS = frozenset({"topology.kubernetes.io/zone", "topology.kubernetes.io/region"})
 
 
@@ -25,69 +31,117 @@ class Needs:
     Attributes:
         unusable: Why the pod must wait for a claim, whatever the node.
         sole_claims: The names of the claims that only one pod may use.
+        unmatched: By class, the claims that get existing volumes once the pod has a node.
         ignored: What a real scheduler would heed besides.
     """
 
     unusable: str = ""
     sole_claims: list[str] = dataclasses.field(default_factory=list)
     reaches: list[placement.VolumeReach] = dataclasses.field(default_factory=list)
+    unmatched: dict[str, list[Object]] = dataclasses.field(default_factory=dict)
     ignored: list[str] = dataclasses.field(default_factory=list)
 
 
 class Volumes:
-    def __init__(self, api: component.Api) -> None:
+    """Unless a snapshot lists the volumes, a claim that none of them suits gets a new one."""
+
+    def __init__(self, api: component.Api, snapshot: model.Snapshot | None) -> None:
         self._api = api
+        self._has_all_volumes = snapshot is not None and snapshot.lists(VOLUMES)
+        self._has_all_classes = snapshot is not None and snapshot.lists(CLASSES)
         # The classes of the free volumes that only some nodes can use, by the volumes' names.
         self._offers: dict[str, str] = {}
 
     def note_volume(self, change: component.Change) -> None:
         name, spec = change.obj["metadata"]["name"], change.obj["spec"]
         is_free = change.type != "DELETED" and "uid" not in spec.get("claimRef", ())
-        if is_free and _node_terms(change.obj):
+        if is_free and static_volumes.node_terms(change.obj):
             self._offers[name] = spec.get("storageClassName", "")
         else:
             self._offers.pop(name, None)
 
     def needs_of(self, pod: Object) -> Needs:
         needs = Needs()
-        for namespace, name in claims_of(pod):
+        for namespace, name in dict.fromkeys(claims_of(pod)):
             claim = self._api.get(CLAIMS, namespace, name)
             if claim is None or objects.is_deleting(claim):
                 state = "not found" if claim is None else "is being deleted"
                 return Needs(f'persistentvolumeclaim "{name}" {state}')
             if stand_ins.UNBOUND in claim["metadata"].get("annotations", ()):
-                return Needs("pod has unbound immediate PersistentVolumeClaims")
+                return Needs(_UNBOUND)
             if "ReadWriteOncePod" in claim["spec"]["accessModes"]:
                 needs.sole_claims.append(name)
-            self._add_reach(claim["spec"], f"claim {name}", needs)
+            self._add(claim, f"claim {name}", needs)
         for volume in pod["spec"].get("volumes", ()):
             if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
-                self._add_reach(template["spec"], f"volume {volume['name']}", needs)
+                self._add(
+                    _ephemeral_claim(pod, volume, template), f"volume {volume['name']}", needs
+                )
+        for wanted in needs.unmatched.values():
+            if (terms := static_volumes.reach(wanted, self._candidates(wanted))) is not None:
+                needs.reaches.append(placement.VolumeReach(terms, _NOT_PROVISIONED))
         return needs
 
-    def _add_reach(self, claim: Object, title: str, needs: Needs) -> None:
-        name, class_name = claim.get("volumeName", ""), claim.get("storageClassName", "")
+    def reserve(self, needs: Needs, node: str) -> list[str]:
+        """Sets volumes of the node aside for the claims. Returns what it had to disregard."""
+        ignored = []
+        for name, wanted in needs.unmatched.items():
+            usable = static_volumes.usable_from(
+                self._api.get("nodes", "", node) or {}, self._candidates(wanted)
+            )
+            chosen = static_volumes.match(wanted, usable)
+            # A gang's pods were each promised the same volumes, and an ephemeral claim is never
+            # stored here, so nothing would set its volume free again.
+            if chosen is None or not all(claim["metadata"]["uid"] for claim in wanted):
+                ignored.append(f"how many volumes of the class {name} are left for other pods")
+            for volume in chosen or ():
+                if volume["spec"]["claimRef"]["uid"]:
+                    self._api.update(VOLUMES, volume)
+        return ignored
+
+    def _add(self, claim: Object, title: str, needs: Needs) -> None:
+        spec = claim["spec"]
+        name, class_name = spec.get("volumeName", ""), spec.get("storageClassName", "")
         volume = self._api.get(VOLUMES, "", name)
+        storage_class = self._api.get(CLASSES, "", class_name) or {}
+        is_static = storage_class.get("provisioner") == _NO_PROVISIONER or (
+            not storage_class and self._has_all_classes
+        )
+        # A snapshot leaves out the volumes that bear on no pod's place.
+        is_bound_unseen = not name and claim["status"]["phase"] == "Bound"
         if name and volume is None:
             needs.ignored.append(f"the PersistentVolume {name}, which does not exist here")
         elif volume is not None and not _is_simulated(volume):
-            if terms := _node_terms(volume):
+            if terms := static_volumes.node_terms(volume):
                 needs.reaches.append(placement.VolumeReach(terms, _ELSEWHERE))
             elif not _ZONE_LABELS.isdisjoint(placement.labels_of(volume)):
                 needs.ignored.append(f"the zone labels of PersistentVolume {name}")
+        elif is_static and not is_bound_unseen:
+            self._add_static(claim, storage_class, title, needs)
         else:
             # The stand-in provisioner writes no node affinity, so the class speaks for its volumes.
-            storage_class = self._api.get(CLASSES, "", class_name) or {}
-            if terms := [
-                _as_node_term(each) for each in storage_class.get("allowedTopologies", ())
-            ]:
-                needs.reaches.append(
-                    placement.VolumeReach(terms, _ELSEWHERE if volume else _NOT_PROVISIONED)
-                )
-            is_static = storage_class.get("provisioner") == "kubernetes.io/no-provisioner"
+            if terms := list(map(_as_node_term, storage_class.get("allowedTopologies", ()))):
+                why = _ELSEWHERE if volume else _NOT_PROVISIONED
+                needs.reaches.append(placement.VolumeReach(terms, why))
             is_offered = volume is None and class_name in self._offers.values()
-            if is_static or "selector" in claim or is_offered:
-                needs.ignored.append(f"which existing PersistentVolume its {title} would get")
+            if not is_bound_unseen and ("selector" in spec or is_offered):
+                needs.ignored.append(_choice_for(title))
+
+    def _add_static(self, claim: Object, storage_class: Object, title: str, needs: Needs) -> None:
+        has_volume = static_volumes.match([claim], self._candidates([claim])) is not None
+        waits_for_a_pod = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+        if not (has_volume or self._has_all_volumes):
+            needs.ignored.append(_choice_for(title))
+        elif has_volume or waits_for_a_pod:
+            needs.unmatched.setdefault(claim["spec"].get("storageClassName", ""), []).append(claim)
+        else:
+            needs.unusable = _UNBOUND
+
+    def _candidates(self, wanted: Sequence[Object]) -> list[Object]:
+        """A claim for which a volume is set aside takes no other."""
+        real = [each for each in self._api.list(VOLUMES) if not _is_simulated(each)]
+        set_aside = [each for each in real if "claimRef" in each["spec"]]
+        return set_aside if static_volumes.match(wanted, set_aside) else real
 
 
 def claims_of(pod: Object) -> list[tuple[str, str]]:
@@ -99,14 +153,19 @@ def out_of_reach(node: Object, demand: placement.Demand) -> tuple[str, ...]:
     return tuple(sorted({each.objection for each in unmet}))
 
 
+def _ephemeral_claim(pod: Object, volume: Object, template: Object) -> Object:
+    namespace, name = objects.key_of(pod)
+    metadata = {"namespace": namespace, "name": f"{name}-{volume['name']}", "uid": ""}
+    return {"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}}
+
+
+def _choice_for(title: str) -> str:
+    return f"which existing PersistentVolume its {title} would get"
+
+
 def _is_simulated(volume: Object) -> bool:
-    provisioner: str = volume["metadata"].get("annotations", {}).get(_PROVISIONED_BY, "")
-    return provisioner.endswith("dist-test.dev")
-
-
-def _node_terms(volume: Object) -> list[Object]:
-    required = volume["spec"].get("nodeAffinity", {}).get("required", {})
-    return list(required.get("nodeSelectorTerms") or ())
+    provisioner = volume["metadata"].get("annotations", {}).get(_PROVISIONED_BY)
+    return bool(provisioner == claim_volumes.PROVISIONER)
 
 
 def _as_node_term(topology: Object) -> Object:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from _dist_test_formats.documents import Node
-from dist_test._api import objects
+from dist_test._api import objects, quantities
 from dist_test._checks import pods
 from dist_test._checks.findings import NOWHERE, Spot
 
@@ -62,4 +62,6 @@ def _matches(node: Node, spot: Spot) -> bool:
     if spot.value is None or str(node.value) == str(spot.value):
         return True
     # The API server respells a quantity.
-    return spot.key is not None and pods.amount(node.value) == pods.amount(spot.value) is not None
+    return (
+        spot.key is not None and quantities.parse(node.value) == quantities.parse(spot.value) != 0
+    )

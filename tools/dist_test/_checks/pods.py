@@ -7,10 +7,9 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
 from typing import NamedTuple, Protocol
 
-from dist_test._api import objects
+from dist_test._api import objects, quantities
 from dist_test._checks import calls, shell
 from dist_test._checks.expansion import Variables
 from dist_test._checks.findings import OWN_ADDRESS, UNKNOWN, Spot, Word
@@ -20,7 +19,6 @@ from dist_test._values import Object
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
-_QUANTITY = re.compile(r"\+?([0-9.]{1,30}(?:[eE][-+]?[0-9]{1,2})?)([numkMGTPE]|[KMGTPE]i)?")
 _LONGEST_VALUE = 1 << 20
 _FIRST_PODS = 8
 
@@ -158,7 +156,7 @@ class Container:
     def gpus(self) -> int:
         sides = objects.mapping(self.spec, "resources")
         amounts = objects.mapping(sides, "requests") | objects.mapping(sides, "limits")
-        return int(sum(amount(amounts.get(name)) or 0 for name in GPUS))
+        return int(sum(quantities.parse(amounts.get(name)) for name in GPUS))
 
     @property
     def written(self) -> list[str]:
@@ -281,18 +279,3 @@ def _is_variable(name: str) -> bool:
 def _may_be_set(name: str, env: Variables) -> bool:
     """The kubelet also sets variables for each Service of the namespace."""
     return env.is_open or bool(re.search(r"_SERVICE_(HOST|PORT)|_PORT_\d+_", name))
-
-
-def amount(quantity: object) -> Fraction | None:
-    """Returns the value of a Kubernetes quantity; None if it is not one."""
-    if not (parts := _QUANTITY.fullmatch(str(quantity))):
-        return None
-    suffix = parts[2] or ""
-    if suffix.endswith("i"):
-        unit = Fraction(1024) ** ("KMGTPE".index(suffix[0]) + 1)
-    else:
-        unit = Fraction(1000) ** ("num kMGTPE".index(suffix or " ") - 3)
-    try:
-        return Fraction(parts[1]) * unit
-    except ValueError:
-        return None

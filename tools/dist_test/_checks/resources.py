@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from dist_test._api import objects
+from dist_test._api import objects, quantities
 from dist_test._checks import launchers, pods
 from dist_test._checks.findings import Mistake, Spot, shown
 from dist_test._results.text import counted
@@ -35,7 +35,7 @@ def check(container: pods.Container) -> Iterator[Mistake]:
         yield from _starving(name, given) if container.gpus else ()
         yield from _accelerator(name)
     for name, given in objects.mapping(container.spec, "resources", "requests").items():
-        if pods.amount(limits.get(name)) != pods.amount(given):
+        if quantities.parse(limits.get(name)) != quantities.parse(given):
             yield from _amount(name, given, is_limit=False)
     yield from _shared_memory(container)
     yield from _slice(container)
@@ -50,7 +50,7 @@ def check_volumes(pod: pods.Pod) -> Iterator[Mistake]:
 
 
 def _amount(name: str, given: object, *, is_limit: bool = False) -> Iterator[Mistake]:
-    value, spot, said = pods.amount(given) or 0, Spot(name, given), f"`{name}: {given}`"
+    value, spot, said = quantities.parse(given), Spot(name, given), f"`{name}: {given}`"
     if name in ("memory", "ephemeral-storage", "sizeLimit") and 0 < value < _LEAST_MEMORY:
         is_certain = is_limit and name == "memory"
         if is_certain or not str(given).endswith(("i", "M")):
@@ -72,7 +72,7 @@ def _amount(name: str, given: object, *, is_limit: bool = False) -> Iterator[Mis
 
 def _starving(name: str, limit: object) -> Iterator[Mistake]:
     """Finds the limits that are too low for a container with a GPU."""
-    value, spot = pods.amount(limit) or 0, Spot(name, limit)
+    value, spot = quantities.parse(limit), Spot(name, limit)
     if name == "memory" and _LEAST_MEMORY <= value < _LEAST_FOR_CUDA:
         reason = f"`memory: {limit}` is too little to load CUDA."
         yield Mistake("absurd-amount", reason, "Check its unit: Gi is for gibibytes.", spot)
@@ -102,7 +102,7 @@ def _slice(container: pods.Container) -> Iterator[Mistake]:
     """A TPU slice starts only once there is a pod on each of its hosts."""
     pod = container.pod
     topology = objects.text(pod.spec, "nodeSelector", _TOPOLOGY)
-    chips = pods.amount(objects.field(container.spec, "resources", "limits", "google.com/tpu"))
+    chips = quantities.parse(objects.field(container.spec, "resources", "limits", "google.com/tpu"))
     if not chips or not re.fullmatch(r"[1-9]\d?(x[1-9]\d?){1,2}", topology):
         return
     hosts = math.ceil(math.prod(map(int, topology.split("x"))) / chips)

@@ -36,8 +36,8 @@ COMMAND = commands.Command(
     usage="[FLAGS] > FILE",
     details="""
         Writes the cluster's nodes, quotas, limit ranges, classes, claims, queues and runtimes,
-        and the names of its Secrets, ConfigMaps and accounts. It changes nothing, and does
-        without what it may not read.
+        what its pods hold of them, and the names of its Secrets, ConfigMaps and accounts. It
+        changes nothing, and does without what it may not read.
 
         Examples:
           dist-test snapshot > cluster.yaml

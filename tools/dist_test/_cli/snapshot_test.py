@@ -9,7 +9,7 @@ import yaml
 
 from dist_test._cli import main
 from fake_apiserver import ApiFault, FakeCluster, Hang, Member, Nodes, Queue, Rule, Scenario
-from test_support import hand_played, raw_client, workloads
+from test_support import constraints, hand_played, raw_client, workloads
 
 GPU = "nvidia.com/gpu"
 TOKEN = "t0ps3cr3t"
@@ -265,16 +265,67 @@ def test_a_bound_volume_keeps_its_pods_in_its_zone(snapshot, run):
     )
     assert "didn't match PersistentVolume's node affinity" in away["message"]
     assert near["outcome"] == "passed"
-    assert near["assumed"] == ["no other pod holds PersistentVolumeClaim lab/checkpoints"]
+    assert near["assumed"] == []
 
 
-def test_what_other_pods_may_hold_is_named(snapshot, run):
-    with start(nodes=[Nodes()]) as fake:
+def test_like_pods_are_written_once_and_without_free_text(snapshot):
+    template = workloads.template(
+        {"app": "db"}, "Always", **constraints.apart(constraints.term("db"))
+    )
+    template["metadata"]["annotations"] = {"note": TOKEN}
+    template["spec"]["containers"][0] |= {
+        "image": TOKEN,
+        "command": [TOKEN],
+        "env": [{"name": "T", "value": TOKEN}],
+        "ports": [{"containerPort": 80, "hostPort": 9400}],
+        "resources": {"requests": {"cpu": "0.5"}},
+    }
+    spec = {"replicas": 2, "selector": {"matchLabels": {"app": "db"}}, "template": template}
+    with start(nodes=[Nodes(count=2)], rules=[Rule(outcome=Hang())]) as fake:
+        servers = thing(
+            "apps/v1", "StatefulSet", "db", spec=spec | {"podManagementPolicy": "Parallel"}
+        )
+        client = raw_client.RawClient(fake.kubeconfig)
+        client.call("POST", "/apis/apps/v1/namespaces/lab/statefulsets", servers)
+        scenario, _ = snapshot(fake)
+    assert TOKEN not in str(scenario)
+    (entry,) = scenario["snapshot"]["pods"]
+    labels, nodes = entry.pop("labels"), entry.pop("nodes")
+    assert (labels["app"], labels["apps.kubernetes.io/pod-index"]) == ("db", ["0", "1"])
+    assert sorted(nodes) == ["node-0", "node-1"]
+    assert entry == {
+        "name": "db",
+        "namespace": "lab",
+        "requests": {"cpu": "500m"},
+        "host_ports": ["9400/TCP"],
+        "anti_affinity": [constraints.term("db")],
+    }
+
+
+def test_what_a_running_job_holds_counts_only_if_busy(snapshot, run):
+    job = workloads.batch_job()
+    job["spec"]["template"]["spec"]["containers"][0]["ports"] = [
+        {"containerPort": 1, "hostPort": 1}
+    ]
+    with start(nodes=[Nodes()], rules=[Rule(outcome=Hang())]) as fake:
+        raw_client.RawClient(fake.kubeconfig).call(
+            "POST", "/apis/batch/v1/namespaces/lab/jobs", job
+        )
         snapshot(fake)
-    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"a": "b"}}}
-    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    pod = workloads.pod(affinity=apart)
+        assert run(job)["outcome"] == "passed"
+        snapshot(fake, "--busy")
+        assert "didn't have free ports" in run(job)["message"]
+
+
+def test_a_snapshot_without_pods_names_what_they_may_hold(snapshot, run):
+    claim = workloads.claim() | {"status": {"phase": "Bound"}}
+    with start(nodes=[Nodes()], objects=[claim]) as fake:
+        scenario, _ = snapshot(fake)
+    del scenario["snapshot"]["pods"]
+    Path("cluster.yaml").write_text(yaml.safe_dump(scenario))
+    pod = workloads.pod(**constraints.apart(constraints.term("db")), **workloads.mounting())
     pod["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 9400}]
     assumed = " ".join(run(pod)["assumed"])
     assert "host port 9400" in assumed
     assert "podAntiAffinity" in assumed
+    assert "no other pod holds PersistentVolumeClaim lab/checkpoints" in assumed

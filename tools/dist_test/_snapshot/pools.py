@@ -5,8 +5,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from dist_test._api import objects
-from dist_test._snapshot import usage
+from dist_test._api import objects, quantities
 from dist_test._values import Object
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -32,8 +31,8 @@ def trimmed(node: Object) -> Object:
     }
 
 
-def of(nodes: Sequence[Object], used: Mapping[str, Mapping[str, str]]) -> list[Object]:
-    """Takes `trimmed` nodes, and what is used of each."""
+def of(nodes: Sequence[Object]) -> list[Object]:
+    """Takes `trimmed` nodes."""
     personal = _personal_labels(nodes)
     pools: dict[str, Object] = {}
     for node in nodes:
@@ -50,9 +49,7 @@ def of(nodes: Sequence[Object], used: Mapping[str, Mapping[str, str]]) -> list[O
         if own.get(_HOSTNAME) == node["name"]:
             del own[_HOSTNAME]
         pools[key]["count"] += 1
-        pools[key]["members"][node["name"]] = _filled(
-            {"labels": own, "used": used.get(node["name"])}
-        )
+        pools[key]["members"][node["name"]] = _filled({"labels": own})
     return list(pools.values()) or [{"count": 0}]
 
 
@@ -69,13 +66,13 @@ def _personal_labels(nodes: Sequence[Object]) -> set[str]:
 def _room(allocatable: Object) -> Object:
     """A scenario's nodes have plenty of what is left unsaid, so a lack of it is spelled out."""
     others = {"ephemeral-storage": "0"} | {
-        name: amount for name, amount in sorted(allocatable.items()) if usage.parse(amount)
+        name: amount for name, amount in sorted(allocatable.items()) if quantities.parse(amount)
     }
     return {
         "cpu": others.pop("cpu", "0"),
         "memory": others.pop("memory", "0"),
-        "pods": int(usage.parse(others.pop("pods", 0))),
-        "gpus": int(usage.parse(others.pop("nvidia.com/gpu", 0))) or None,
+        "pods": int(quantities.parse(others.pop("pods", 0))),
+        "gpus": int(quantities.parse(others.pop("nvidia.com/gpu", 0))) or None,
         "resources": others,
     }
 

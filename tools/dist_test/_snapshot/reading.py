@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from dist_test import _errors
 from dist_test._api import objects, resources, transport
-from dist_test._snapshot import pools, sources, usage
+from dist_test._snapshot import pods, pools, sources
 from dist_test._snapshot.sources import Source
 from dist_test._values import Object
 
 EVERY = "*"
 NODES = Source(resources.Resource("v1", "Node", "nodes", namespaced=False), pools.trimmed)
-PODS = Source(resources.PODS, usage.tenant_of)
+PODS = Source(resources.PODS, pods.trimmed)
 
 _T = TypeVar("_T")
 

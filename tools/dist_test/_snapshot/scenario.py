@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dist_test._api import objects
 from dist_test._manifest import loading
 from dist_test._results import text
-from dist_test._snapshot import pools, reading, sources, usage
+from dist_test._snapshot import pods, pools, reading, sources, usage
 from dist_test._snapshot.reading import EVERY, Inventory
 from dist_test._values import Object
 
@@ -18,7 +18,7 @@ _USUAL = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
 def render(inventory: Inventory, *, busy: bool) -> str:
-    """With `busy`, the pods of running jobs keep their room, like those that never end."""
+    """With `busy`, the pods of running jobs are kept, like those that never end."""
     notes = [summary(inventory, busy=busy), *gaps(inventory)]
     lines = (line for note in notes for line in textwrap.wrap(note, _COMMENT_WIDTH))
     head = "".join(f"# {line}\n" for line in lines)
@@ -26,10 +26,10 @@ def render(inventory: Inventory, *, busy: bool) -> str:
 
 
 def summary(inventory: Inventory, *, busy: bool) -> str:
-    nodes, pods = (inventory.listings[each].items for each in (reading.NODES, reading.PODS))
+    nodes, running = (inventory.listings[each].items for each in (reading.NODES, reading.PODS))
     count = sum(len(inventory.listings[each].items) for each in sources.OBJECTS)
     said = f"A snapshot of {text.counted(len(nodes), 'node')} and {text.counted(count, 'object')}."
-    if (leaving := sum(not pod.stays for pod in pods)) and not busy:
+    if (leaving := sum(not pod.stays for pod in running)) and not busy:
         said += f" The room of running jobs ({text.counted(leaving, 'pod')}) counts as free;"
         said += " --busy counts it as taken."
     return said
@@ -55,12 +55,11 @@ def gaps(inventory: Inventory) -> Iterator[str]:
 
 def _scenario(inventory: Inventory, *, busy: bool) -> Object:
     listings = inventory.listings
-    nodes, pods = listings[reading.NODES], listings[reading.PODS]
+    nodes, running = listings[reading.NODES], listings[reading.PODS].items
     scenario: Object = {"version": 1, "namespace": inventory.namespace}
     if nodes.places:
-        used = usage.by_node(pod for pod in pods.items if busy or pod.stays)
-        scenario["nodes"] = pools.of(nodes.items[:_MOST_NODES], used)
-    schedulers = {pod.scheduler for pod in pods.items if pod.node} - {"", "default-scheduler"}
+        scenario["nodes"] = pools.of(nodes.items[:_MOST_NODES])
+    schedulers = {pod.scheduler for pod in running if pod.node} - {"", "default-scheduler"}
     if listings[sources.VOLCANO_QUEUES].items:
         schedulers.add("volcano")
     if schedulers:
@@ -74,20 +73,21 @@ def _scenario(inventory: Inventory, *, busy: bool) -> Object:
         },
         "policies": sorted({name for each in sources.POLICIES for _, name in listings[each].items}),
         "kinds": inventory.kinds,
+        "pods": pods.grouped(pod for pod in running if busy or pod.stays),
     }
     return scenario
 
 
 def _objects(inventory: Inventory, *, busy: bool) -> Iterator[Object]:
-    listings, pods = inventory.listings, inventory.listings[reading.PODS]
-    leaving = [pod for pod in pods.items if not pod.stays]
+    listings, running = inventory.listings, inventory.listings[reading.PODS]
+    leaving = [pod.tenant for pod in running.items if not pod.stays]
     for source in (sources.NAMESPACES, *sources.OBJECTS):
         items = listings[source].items
         if source.keep is None:
             yield from _by_name(source.resource.kind, items)
         elif source is sources.QUOTAS:
             for quota in items:
-                is_known = EVERY in pods.places or objects.namespace(quota) in pods.places
+                is_known = EVERY in running.places or objects.namespace(quota) in running.places
                 used = usage.of_quota(quota, () if busy else leaving if is_known else None)
                 yield quota | {"status": {"used": used}}
         elif source is sources.CLAIMS:

@@ -13,6 +13,8 @@ from dist_test._values import Object
 
 UNBOUND = "simulate.dist-test.dev/unbound"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+_OF_STORAGE = ("accessModes", "storageClassName", "volumeMode")
 
 # Any other annotation may hold anything, as kubectl's copy of the last applied manifest does.
 _HARMLESS_ANNOTATION = re.compile(
@@ -86,22 +88,23 @@ def _quota(quota: Object) -> Object | None:
 
 
 def _claim(claim: Object) -> Object | None:
-    kept = _only("accessModes", "resources", "storageClassName", "volumeMode", "volumeName")(claim)
+    kept = _only(*_OF_STORAGE, "resources", "selector", "volumeName")(claim)
     return kept and kept | {"status": {"phase": objects.text(claim, "status", "phase")}}
 
 
 def _volume(volume: Object) -> Object | None:
-    """Keeps one that is free, or that ties its claim's pods to some nodes."""
-    kept = _only("accessModes", "capacity", "storageClassName", "volumeMode", "nodeAffinity")(
-        volume
-    )
+    """Keeps one that is free, ties its claim's pods to some nodes, or was made by hand.
+
+    The last is the only volume for its claim, should a manifest define that again.
+    """
+    kept = _only(*_OF_STORAGE, "capacity", "nodeAffinity")(volume)
     phase = objects.text(volume, "status", "phase")
     if kept is None or phase in ("Released", "Failed"):
         return None
-    if phase == "Bound":
-        if "nodeAffinity" not in kept["spec"]:
-            return None
-        claim = objects.mapping(volume, "spec", "claimRef")
+    is_provisioned = _PROVISIONED_BY in objects.mapping(volume, "metadata", "annotations")
+    if phase == "Bound" and is_provisioned and "nodeAffinity" not in kept["spec"]:
+        return None
+    if claim := objects.mapping(volume, "spec", "claimRef"):
         kept["spec"]["claimRef"] = {key: claim.get(key) for key in ("namespace", "name")}
     # The driver's name tells a disk from a shared file system.
     driver = objects.text(volume, "spec", "csi", "driver") or "simulate.dist-test.dev"

@@ -1,22 +1,15 @@
 """What the pods of a cluster take of its nodes and quotas."""
 
-import collections
 import dataclasses
 import math
 import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from dist_test._api import objects
+from dist_test._api import objects, quantities
 from dist_test._values import Object
 
 Amounts = Mapping[str, Fraction]
-
-_QUANTITY = re.compile(r"([-+]?[\d.]+(?:[eE][-+]?\d+)?)([a-zA-Z]*)")
-_BINARY = {f"{letter}i": 1024 ** (power + 1) for power, letter in enumerate("KMGTPE")}
-_DECIMAL = {
-    letter.strip(): Fraction(1000) ** (power - 3) for power, letter in enumerate("num kMGTPE")
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,14 +17,10 @@ class Tenant:
     """As much of a pod as it takes to count it.
 
     Attributes:
-        stays: It will not make room by itself: it always restarts, or no job owns it.
         scopes: The scopes of quotas that it is in, with the value that it has for each.
     """
 
     namespace: str
-    node: str
-    scheduler: str
-    stays: bool
     requests: Amounts
     limits: Amounts
     scopes: Mapping[str, str]
@@ -46,26 +35,12 @@ def tenant_of(pod: Object) -> Tenant:
     }
     if priority_class := spec.get("priorityClassName"):
         scopes["PriorityClass"] = priority_class
-    ends = spec.get("restartPolicy") != "Always" and bool(objects.controller(pod))
     return Tenant(
         namespace=objects.namespace(pod),
-        node=objects.text(spec, "nodeName"),
-        scheduler=objects.text(spec, "schedulerName"),
-        stays=not ends and not objects.is_terminating(pod),
         requests={**_effective(spec, "requests"), "pods": Fraction(1)},
         limits=_effective(spec, "limits"),
         scopes=scopes,
     )
-
-
-def by_node(tenants: Iterable[Tenant]) -> dict[str, dict[str, str]]:
-    totals: dict[str, list[Amounts]] = collections.defaultdict(list)
-    for tenant in tenants:
-        totals[tenant.node].append(tenant.requests)
-    return {
-        node: {name: spell(name, amount) for name, amount in sorted(_sum(each).items()) if amount}
-        for node, each in totals.items()
-    }
 
 
 def of_quota(quota: Object, leaving: Iterable[Tenant] | None) -> dict[str, str]:
@@ -81,21 +56,15 @@ def of_quota(quota: Object, leaving: Iterable[Tenant] | None) -> dict[str, str]:
     return {name: spell(name, amount) for name, amount in used.items() if amount > 0}
 
 
-def parse(quantity: object) -> Fraction:
-    """Reads a quantity that a server has accepted."""
-    match = _QUANTITY.fullmatch(str(quantity))
-    return Fraction(match[1]) * (_BINARY | _DECIMAL).get(match[2], 1) if match else Fraction()
-
-
 def spell(resource: str, amount: Fraction) -> str:
     if amount.denominator != 1:
         return (
             f"{math.ceil(amount * 1000)}m" if resource.endswith("cpu") else str(math.ceil(amount))
         )
     is_in_bytes = re.search("memory|storage$|hugepages", resource)
-    units = (unit for unit in reversed(_BINARY) if is_in_bytes and not amount % _BINARY[unit])
-    unit = next(units, "")
-    return f"{amount // _BINARY.get(unit, 1)}{unit}"
+    sizes = quantities.BINARY_UNITS
+    unit = next((unit for unit in reversed(sizes) if is_in_bytes and not amount % sizes[unit]), "")
+    return f"{amount // sizes.get(unit, 1)}{unit}"
 
 
 def _is_of_pods(name: str) -> bool:
@@ -134,8 +103,8 @@ def _effective(spec: Object, side: str) -> dict[str, Fraction]:
     return _sum([peak, {k: v for k, v in overhead.items() if side == "requests" or k in peak}])
 
 
-def _parsed(quantities: Object) -> dict[str, Fraction]:
-    return {name: parse(quantity) for name, quantity in quantities.items()}
+def _parsed(amounts: Object) -> dict[str, Fraction]:
+    return {name: quantities.parse(quantity) for name, quantity in amounts.items()}
 
 
 def _sum(parts: Iterable[Amounts]) -> dict[str, Fraction]:

@@ -2,9 +2,8 @@
 
 import pytest
 
+from dist_test._api import quantities
 from dist_test._snapshot import usage
-
-JOB = {"ownerReferences": [{"kind": "Job", "controller": True}], "namespace": "lab"}
 
 
 def asking(cpu, **more):
@@ -12,7 +11,7 @@ def asking(cpu, **more):
 
 
 def tenant(**spec):
-    return usage.tenant_of({"metadata": JOB, "spec": {"nodeName": "n", **spec}})
+    return usage.tenant_of({"metadata": {"namespace": "lab"}, "spec": spec})
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def tenant(**spec):
     ],
 )
 def test_quantities(resource, given, spelt):
-    assert usage.spell(resource, usage.parse(given)) == spelt
+    assert usage.spell(resource, quantities.parse(given)) == spelt
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_quantities(resource, given, spelt):
 )
 def test_a_pod_takes_its_peak(spec, cpu):
     pod = tenant(containers=[asking("1"), asking("2")], **spec)
-    assert usage.by_node([pod]) == {"n": {"cpu": cpu, "pods": "1"}}
+    assert pod.requests == {"cpu": quantities.parse(cpu), "pods": 1}
 
 
 def test_only_pods_in_a_quotas_scope_give_room_back():

@@ -1,0 +1,88 @@
+"""Claims of a class that has no provisioner. `e2e/snapshot` has the real scheduler's refusals."""
+
+import pytest
+
+from fake_apiserver import Hang, Nodes, Rule
+from fake_apiserver._scenario import model
+from test_support import constraints, pod_rig, workloads
+from test_support.constraints import HOST, mounting
+
+CLASS = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "local"},
+    "provisioner": "kubernetes.io/no-provisioner",
+    "volumeBindingMode": "WaitForFirstConsumer",
+}
+EXACT = model.Snapshot(listed={"persistentvolumes": ["*"]})
+NONE_FREE = "didn't find available persistent volumes to bind"
+
+
+def disk(node, size="1Gi"):
+    terms = [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]}]
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": size},
+        "local": {"path": "/d"},
+    }
+    spec |= {
+        "storageClassName": "local",
+        "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
+    }
+    metadata = {"name": f"{node}-{size.lower()}"}
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
+
+
+def start(*disks, snapshot=EXACT, **sizes):
+    claims = [workloads.claim(name, size, storageClassName="local") for name, size in sizes.items()]
+    objects = [CLASS, *disks, *claims]
+    return pod_rig.start(
+        Rule(outcome=Hang()), nodes=[Nodes(count=3)], objects=objects, snapshot=snapshot
+    )
+
+
+def volume_of(rig, claim):
+    return rig.client.call("GET", f"{pod_rig.CORE}/persistentvolumeclaims/{claim}")["spec"][
+        "volumeName"
+    ]
+
+
+def test_each_claim_takes_a_volume_of_its_pods_node_until_none_is_left():
+    with start(disk("node-0"), disk("node-2"), a="1Gi", b="1Gi", c="1Gi") as rig:
+        for name in "abc":
+            rig.add_pod(name, **mounting(name))
+        for name in "ab":
+            assert volume_of(rig, name) == f"{rig.pods()[name]['spec']['nodeName']}-1gi"
+        assert NONE_FREE in rig.condition("PodScheduled", "c")["message"]
+        rig.client.call("POST", "/api/v1/persistentvolumes", disk("node-1"))
+        rig.fake.settle()
+        assert rig.pods()["c"]["spec"]["nodeName"] == "node-1"
+
+
+def test_a_pod_goes_where_there_are_volumes_for_all_its_claims():
+    disks = (
+        disk("node-0", "9Gi"),
+        disk("node-1", "2Gi"),
+        disk("node-1", "9Gi"),
+        disk("node-2", "9Gi"),
+    )
+    with start(*disks, small="1Gi", large="5Gi") as rig:
+        rig.add_pod(**mounting("small", "large"))
+        assert (volume_of(rig, "small"), volume_of(rig, "large")) == ("node-1-2gi", "node-1-9gi")
+
+
+@pytest.mark.parametrize(
+    ("disks", "said"), [([], NONE_FREE), ([disk("node-1")], "how many volumes")]
+)
+def test_an_ephemeral_volume_needs_one_too(disks, said):
+    template = {"spec": constraints.claim("ReadWriteOnce", storageClassName="local")}
+    with start(*disks) as rig:
+        rig.add_pod(volumes=[{"name": "v", "ephemeral": {"volumeClaimTemplate": template}}])
+        assert said in "".join(rig.events())
+
+
+def test_without_a_snapshot_a_volume_is_taken_to_exist():
+    with start(snapshot=None, a="1Gi") as rig:
+        rig.add_pod(**mounting("a"))
+        assert rig.phases() == {"p": "Running"}
+        assert "which existing PersistentVolume its claim a would get" in "".join(rig.events())
