@@ -5,13 +5,14 @@ A job is told by Events: `Assumed`, and `NotAssumed` for a name that is taken fo
 
 from collections.abc import Iterator
 
-from fake_apiserver._existing import blanks, furnishing, kinds, references, spelling
+from fake_apiserver._existing import blanks, furnishing, kinds, mix_ups, references, spelling
 from fake_apiserver._existing.references import Reference
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._job_kinds import table
 from fake_apiserver._job_kinds.trainjob import rendering, runtimes
 from fake_apiserver._machinery import errors, names, objects
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import placement
 from fake_apiserver._registry import stand_ins
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.strategy import ServedResource
@@ -22,7 +23,6 @@ _ASSUMED, _NOT_ASSUMED = "Assumed", "NotAssumed"
 _JOBS = {"pods", "replicationcontrollers", "jobs.batch", *(k.resource.name for k in table.KINDS)}
 _SCHEDULERS = ("default-scheduler", "volcano", "scheduler-plugins-scheduler")
 _MOST_POLICIES_NAMED = 5
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 # What a job relies on without naming it, by the resource that a snapshot would show it in.
 _IF_UNREAD = {
@@ -56,6 +56,7 @@ class Assumer:
         self._is_asked_to = assume_existing
         self._unchecked: set[str] = set()  # The resources of `assume_kind`.
         self._replaced: dict[_Key, Object] = {}
+        self._brought = mix_ups.Brought(self._registry, _JOBS)
         # About objects that came before their job.
         self._for_the_next_job: dict[_Key, str] = {}
         self._told: set[tuple[str, _Note]] = set()
@@ -124,6 +125,7 @@ class Assumer:
 
     def _notice(self, resource: ServedResource, obj: Object) -> None:
         key = resource.name, *objects.key_of(obj)
+        self._brought.note(resource.name, obj)
         if resource.name in self._unchecked:
             note = f"{_title(obj)} is valid, and its controller does what the job needs"
             self._for_the_next_job[key] = note
@@ -156,7 +158,9 @@ class Assumer:
     def _supply(self, resource: str, obj: Object, namespace: str) -> Iterator[_Note]:
         """Stands in for what an object names, and for what that names in turn."""
         registry = self._registry
-        if self._snapshot and resource == "pods" and "uid" in obj["metadata"]:
+        snapshot = self._snapshot
+        lacks_pods = snapshot and (snapshot.pods is None or not snapshot.lists("pods"))
+        if lacks_pods and resource == "pods" and "uid" in obj["metadata"]:
             yield from ((_ASSUMED, note) for note in self._about_other_pods(obj))
         for reference in references.of(resource, obj):
             served = registry.resources.named(reference.resource)
@@ -164,7 +168,7 @@ class Assumer:
                 continue
             key = served.name, namespace if served.namespaced else "", reference.name or ""
             try:
-                found = registry.get(*key) or self._stand_in(key)
+                found = registry.get(*key) or self._stand_in(key, (resource, obj))
             except ValueError as why:
                 yield _refusal(f"{served.kind} {'/'.join(filter(None, key[1:]))}", str(why))
                 if resource == blanks.CLAIMS:
@@ -177,12 +181,11 @@ class Assumer:
                 yield from self._supply(served.name, found, namespace)
 
     def _about_other_pods(self, pod: Object) -> Iterator[str]:
-        """A snapshot shows the room that other pods take, and nothing else that they hold."""
+        """Yields what the pod relies on if a snapshot does not show all other pods."""
         spec = pod["spec"]
-        for container in (*spec.get("initContainers", ()), *spec["containers"]):
-            for port in filter(None, (each.get("hostPort") for each in container.get("ports", ()))):
-                yield f"no other pod, such as a DaemonSet's, has the host port {port}"
-        if spec.get("affinity", {}).get("podAntiAffinity", {}).get(_REQUIRED):
+        for port, _ in placement.host_ports(spec):
+            yield f"no other pod, such as a DaemonSet's, has the host port {port}"
+        if spec.get("affinity", {}).get("podAntiAffinity", {}).get(placement.REQUIRED):
             yield "its podAntiAffinity picks no pod that is on the cluster already"
         for key in volumes.claims_of(pod):
             claim = self._registry.get(blanks.CLAIMS, *key)
@@ -191,7 +194,7 @@ class Assumer:
             if claim and is_bound and _SHARED_MODES.isdisjoint(claim["spec"]["accessModes"]):
                 yield f"no other pod holds {_title(claim)}"
 
-    def _stand_in(self, key: _Key) -> Object | None:
+    def _stand_in(self, key: _Key, user: tuple[str, Object]) -> Object | None:
         """Returns None if nothing is assumed here. Raises ValueError if this must not be."""
         registry, (resource, namespace, name) = self._registry, key
         if earlier := self._replaced.pop(key, None):  # A run has removed its own copy.
@@ -199,21 +202,28 @@ class Assumer:
             return registry.overwrite(resource, earlier | {"metadata": metadata})
         if not (self._snapshot or self._is_asked_to):
             return None
-        if not self._is_made_by_a_companion(namespace, name):
-            others = (o for o in registry.list(resource, namespace) if not stand_ins.is_blank(o))
-            if not self._may_assume(resource, namespace):
-                others = (each for each in registry.list(resource, namespace))
-                meant = spelling.meant_name(name, (each["metadata"]["name"] for each in others))
-                hint = f"; did you mean {meant}?" if meant else ""
-                raise ValueError(f"the snapshot shows that the cluster has none{hint}")
-            if meant := spelling.meant_name(name, (each["metadata"]["name"] for each in others)):
-                raise ValueError(f"did you mean {meant}?")
-            # On a snapshot, a namesake is likelier to be another team's than the manifest's.
-            for other in () if self._snapshot else registry.list(resource):
-                if other["metadata"]["name"] == name and not stand_ins.is_blank(other):
-                    where = other["metadata"]["namespace"]
-                    raise ValueError(f"it is in namespace {where}; define it in {namespace}")
+        is_to_be_made = self._is_made_by_a_companion(namespace, name)
+        if not is_to_be_made and (doubt := self._doubt_about(key, user)):
+            raise ValueError(doubt)
         return blanks.make(registry, resource, namespace, name, stand_ins.ASSUMED)
+
+    def _doubt_about(self, key: _Key, user: tuple[str, Object]) -> str | None:
+        """Says why a missing object is a mistake, and not one that the real cluster has."""
+        registry, (resource, namespace, name) = self._registry, key
+        beside = {each["metadata"]["name"]: each for each in registry.list(resource, namespace)}
+        if not self._may_assume(resource, namespace):
+            hint = f"; did you mean {meant}?" if (meant := spelling.nearest(name, beside)) else ""
+            return f"the snapshot shows that the cluster has none{hint}"
+        whole = (other for other, each in beside.items() if not stand_ins.is_blank(each))
+        if meant := spelling.meant_name(name, whole):
+            return f"did you mean {meant}?"
+        # On a snapshot, a namesake is likelier to be another team's than the manifest's.
+        for other in () if self._snapshot else registry.list(resource):
+            if other["metadata"]["name"] == name and not stand_ins.is_blank(other):
+                return (
+                    f"it is in namespace {other['metadata']['namespace']}; define it in {namespace}"
+                )
+        return self._brought.doubt_about(key, user)
 
     def _may_assume(self, resource: str, namespace: str) -> bool:
         snapshot = self._snapshot
@@ -229,8 +239,8 @@ class Assumer:
     def _leave_unbound(self, claim: Object) -> None:
         """With no class to provide a volume, a claim needs one that is there."""
         wanted = claim["spec"]["storageClassName"]
-        volumes = self._registry.list("persistentvolumes")
-        if all(each["spec"].get("storageClassName") != wanted for each in volumes):
+        offered = self._registry.list(volumes.VOLUMES)
+        if all(each["spec"].get("storageClassName") != wanted for each in offered):
             unbound = stand_ins.annotated(claim, stand_ins.UNBOUND, "true")
             self._registry.overwrite(blanks.CLAIMS, unbound)
 

@@ -41,6 +41,19 @@ def of(resource: str, obj: Object) -> list[Reference]:
     return [each for each in found if each.name and isinstance(each.name, str)]
 
 
+def anywhere_in(resource: str, obj: Object) -> list[Reference]:
+    """Returns also what the pods will name that are yet to be made from its templates."""
+    return [*of(resource, obj), *(each for pod in _pods_in(obj) for each in of("pods", pod))]
+
+
+def _pods_in(value: object) -> Iterator[Object]:
+    if isinstance(value, dict) and "containers" in value:
+        yield {"spec": value}
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _pods_in(inner)
+
+
 def _of_pod(spec: Object) -> Iterator[Reference]:
     yield Reference("serviceaccounts", spec.get("serviceAccountName"))
     yield Reference(blanks.PRIORITY_CLASSES, spec.get("priorityClassName"))

@@ -15,9 +15,12 @@ _ORDINAL = re.compile(r"\d+|\b[a-z]\b")
 
 
 def meant_name(name: str, known: Iterable[str]) -> str | None:
+    """Returns the `nearest` name, if the likeness alone shows that it was meant."""
+    return nearest(name, known) if len(name) >= _SHORTEST_JUDGED else None
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
     """Returns the known name that this one is a single slip away from."""
-    if len(name) < _SHORTEST_JUDGED:
-        return None
     near = (each for each in known if _is_slip(name, each))
     return next((each for each in near if _ORDINAL.sub("", each) != _ORDINAL.sub("", name)), None)
 

@@ -27,8 +27,12 @@ def reading(kind, name, key="token", **more):
     return job({"env": [{"name": "VALUE", "valueFrom": source}]})
 
 
-def mounting(volume):
-    mount = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
+def taking(**names):
+    return {"envFrom": [{f"{kind}Ref": {"name": name}} for kind, name in names.items()]}
+
+
+def mounting(volume, container=None):
+    mount = {"volumeMounts": [{"name": "v", "mountPath": "/v"}], **(container or {})}
     return job(mount, volumes=[{"name": "v", **volume}])
 
 
@@ -56,9 +60,7 @@ PATCH = {
 # What fails without the flag, and what the flag assumes for it.
 SOUND = {
     "Secret default/hf-token exists": [reading("secret", "hf-token")],
-    "ConfigMap default/settings exists": [
-        job({"envFrom": [{"configMapRef": {"name": "settings"}}]})
-    ],
+    "ConfigMap default/settings exists": [job(taking(configMap="settings"))],
     "ConfigMap default/scripts exists": [
         mounting({"configMap": {"name": "scripts", "items": ITEMS}})
     ],
@@ -153,6 +155,17 @@ def test_without_it_the_advice_names_it(run, assumption):
             [workloads.config_map("shard-1", token="x"), reading("configMap", "shard-2")],
             ["ConfigMap default/shard-2 exists"],
         ),
+        (
+            [workloads.config_map("app"), job(taking(configMap="app", secret="app"))],
+            ["Secret default/app exists"],
+        ),
+        (
+            [
+                workloads.secret("dev"),
+                mounting({"secret": {"secretName": "dev"}}, taking(secret="den")),
+            ],
+            ["Secret default/den exists"],
+        ),
     ],
 )
 def test_it_lists_just_what_the_manifest_leaves_out(run, manifest, assumed):
@@ -160,13 +173,17 @@ def test_it_lists_just_what_the_manifest_leaves_out(run, manifest, assumed):
     assert (result["outcome"], result["assumed"]) == ("passed", assumed)
 
 
-@pytest.mark.parametrize("policy", ["volcano", "coscheduling"])
-def test_it_stands_in_for_the_gang_scheduler_of_a_runtime(run, policy):
+def runtime(kind, name, **spec):
     pod = {"spec": {"containers": [{"name": "node", "image": "trainer"}]}}
     members = [{"name": "node", "template": {"spec": {"template": pod}}}]
-    spec = {"podGroupPolicy": {policy: {}}, "template": {"spec": {"replicatedJobs": members}}}
-    runtime = thing("trainer.kubeflow.org/v1alpha1", "ClusterTrainingRuntime", "gang", spec=spec)
-    result = run([runtime, train_job({"name": "gang"})])
+    spec["template"] = {"spec": {"replicatedJobs": members}}
+    return thing("trainer.kubeflow.org/v1alpha1", kind, name, spec=spec)
+
+
+@pytest.mark.parametrize("policy", ["volcano", "coscheduling"])
+def test_it_stands_in_for_the_gang_scheduler_of_a_runtime(run, policy):
+    gang = runtime("ClusterTrainingRuntime", "gang", podGroupPolicy={policy: {}})
+    result = run([gang, train_job({"name": "gang"})])
     assert result["outcome"] == "passed"
     assert "the gang scheduler" in result["assumed"][0]
 
@@ -182,6 +199,23 @@ NO_KEY = {
     [
         ([SETTINGS, job(NO_KEY)], "couldn't find key lr"),
         ([SETTINGS, reading("configMap", "setings", "rate")], "did you mean settings?"),
+        ([SETTINGS, reading("secret", "settings", "rate")], "settings is a ConfigMap"),
+        ([workloads.secret("hf"), job(taking(configMap="hf"))], "hf is a Secret"),
+        ([workloads.claim("data"), mounting({"configMap": {"name": "data"}})], "is a Persistent"),
+        ([runtime("TrainingRuntime", "own"), train_job({"name": "own"})], '"own" not found'),
+        (
+            [thing(KUEUE, "ClusterQueue", "pool", spec={}), queued(queue_name="pool")],
+            "pool is a Clu",
+        ),
+        (
+            [thing(KUEUE, "WorkloadPriorityClass", "high", value=1), job(priorityClassName="high")],
+            "high is a WorkloadPriorityClass",
+        ),
+        ([workloads.secret("creds"), job(taking(secret="cerds"))], "did you mean creds?"),
+        (
+            [workloads.claim("data"), mounting({"persistentVolumeClaim": {"claimName": "dta"}})],
+            "did you mean data?",
+        ),
         ([job(schedulerName="default-schedular")], "did you mean default-scheduler?"),
         ([job(priorityClassName="system-top")], "reserved for system use"),
         ([job(serviceAccountName="My_Robot")], "My_Robot"),
