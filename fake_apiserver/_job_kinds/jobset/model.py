@@ -64,6 +64,19 @@ class JobSet:
         return f"{self.name}-{member.name}-{index}"
 
 
+def lacks_a_default(spec: Object) -> bool:
+    """Tells whether upstream's webhook has anything to fill in."""
+    jobs = [each["template"].get("spec", {}) for each in spec.get("replicatedJobs", ())]
+    return not (
+        {"successPolicy", "startupPolicy"} <= spec.keys()
+        and {"enableDNSHostnames", "publishNotReadyAddresses"} <= spec.get("network", {}).keys()
+        and all("completionMode" in job for job in jobs)
+        and all(job["template"]["spec"].get("restartPolicy") for job in jobs)
+        and all(rule.get("name") for rule in spec.get("failurePolicy", {}).get("rules", ()))
+        and all("retentionPolicy" in each for each in spec.get("volumeClaimPolicies", ()))
+    )
+
+
 def failure_rules(policy: Object) -> list[Object]:
     """Names those that have no name, as upstream's webhook does."""
     numbered = enumerate(policy.get("rules", ()))
