@@ -3,11 +3,14 @@
 import ast
 import dataclasses
 import fnmatch
+import functools
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import tree_sitter
+import tree_sitter_bash
 from tree_sitter import Node
 
 from dist_test._checks.findings import OWN_ADDRESS, RANDOM, UNKNOWN, Word
@@ -21,6 +24,11 @@ _OF_THE_JOB = re.compile(
 )
 _ASSIGNMENT = re.compile(
     r"(?<![$\w])(\w+)\s*(?:[-+*/%]?=(?!=)|\+\+|--\W)|\bfor (\w+)|(?:\+\+|\(\( ?--)(\w+)"
+)
+# What a shell replaces in a heredoc. A `$(` that is nested too deep to match takes the rest.
+_IN_A_HEREDOC = re.compile(
+    r"\\[$`\\]|`[^`]*`|\$(?:\w+|[@*]|\{[^{}]*\}|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|[({].*|[?!#$])",
+    re.DOTALL,
 )
 _LONGEST_VALUE = 10_000
 _ARITHMETIC: Mapping[type, Callable[[int, int], int]] = {
@@ -78,6 +86,12 @@ class Variables:
         self.is_open = True
 
 
+@functools.lru_cache(maxsize=32)
+def parse(script: str) -> Node:
+    parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    return parser.parse(script.encode(errors="replace")).root_node
+
+
 def source_of(node: Node | None) -> str:
     return node.text.decode() if node and node.text else ""
 
@@ -117,6 +131,24 @@ class Expander:
                 return UNKNOWN
         return re.sub(r"\\(.)", r"\1", source.replace("\\\n", ""))
 
+    def heredoc(self, redirect: Node) -> str:
+        """The parser overlooks some expansions in a heredoc, so each is parsed by itself."""
+
+        def expanded(found: re.Match[str]) -> str:
+            if found[0].startswith("\\"):
+                return found[0][1:]
+            script = parse(f': "{found[0]}"')
+            if script.has_error or found[0].startswith("`"):
+                return UNKNOWN
+            return self.text(script.named_children[0].named_children[-1]).replace(SEPARATOR, " ")
+
+        parts = {each.type: source_of(each) for each in redirect.children}
+        body = parts.get("heredoc_body", "")
+        if "<<-" in parts:
+            body = re.sub(r"(?m)^\t+", "", body)
+        is_quoted = re.search(r"['\"\\]", parts.get("heredoc_start", ""))
+        return body if is_quoted else _IN_A_HEREDOC.sub(expanded, body)
+
     def _string(self, node: Node) -> str:
         source, parts, at = node.text or b"", [], 1
         # The parser leaves the line breaks in a string out of its children.
@@ -149,6 +181,9 @@ class Expander:
     def _output(self, substitution: Node) -> str:
         """Knows the few commands by which scripts take a rank from a name, or compute a count."""
         stages = substitution.named_children
+        if re.fullmatch(r"cat <<-? ?\S+", source_of(substitution)[2:].strip().partition("\n")[0]):
+            redirect = stages[0].child_by_field_name("redirect") if len(stages) == 1 else None
+            return self.heredoc(redirect).rstrip("\n") if redirect else UNKNOWN
         if [each.type for each in stages] == ["pipeline"]:
             stages = stages[0].named_children
         elif len(stages) != 1:

@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 # Stands for a stretch of text that only the running container will know.
 UNKNOWN = "\ufffc"
-# Unknown too, but surely not the same in two pods.
-OWN_ADDRESS = f"{UNKNOWN}<its-own-address>"
-RANDOM = f"{UNKNOWN}<random>"
+# Unknown too, but surely not the same in two pods. To a shell, the brackets are mere letters.
+OWN_ADDRESS = f"{UNKNOWN}\u27e8its-own-address\u27e9"
+RANDOM = f"{UNKNOWN}\u27e8random\u27e9"
 
 SILENCING_ANNOTATION = "dist-test.dev/skip-checks"
 NAMES = (
@@ -85,5 +85,6 @@ class Finding:
 
 def shown(text: str) -> str:
     """Returns a user's text for a message, on one short line."""
-    line = " ".join(text.replace(f"{UNKNOWN}<", "<").replace(UNKNOWN, "...").split())
+    text = text.replace(OWN_ADDRESS, "<its-own-address>").replace(RANDOM, "<random>")
+    line = " ".join(text.replace(UNKNOWN, "...").split())
     return line if len(line) <= 80 else f"{line[:77]}..."

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from dist_test._api import objects
-from dist_test._checks import launchers, pods
-from dist_test._checks.findings import Mistake
+from dist_test._checks import calls, launchers, pods
+from dist_test._checks.findings import Mistake, Spot
 from dist_test._checks.launchers import FanOut, Launch, Setting
 from dist_test._results.text import counted
 
@@ -29,6 +29,9 @@ def check(container: pods.Container) -> Iterator[Mistake]:
                     worker = max(pod.containers, key=lambda container: container.gpus)
                     yield from _against_gpus(each.launcher, each.per_host, worker.gpus, worker)
     yield from _without_a_launcher(container)
+    for call in container.trace.calls:
+        if call.is_certain and [call.program, *call.texts[1:2]] == ["ray", "start"]:
+            yield from _ray_against_gpus(call, container)
 
 
 def _visible(launch: Launch, container: pods.Container) -> int:
@@ -99,6 +102,24 @@ def _against_gpus(
     elif each.number < gpus and not is_mpi:
         reason = f"{starts}, so some of a pod's {gpus} GPUs stay idle."
         yield Mistake("ranks-per-gpu", reason, remedy, each.spot)
+
+
+def _ray_against_gpus(call: calls.Call, container: pods.Container) -> Iterator[Mistake]:
+    """Only a warning, as Ray believes the number, and tasks that use no GPU run all the same."""
+    flags = re.findall(r" --num-gpus[= ]([0-9]{1,9})(?!\S)", " ".join(call.texts))
+    if not flags or (count := int(flags[-1])) == container.gpus:
+        return
+    is_written = "--num-gpus" not in (call.env.get("KUBERAY_GEN_RAY_START_CMD") or "")
+    spot = call.words[0].spot if is_written else Spot("num-gpus")
+    told = f"Ray is told of {counted(count, 'GPU')} (num-gpus)"
+    remedy = "Leave out `num-gpus`, which then follows the container's limits."
+    if count < container.gpus:
+        reason = f"{told}, so some of the container's {container.gpus} stay idle."
+        yield Mistake("ranks-per-gpu", reason, remedy, spot)
+    elif container.gpus or not _may_have_devices(container):
+        has = container.gpus or "none"
+        reason = f"{told}, but the container has {has}, so tasks get GPUs that are not there."
+        yield Mistake("ranks-per-gpu", reason, remedy, spot)
 
 
 def _may_have_devices(container: pods.Container) -> bool:

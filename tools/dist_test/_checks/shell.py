@@ -11,13 +11,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
-import tree_sitter
-import tree_sitter_bash
 from tree_sitter import Node
 
-from dist_test._checks import calls, conditions
+from dist_test._checks import calls, conditions, redirections
 from dist_test._checks.conditions import Status
-from dist_test._checks.expansion import SEPARATOR, Expander, Variables, source_of
+from dist_test._checks.expansion import SEPARATOR, Expander, Variables, parse, source_of
 from dist_test._checks.findings import UNKNOWN, Spot, Word
 
 _MOST_STEPS = 5000
@@ -30,6 +28,7 @@ _QUESTIONS = (
     *("test", "[", "grep", "pgrep", "command", "which", "type", "ls"),
     *("ping", "nc", "getent", "nslookup", "curl"),
 )
+_ONLY_READING = ("chmod", "chown", "cat", "ls", "echo", "head", "tail", "wc", "test", "[")
 _STOPS_READING = re.compile(r"head|grep .*-\w*[mq]|sed .*q|awk .*exit|while|until|[{(]")
 _READS_A_STATUS = re.compile(r"\$\{?\?|PIPESTATUS|\btrap\b.*\bERR\b|\bwait +[-$\"%]")
 
@@ -51,9 +50,15 @@ class _GivenUp(Exception):
 
 @dataclasses.dataclass
 class _Run:
-    """What all the shells of one container share. `files` holds the mounted ones, by path."""
+    """What all the shells of one container share.
+
+    Attributes:
+        files: The mounted ones, by path.
+        written: Those that a script has made from a heredoc, and nothing has touched since.
+    """
 
     files: Mapping[str, Word]
+    written: dict[str, Word] = dataclasses.field(default_factory=dict)
     trace: calls.Trace = dataclasses.field(default_factory=calls.Trace)
     steps: int = 0
     depth: int = 0
@@ -67,30 +72,40 @@ def follow(call: calls.Call, files: Mapping[str, Word], folder: str) -> calls.Tr
     return run.trace
 
 
-def _start(run: _Run, call: calls.Call, folder: str) -> Status:
+def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) -> Status:
     call = calls.unwrapped(call)
     words = call.words
     if script := _file(run, words[0].text, folder) if "/" in words[0].text else None:
-        path = words[0]._replace(text=posixpath.normpath(posixpath.join(folder, words[0].text)))
+        path = words[0]._replace(text=_path(words[0].text, folder))
         run.trace.followed.append(dataclasses.replace(call, words=[path, *words[1:]]))
         shebang = script.text.partition("\n")[0].removeprefix("#!").replace("/usr/bin/env ", "")
         head = shebang.split() if script.text.startswith("#!") else ["bash"]
         words = [*map(Word, head), *words]
     if (program := calls.program_of(words[0])) in calls.SHELLS:
         options, rest = split_options(words[1:])
-        script = None
-        if rest:
-            script = rest[0] if "c" in options else _file(run, rest[0].text, folder)
+        if "c" in options:
+            script, arguments = rest[0] if rest else None, rest[2:]
+        elif "s" in options or not rest:
+            script, arguments = stdin, rest
+        else:
+            script, arguments = _file(run, rest[0].text, folder), rest[1:]
         if script:
             run.trace.followed.append(dataclasses.replace(call, words=[Word(program), *words[1:]]))
             shell = _Shell(run, call, program, folder, options)
-            return shell.run(script, rest[2:] if "c" in options else rest[1:])
+            return shell.run(script, arguments)
     run.trace.calls.append(call)
+    if run.written and call.program not in _ONLY_READING:  # It may edit them, as `sed -i` does.
+        for text in call.texts[1:]:
+            run.written.pop(_path(text, folder), None)
     return Status.UNKNOWN if call.program in _QUESTIONS else Status.LIKELY
 
 
 def _file(run: _Run, path: str, folder: str) -> Word | None:
-    return run.files.get(posixpath.normpath(posixpath.join(folder, path)))
+    return run.files.get(_path(path, folder)) or run.written.get(_path(path, folder))
+
+
+def _path(name: str, folder: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
 
 
 def split_options(words: Sequence[Word]) -> tuple[set[str], Sequence[Word]]:
@@ -109,12 +124,6 @@ def split_options(words: Sequence[Word]) -> tuple[set[str], Sequence[Word]]:
     return options, words[at:]
 
 
-@functools.lru_cache(maxsize=32)
-def _parse(text: str) -> Node:
-    parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-    return parser.parse(text.encode(errors="replace")).root_node
-
-
 class _Shell:
     def __init__(
         self, run: _Run, call: calls.Call, program: str, folder: str, options: set[str]
@@ -128,6 +137,9 @@ class _Shell:
         self._is_bounded = call.is_bounded
         self._functions: dict[str, tuple[Node, Word]] = {}
         self._script = Word("")
+        # By the ID of a command's node: its redirections, and the text that it reads.
+        self._redirected: dict[int, redirections.Redirections] = {}
+        self._input: dict[int, Word] = {}
         # The scopes that a branch may have left early, each with the variables that it had.
         self._early_ends: list[tuple[_Scope, Variables]] = []
         # For each running function, what its local variables hide.
@@ -158,7 +170,7 @@ class _Shell:
     def _read(self, script: Word) -> Status:
         if len(script.text) > _LONGEST_SCRIPT:
             raise _GivenUp
-        return self._within(script, _parse(script.text))
+        return self._within(script, parse(script.text))
 
     def _within(self, script: Word, body: Node) -> Status:
         outer, self._script = self._script, script
@@ -243,7 +255,10 @@ class _Shell:
                 call.hidden_by = call.hidden_by or by
 
     def _on_pipeline(self, node: Node) -> Status:
-        *feeding, last = node.named_children
+        return self._pipe(node.named_children)
+
+    def _pipe(self, stages: Sequence[Node]) -> Status:
+        *feeding, last = stages
         first = len(self._run.trace.calls)
         may_stop_reading = bool(_STOPS_READING.match(source_of(last)))
         for each in feeding:
@@ -258,9 +273,13 @@ class _Shell:
             is_and = any(child.type == "&&" for child in node.children)
             links.append((is_and, node.named_children[-1]))
             node = node.named_children[0]
-        first, had_it_failed = len(self._run.trace.calls), []
-        status = self._do(node)
-        for is_and, right in reversed(links):
+        first = len(self._run.trace.calls)
+        return self._chain(self._do(node), links[::-1], first)
+
+    def _chain(self, status: Status, links: Sequence[tuple[bool, Node]], first: int) -> Status:
+        """Goes on with each command after `&&`, or else `||`. The chain began at call `first`."""
+        had_it_failed = []
+        for is_and, right in links:
             if status is (Status.TRUE if is_and else Status.FALSE):
                 status = self._do(right)
             elif is_and and status is Status.LIKELY:
@@ -285,12 +304,52 @@ class _Shell:
         return self._sequence(node).negated
 
     def _on_redirected_statement(self, node: Node) -> Status:
-        body = node.child_by_field_name("body")
-        redirects = node.children_by_field_name("redirect")
-        # The parser takes the arguments after a redirection for further targets of it.
-        if any(len(each.children_by_field_name("destination")) > 1 for each in redirects):
+        if (body := node.child_by_field_name("body")) is None:
+            return Status.LIKELY
+        found = redirections.of(node, body)
+        command, first = found.command, len(self._run.trace.calls)
+        if found.arguments and command.type != "command":
             raise _GivenUp
-        return self._do(body) if body else Status.LIKELY
+        self._redirected[command.id] = found
+        status = self._do(body)
+        if command.type != "command":
+            self._write(self._outputs(command), None)
+        if stages := found.piped_to:
+            if (
+                source_of(command) == "cat"
+                and not found.outputs
+                and (text := self._heredoc(command))
+            ):
+                self._input[(stages[0].child_by_field_name("body") or stages[0]).id] = text
+            if "pipefail" not in self._options:
+                self._hide(first, "pipe")
+            status = self._pipe(stages)
+        return self._chain(status, [found.chained], first) if found.chained else status
+
+    def _heredoc(self, command: Node) -> Word | None:
+        """Returns what a command reads, if that is known."""
+        found = self._redirected.get(command.id)
+        if found is None or found.heredoc is None:
+            return self._input.pop(command.id, None)
+        spot = self._spot(found.heredoc.children[-2])
+        return Word(Expander(self._variables).heredoc(found.heredoc), spot)
+
+    def _outputs(self, command: Node) -> list[tuple[str, bool]]:
+        found = self._redirected.get(command.id)
+        outputs = found.outputs if found else ()
+        return [(self._word(name).text, appends) for name, appends in outputs]
+
+    def _write(self, outputs: Sequence[tuple[str, bool]], text: Word | None) -> None:
+        """Takes files, each with whether it is appended to. None is a text that is not known."""
+        for name, appends in outputs:
+            path = _path(name, self._folder)
+            before = self._run.written.pop(path, None)
+            if text is None or not self._is_certain or UNKNOWN in path:
+                continue
+            if not appends:
+                self._run.written[path] = text
+            elif before:
+                self._run.written[path] = before._replace(text=before.text + text.text)
 
     def _on_if_statement(self, node: Node) -> Status:
         clauses = [each for each in node.named_children if each.type.endswith("_clause")]
@@ -458,6 +517,8 @@ class _Shell:
         words = list(self._words(node))
         if not words:
             return Status.LIKELY
+        stdin, outputs = self._heredoc(node), self._outputs(node)
+        self._write([] if stdin else outputs, None)
         if words[0].text in self._functions:
             return self._call_function(words, node)
         if (status := self._built_in(words)) is not None:
@@ -466,10 +527,19 @@ class _Shell:
         env = self._with_own_assignments(node).environment()
         is_exec = words[0].text == "exec" and len(words) > 1
         call = calls.Call(words[is_exec:], env, self._is_certain, True, self._is_bounded)
-        status = _start(self._run, call, self._folder)
+        status = _start(self._run, call, self._folder, stdin)
+        if stdin:
+            self._copy(call, stdin, outputs)
         if is_exec:
             raise _Left("shell")
         return status
+
+    def _copy(self, call: calls.Call, stdin: Word, outputs: Sequence[tuple[str, bool]]) -> None:
+        """Notes the files that `cat` or `tee` makes of what it reads."""
+        program, *rest = call.texts[call.program == "sudo" :] or [""]
+        if program == "tee":
+            self._write([(name, "-a" in rest) for name in rest if not name.startswith("-")], stdin)
+        self._write(outputs, stdin if program == "cat" and not rest else None)
 
     def _with_own_assignments(self, command: Node) -> Variables:
         """Returns the variables that `A=1 command` runs with."""
@@ -570,6 +640,8 @@ class _Shell:
                     word = word._replace(text=f" {word.text}")
                 words.append(word)
                 end = node.end_byte - command.start_byte
+        if found := self._redirected.get(command.id):
+            words += [self._word(node, quoted=False) for node in found.arguments]
         for word in words:
             yield from (word._replace(text=text) for text in word.text.split(SEPARATOR) if text)
 

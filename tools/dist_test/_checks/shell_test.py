@@ -9,7 +9,7 @@ from hypothesis import strategies
 
 from dist_test._checks import calls, shell
 from dist_test._checks.expansion import Variables
-from dist_test._checks.findings import UNKNOWN, Word
+from dist_test._checks.findings import OWN_ADDRESS, UNKNOWN, Word
 
 ENV = {"RANK": "3", "HOSTNAME": "demo-worker-12", "SPACED": "a  b", "EMPTY": ""}
 KNOWN = [
@@ -43,6 +43,15 @@ KNOWN = [
     "probe $(echo $HOSTNAME | awk -F- '{print $NF}') $(expr $RANK \\* 8)",
     "probe $(echo $HOSTNAME | rev | cut -d'-' -f1 | rev) $(echo $HOSTNAME | cut -d- -f 2)",
     "probe \\ --a",
+    "probe a 2>/dev/null b $RANK </dev/null c; true && probe 2>&1 d; true | probe 2>&- e",
+    "cat > t.sh <<'E'\nR=$RANK\nprobe $R $1\nE\nbash t.sh a; . ./t.sh",
+    "R=1; cat <<E >t\n  R=2\nprobe $R \\$R \"${R}x\" '$((R + 1))' \\\n $(expr 1 + 2)\nE\nsh t",
+    "cat <<-E >t.sh && probe first\n\t#!/bin/sh\n\tprobe a\n\tE\nchmod +x t.sh; ./t.sh",
+    "cat >t.sh <<E\nprobe a\nE\ncat >>t.sh <<E\nprobe b\nE\nbash t.sh",
+    'mkdir -p d && cd d && tee t.sh >/dev/null <<"E"\nprobe $RANK\nE\nbash ./t.sh',
+    "bash -s a <<'E'\nprobe $1\nE\nsh <<E\nprobe b\nE\nprobe <<E c\nd\nE",
+    "cat <<E | bash\nprobe $RANK\nE",
+    'C=$(cat <<-E\n\tprobe $RANK\n\tE\n); bash -c "$C"',
 ]
 
 
@@ -60,7 +69,9 @@ def test_a_script_of_known_values_runs_what_bash_runs(script, tmp_path):
     (probe := tmp_path / "probe").write_text("#!/bin/sh\nfor a; do printf '%s|' \"$a\"; done; echo")
     probe.chmod(0o755)
     env = ENV | {"PATH": f"{tmp_path}{os.pathsep}{os.defpath}"}
-    real = subprocess.run(["bash", "-c", script], env=env, capture_output=True, check=False)
+    real = subprocess.run(
+        ["bash", "-c", script], env=env, cwd=tmp_path, capture_output=True, check=False
+    )
     ours = ["".join(f"{text}|" for text in call.texts[1:]) + "\n" for call in probes(script)]
     assert "".join(ours) == real.stdout.decode() != ""
     assert all(call.is_certain for call in probes(script))
@@ -70,6 +81,8 @@ def test_a_script_of_known_values_runs_what_bash_runs(script, tmp_path):
     "script",
     [
         "probe $(cat /n)",
+        "bash <<E\nprobe `cat /n`\nE",
+        "bash <<E\nprobe $(cat $(ls /n))\nE",
         "probe ${FROM_THE_IMAGE:-1}",
         "probe ${RANK/3/4}",
         "N=1; if [ -f /a ]; then N=2; fi; probe $N",
@@ -94,6 +107,31 @@ def test_a_script_of_known_values_runs_what_bash_runs(script, tmp_path):
 )
 def test_a_value_that_cannot_be_known_is_not_guessed(script):
     assert [call.texts for call in probes(script)] == [["probe", UNKNOWN]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sed -i s/a/b/ t.sh",
+        "echo more >> t.sh",
+        "{ echo a; } > t.sh",
+        "envsubst > t.sh <<E\nprobe b\nE",
+        "if [ -f /a ]; then cat > t.sh <<E\nprobe b\nE\nfi",
+        "cd /elsewhere",
+    ],
+)
+def test_a_written_script_is_not_followed_once_it_may_have_changed(change):
+    assert probes(f"cat > t.sh <<E\nprobe a\nE\n{change}\nbash t.sh") == []
+
+
+def test_a_call_in_a_heredoc_has_its_own_line():
+    (call,) = probes("true\ncat > t.sh <<E\ntrue\nprobe\nE\nbash t.sh")
+    assert call.words[0].spot.line == 3
+
+
+def test_a_pods_own_address_is_no_redirection():
+    (call,) = probes(f"probe --at={OWN_ADDRESS} t.py")
+    assert call.texts == ["probe", f"--at={OWN_ADDRESS}", "t.py"]
 
 
 @pytest.mark.parametrize(
