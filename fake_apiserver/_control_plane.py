@@ -113,7 +113,7 @@ class ControlPlane:
 
     def install_mutator(self, resource: str, mutate: Callable[[Object], None]) -> None:
         """Lets `mutate` change each new object, before it is validated."""
-        self._registry.writer.mutators[resource] = mutate
+        self._registry.writer.mutators.setdefault(resource, []).append(mutate)
 
     def install_crd(self, crd: Object) -> None:
         """Serves a CRD that is known to be valid."""

@@ -18,7 +18,7 @@ from fake_apiserver._kinds import catalog
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import errors, objects, workqueue
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import options, registry
+from fake_apiserver._registry import options, registry, stand_ins
 from fake_apiserver._registry.resources import RequestTarget
 from fake_apiserver._schema import structural
 
@@ -81,6 +81,9 @@ class _DryRun:
         controller = definitions.DefinitionController(self._registry, work)
         for crd in table.definitions(table.KINDS, structural.of, outlook.FLAGS):
             controller.install(crd)
+        for kind in table.KINDS:
+            if kind.mutate:
+                self._registry.writer.mutators[kind.resource.name] = [kind.mutate]
         self._admitted: list[Object] = []
         self._stood_in = False
 
@@ -128,28 +131,18 @@ class _DryRun:
         return Preview(pod_sets=pod_sets, objects=others, is_partial=self._stood_in)
 
     def _parts_of(self, obj: Object) -> Iterator[Object | outlook.Copies]:
+        lookup = functools.partial(self._lookup, obj)
         for kind in table.KINDS:
             for resource, admit in kind.admissions.items():
                 if _is_of(obj, resource):
-                    self._review(obj, admit)
+                    _review(obj, admit, lookup)
         for kind in table.KINDS:
             if kind.foresee and _is_of(obj, kind.resource):
-                yield from kind.foresee(obj, self._lookup)
+                yield from kind.foresee(obj, lookup)
         if _is_of(obj, resources.PODS) or _is_of(obj, resources.JOBS):
             yield outlook.Copies("", 1, lambda _: obj)
         elif obj["kind"] in ("Deployment", "ReplicationController", "StatefulSet"):
             yield outlook.Copies("", obj["spec"]["replicas"], functools.partial(_replica, obj))
-
-    def _review(self, obj: Object, admit: webhooks.Admit) -> None:
-        """Refuses only what would be refused whichever gang scheduler the cluster has."""
-        refusals = []
-        for name in gangs.SCHEDULERS:
-            flags = dataclasses.replace(outlook.FLAGS, gang_scheduler=name)
-            try:
-                return admit(webhooks.Review(obj, None, self._lookup, _presets, flags))
-            except errors.ApiError as error:
-                refusals.append(error)
-        raise min(refusals, key=lambda error: len(error.message))
 
     def _pod_set(self, part: Object | outlook.Copies) -> PodSet | None:
         if not isinstance(part, outlook.Copies) or part.count < 1:
@@ -170,17 +163,41 @@ class _DryRun:
         at_once = part.count * batch_job.pods_at_once(spec)
         return PodSet(part.role, part.count * size, at_once, size, pod)
 
-    def _lookup(self, resource: resources.ApiResource, namespace: str, name: str) -> Object | None:
+    def _lookup(
+        self, job: Object, resource: resources.ApiResource, namespace: str, name: str
+    ) -> Object | None:
+        """Finds what a run with `assume_existing` would: the manifest's, a preset or a blank."""
         for obj in self._admitted:
             if _is_of(obj, resource) and objects.key_of(obj) == (namespace, name):
                 return obj
         readers = (kind for kind in table.KINDS if resource in kind.reads)
-        presets = [obj for kind in readers for each in kind.presets.values() for obj in each]
-        if not presets:
+        if (reader := next((kind for kind in readers if _is_of(job, kind.resource)), None)) is None:
             return None
-        usual = next((obj for obj in presets if obj["metadata"]["name"] == name), presets[0])
-        self._stood_in = True
-        return usual | {"metadata": usual["metadata"] | {"name": name}}
+        from fake_apiserver._existing import blanks, references  # Most kinds look nothing up.
+
+        named = references.of(reader.resource.name, job)
+        needs = next((each.needs for each in named if each.resource == resource.name), {})
+        self._stood_in |= bool(needs)
+        for preset in _presets(resource):
+            if preset["metadata"]["name"] == name:
+                return preset
+        try:
+            blank = blanks.make(self._registry, resource.name, namespace, name, stand_ins.ASSUMED)
+        except ValueError:
+            return None
+        return blanks.fill(self._registry, resource.name, blank, needs)
+
+
+def _review(obj: Object, admit: webhooks.Admit, lookup: resources.Lookup) -> None:
+    """Refuses only what would be refused whichever gang scheduler the cluster has."""
+    refusals = []
+    for name in gangs.SCHEDULERS:
+        flags = dataclasses.replace(outlook.FLAGS, gang_scheduler=name)
+        try:
+            return admit(webhooks.Review(obj, None, lookup, _presets, flags))
+        except errors.ApiError as error:
+            refusals.append(error)
+    raise min(refusals, key=lambda error: len(error.message))
 
 
 def _presets(resource: resources.ApiResource) -> Sequence[Object]:

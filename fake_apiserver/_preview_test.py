@@ -50,6 +50,17 @@ def test_every_pod_is_foreseen(job):
     assert sorted(map(outline, pods)) == sorted(map(outline, made)) != []
 
 
+def test_a_missing_runtime_has_the_parts_that_the_job_counts_on():
+    job = workloads.train_job()
+    job["spec"] |= {
+        "runtimeRef": {"name": "tuned"},
+        "initializer": {"model": {"storageUri": "hf://a"}},
+    }
+    (told,) = fake_apiserver.preview([job])
+    assert {each.role: each.count for each in told.pod_sets} == {"node": 2, "model-initializer": 1}
+    assert told.is_partial
+
+
 def test_a_refusal_leaves_the_other_objects_alone():
     wrong = workloads.batch_job(parallelism=-1)
     refused, sound = fake_apiserver.preview([wrong, workloads.pod()])

@@ -1,6 +1,6 @@
 """Protects PersistentVolumeClaims that are in use, and stands in for a provisioner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from fake_apiserver._accounting import claim_volumes
@@ -107,12 +107,7 @@ class Provisioner:
     def _existing_volume(self, claim: Object) -> str | None:
         if "volumeName" in claim["spec"]:
             return None
-        suitable = (each for each in self._api.list(_VOLUMES) if _suits(each, claim))
-        best = min(
-            suitable,
-            key=lambda each: ("claimRef" not in each["spec"], _size(each["spec"]["capacity"])),
-            default=None,
-        )
+        best = best_volume(claim, self._api.list(_VOLUMES))
         return best["metadata"]["name"] if best else None
 
     def _bind(self, key: _Key) -> None:
@@ -128,7 +123,7 @@ class Provisioner:
         volume = self._api.get(_VOLUMES, "", name)
         if volume is None and "volumeName" not in claim["spec"]:
             volume = self._api.create(_VOLUMES, _new_volume(name, claim))
-        reference = _reference_to(claim)
+        reference = reference_to(claim)
         if volume is None or not volume["spec"].get("claimRef", {}).items() <= reference.items():
             return
         self._api.update(_VOLUMES, volume | {"spec": volume["spec"] | {"claimRef": reference}})
@@ -137,7 +132,20 @@ class Provisioner:
         self._api.set_status(_CLAIMS, claim, {"phase": "Bound", **granted})
 
 
-def _reference_to(claim: Object) -> Object:
+def best_volume(claim: Object, volumes: Iterable[Object]) -> Object | None:
+    """Returns the one that is set aside for the claim, or else the smallest that suits it."""
+    return min(
+        (each for each in volumes if _suits(each, claim)),
+        key=lambda each: ("claimRef" not in each["spec"], _size(each["spec"]["capacity"])),
+        default=None,
+    )
+
+
+def size_of(claim: Object) -> Fraction:
+    return _size(claim["spec"]["resources"]["requests"])
+
+
+def reference_to(claim: Object) -> Object:
     identity = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}
 
@@ -147,12 +155,12 @@ def _suits(volume: Object, claim: Object) -> bool:
     if (
         objects.is_deleting(volume)
         or not set(wanted["accessModes"]) <= set(offered["accessModes"])
-        or _size(offered["capacity"]) < _size(wanted["resources"]["requests"])
+        or _size(offered["capacity"]) < size_of(claim)
         or offered.get("volumeMode") != wanted.get("volumeMode")
     ):
         return False
     if "claimRef" in offered:
-        return bool(offered["claimRef"].items() <= _reference_to(claim).items())
+        return bool(offered["claimRef"].items() <= reference_to(claim).items())
     selector = selectors.from_label_selector(wanted.get("selector", {}))
     is_of_its_class = offered.get("storageClassName", "") == wanted.get("storageClassName", "")
     return is_of_its_class and selector.matches(volume["metadata"].get("labels"))

@@ -18,6 +18,7 @@ class JobKind:
             schemas of built-in types.
         presets: Objects that a cluster has from the start, in the form in which they are stored.
         admissions: The stand-ins for its validating webhooks.
+        mutate: The stand-in for its mutating webhook. It may change a new job, which is unchecked.
         decide: Its controller: what one job needs next.
         foresee: All that `decide` makes in the course of a run, for `dist-test check`.
         controller_name: The source of its Events; by default such as "tfjob-controller".
@@ -34,6 +35,7 @@ class JobKind:
     definitions: Callable[[schemas.BuiltIn], Iterable[Object]]
     presets: Mapping[ApiResource, Sequence[Object]] = dataclasses.field(default_factory=dict)
     admissions: Mapping[ApiResource, webhooks.Admit] = dataclasses.field(default_factory=dict)
+    mutate: Callable[[Object], None] | None = None
     decide: Callable[[decisions.Snapshot], decisions.Decision]
     foresee: outlook.Foresee | None = None
     controller_name: str = ""

@@ -53,8 +53,8 @@ def check_labels(pod: Object, node: Object) -> Rejection | None:
 
 
 def check_ports(pod: Object, others: Iterable[Object]) -> Rejection | None:
-    ports = _host_ports(pod)
-    if not ports or all(ports.isdisjoint(_host_ports(other)) for other in others):
+    ports = set(placement.host_ports(pod["spec"]))
+    if not ports or all(ports.isdisjoint(placement.host_ports(other["spec"])) for other in others):
         return None
     return _failed_predicate("NodePorts", "didn't have free ports for the requested pod ports")
 
@@ -78,11 +78,6 @@ def _allocatable(node: Object) -> dict[str, int]:
 
 def _is_a_device(resource: str) -> bool:
     return "/" in resource
-
-
-def _host_ports(pod: Object) -> set[tuple[int, str]]:
-    ports = (port for each in pod["spec"]["containers"] for port in each.get("ports", ()))
-    return {(port["hostPort"], port["protocol"]) for port in ports if port.get("hostPort")}
 
 
 def _failed_allocation(error: str) -> Rejection:

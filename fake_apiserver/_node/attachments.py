@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from fake_apiserver._accounting import claim_volumes, pod_phases, pod_resources
@@ -45,11 +45,15 @@ class Attachments:
     """Knows which pods have each claim's volume, and which wait for it.
 
     Args:
+        residents: The pods of a snapshot, which have their volumes from the start.
         is_ample: No scenario describes the nodes, so that pods share one only for convenience.
     """
 
-    def __init__(self, api: component.Api, *, is_ample: bool) -> None:
+    def __init__(
+        self, api: component.Api, residents: Collection[Object], *, is_ample: bool
+    ) -> None:
         self._api = api
+        self._residents = residents
         self._is_ample = is_ample
         self._volumes: dict[_Key, _Volume] = collections.defaultdict(_Volume)
 
@@ -66,9 +70,9 @@ class Attachments:
             volume = self._volumes[key]
             if volume.waiting.pop(pod["metadata"]["uid"], None):
                 self._note_end_of_wait(pod, key)
-            other = next(iter(volume.users.values()), None)
+            other = next(iter(self._users_of(key)), None)
             if other and pod["metadata"]["uid"] not in volume.users:
-                self._note_sharing(pod, other, key)
+                self._note_sharing(pod, other, key, is_resident=not volume.users)
             volume.users[pod["metadata"]["uid"]] = pod
         return True
 
@@ -86,14 +90,13 @@ class Attachments:
         if claim is None:
             self._miss_claim(pod, key, name)
             return False
-        volume = self._volumes.get(key)
-        holder = next(iter(volume.users.values()), None) if volume else None
-        if volume is None or holder is None or _node_of(holder) == _node_of(pod):
+        holder = next(iter(self._users_of(key)), None)
+        if holder is None or _node_of(holder) == _node_of(pod):
             return True
         if claim_volumes.reach(self._api, claim) != "attached":
             return True
-        volume.waiting[pod["metadata"]["uid"]] = pod, wake
-        users = ", ".join(user["metadata"]["name"] for user in volume.users.values())
+        self._volumes[key].waiting[pod["metadata"]["uid"]] = pod, wake
+        users = ", ".join(user["metadata"]["name"] for user in self._users_of(key))
         message = (
             f'Multi-Attach error for volume "{claim_volumes.volume_name(claim)}" '
             f"Volume is already used by pod(s) {users}"
@@ -102,6 +105,11 @@ class Attachments:
             pod, source=_SOURCE, reason="FailedAttachVolume", message=message, warning=True
         )
         return False
+
+    def _users_of(self, key: _Key) -> Collection[Object]:
+        if key in self._volumes and self._volumes[key].users:
+            return self._volumes[key].users.values()
+        return [each for each in self._residents if key in dict(_claims_of(each))]
 
     def _miss_claim(self, pod: Object, key: _Key, name: str) -> None:
         """Only a pod that names its node gets this far."""
@@ -123,8 +131,8 @@ class Attachments:
                 pod, source=_SOURCE, reason="SuccessfulAttachVolume", message=message
             )
 
-    def _note_sharing(self, pod: Object, other: Object, key: _Key) -> None:
-        is_by_chance = self._is_ample and not _ask_to_be_together(pod, other)
+    def _note_sharing(self, pod: Object, other: Object, key: _Key, *, is_resident: bool) -> None:
+        is_by_chance = (self._is_ample or is_resident) and not _ask_to_be_together(pod, other)
         if not is_by_chance and _node_of(pod) == _node_of(other):
             return
         claim = self._api.get(_CLAIMS, *key)
@@ -136,7 +144,7 @@ class Attachments:
                 "use ReadWriteMany, or keep them together with a podAffinity"
             )
             not_modelled.record(self._api, pod, message)
-        elif reach == "local":
+        elif reach == "local" and not is_resident:
             message = (
                 f"dist-test did not check that the pods that share the claim {key[1]} fit on the "
                 "one node that has its disk"

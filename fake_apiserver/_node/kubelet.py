@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 
 from fake_apiserver._accounting import pod_phases
 from fake_apiserver._machinery import component, errors, logs, objects
@@ -35,6 +35,7 @@ class Kubelet:
 
     `is_ample` says that no scenario describes the nodes, so that they suit any pod. Where pods are
     processes, `local_addresses` turns a pod and a free address into its hostIP and podIP.
+    `residents` are the pods of a snapshot, which run nowhere but hold room, ports and volumes.
     """
 
     def __init__(
@@ -43,13 +44,15 @@ class Kubelet:
         *,
         local_addresses: Callable[[Object, str], tuple[str, str]] | None,
         is_ample: bool = False,
+        residents: Collection[Object] = (),
         on_node_lost: Callable[[str, outcomes.LoseNode], None],
     ) -> None:
         self._deps = deps
         self._api = deps.context.api
         self._local_addresses = local_addresses
         self._is_ample = is_ample
-        self._volumes = attachments.Attachments(self._api, is_ample=is_ample)
+        self._residents = residents
+        self._volumes = attachments.Attachments(self._api, residents, is_ample=is_ample)
         self._on_node_lost = on_node_lost
         self._queue = deps.context.work.queue(self._sync)
         self._workers: dict[_Key, pod_worker.PodWorker] = {}
@@ -194,10 +197,14 @@ class Kubelet:
         if pod_conditions.was_scheduled(pod):
             return None
         workers = map(self._workers.get, self._pods_by_node[node["metadata"]["name"]])
-        others = (
+        running = (
             each.pod
             for each in workers
             if each and not each.rejection and not pod_phases.is_terminal(each.pod)
+        )
+        name = node["metadata"]["name"]
+        others = itertools.chain(
+            running, (each for each in self._residents if each["spec"]["nodeName"] == name)
         )
         if self._is_ample:
             return admission.check_ports(pod, others)

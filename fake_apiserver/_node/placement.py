@@ -65,14 +65,18 @@ def demand_of(
 ) -> Demand:
     spec = pod["spec"]
     amounts = thousandths({"pods": "1", **pod_resources.requests(spec)})
-    for container in spec["containers"]:
-        for port in container.get("ports", ()):
-            if port.get("hostPort"):
-                amounts[f":{port['hostPort']}/{port.get('protocol')}"] = 1
+    amounts |= {f":{port}/{protocol}": 1 for port, protocol in host_ports(spec)}
     wishes = [spec.get(key) for key in _WISHES]
     storage = [sole_claims, *map(tuple, volumes)]
     shape = orjson.dumps([pod["metadata"]["namespace"], str(amounts), wishes, storage])
     return Demand(pod, amounts, shape, sole_claims, volumes)
+
+
+def host_ports(spec: Object) -> list[tuple[int, str]]:
+    """An init container's count only if it is a sidecar."""
+    sidecars = (c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always")
+    ports = (port for each in (*sidecars, *spec["containers"]) for port in each.get("ports", ()))
+    return [(port["hostPort"], port.get("protocol")) for port in ports if port.get("hostPort")]
 
 
 def thousandths(amounts: Mapping[str, str]) -> dict[str, int]:

@@ -56,6 +56,8 @@ class HostCluster(Protocol):
 
     def install_webhook(self, resource: str, version: str, admit: _Webhook) -> None: ...
 
+    def install_mutator(self, resource: str, mutate: Callable[[Object], None]) -> None: ...
+
     def install_crd(self, crd: Object) -> None: ...
 
     def install_object(self, resource: str, obj: Object) -> None: ...
@@ -89,6 +91,8 @@ class EmbeddedOperator:
             for resource, admit in kind.admissions.items():
                 review = _webhook(admit, self._flags)
                 self._plane.install_webhook(resource.name, resource.version, review)
+            if kind.mutate:
+                self._plane.install_mutator(kind.resource.name, kind.mutate)
         for crd in table.definitions(table.KINDS, built_in, self._flags):
             self._plane.install_crd(schemas.as_ours(crd))
         for kind in self._kinds.values():

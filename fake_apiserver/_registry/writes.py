@@ -49,8 +49,8 @@ class Writer:
         self._cluster = cluster
         # By resource: what must be done for a new object before any other request sees it.
         self.follow_ups: dict[str, Callable[[Object], None]] = {}
-        # By resource: the stand-in for a mutating webhook, which may change a new object.
-        self.mutators: dict[str, Callable[[Object], None]] = {}
+        # By resource: the stand-ins for mutating webhooks, which may change a new object.
+        self.mutators: dict[str, list[Callable[[Object], None]]] = {}
         # Each sees every new object: as it comes, before any check, and once it is stored.
         self.before_create: list[Callable[[ServedResource, Object], None]] = []
         self.after_create: list[Callable[[ServedResource, Object], None]] = []
@@ -74,7 +74,7 @@ class Writer:
             prepare(resource, obj)
         preconditions.require_room(self._cluster, target, meta)
         hooks.admit(obj, write)
-        if mutate := self.mutators.get(resource.name):
+        for mutate in self.mutators.get(resource.name, ()):
             mutate(obj)
         meta = obj["metadata"]
         meta.update(self.identity())

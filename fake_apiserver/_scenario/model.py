@@ -10,6 +10,7 @@ from _dist_test_formats import documents, durations, errors
 from fake_apiserver._machinery import names, quantities
 from fake_apiserver._scenario.container_rules import Rule
 from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._scenario.other_pods import OtherPods
 from fake_apiserver._scenario.outcomes import Duration
 from fake_apiserver._scenario.replies import Reply
 
@@ -191,11 +192,13 @@ class Snapshot:
             its objects, or "*".
         kinds: By apiVersion, the kinds that the cluster serves, or "*".
         policies: The names of its admission webhooks and policies, which are not modelled.
+        pods: The pods that are on its nodes. None if only the room that they take is known.
     """
 
     listed: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     kinds: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     policies: Sequence[str] = ()
+    pods: Sequence[OtherPods] | None = None
 
     def lists(self, resource: str, namespace: str = "") -> bool:
         places = self.listed.get(resource, ())

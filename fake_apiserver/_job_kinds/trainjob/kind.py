@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from fake_apiserver._job_framework import decisions, job_kind, queueing, resources, schemas
+from fake_apiserver._job_framework import (
+    decisions,
+    job_kind,
+    queueing,
+    reencoding,
+    resources,
+    schemas,
+)
 from fake_apiserver._job_framework.schemas import (
     BOOLEAN,
     CORE,
@@ -175,6 +182,7 @@ KIND = job_kind.JobKind(
         runtimes.RUNTIMES: validation.admit_runtime,
         runtimes.CLUSTER_RUNTIMES: validation.admit_runtime,
     },
+    mutate=reencoding.mutator(lambda spec: any("time" not in p for p in spec["runtimePatches"])),
     decide=_decide,
     foresee=rendering.foresee,
     controller_name="trainer-trainjob-controller",

@@ -70,6 +70,16 @@ class Job:
         return [self.pod_name(task, index) for index in range(task.replicas)]
 
 
+def lacks_a_default(spec: Object) -> bool:
+    """Tells whether upstream's webhook has a default for a task, and so rewrites them all."""
+    for task in spec["tasks"]:
+        pod = task["template"]["spec"]
+        is_complete = task.get("name") and task.get("maxRetry") and "minAvailable" in task
+        if not is_complete or (pod.get("hostNetwork") and not pod.get("dnsPolicy")):
+            return True
+    return False
+
+
 def events_of(policy: Object) -> list[str]:
     return [*policy.get("events", ()), *filter(None, [policy.get("event")])]
 

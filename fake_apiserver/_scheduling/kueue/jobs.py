@@ -4,9 +4,9 @@ import contextlib
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from fake_apiserver._job_framework import queueing, resources, suspension
+from fake_apiserver._job_framework import queueing, reencoding, resources, suspension
 from fake_apiserver._job_kinds import table
-from fake_apiserver._machinery import component, conditions, errors, objects, quantities
+from fake_apiserver._machinery import component, conditions, errors, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._scheduling.kueue import api as kueue
 from fake_apiserver._scheduling.kueue import workloads
@@ -35,7 +35,7 @@ class JobReconciler:
         if self._api.get(kueue.LOCAL_QUEUES.name, metadata["namespace"], "default"):
             metadata["labels"] = {kueue.QUEUE_LABEL: "default"} | metadata.get("labels", {})
         if _queue_of(job):
-            _respell_fractions(job)
+            reencoding.respell_fractions(job)
             with contextlib.suppress(AttributeError, TypeError):  # Validation comes after this.
                 table.queued(resource, job)[1].set_suspended(job, True)
 
@@ -218,18 +218,6 @@ class JobReconciler:
 
 def _queue_of(job: Object) -> str:
     return str((job["metadata"].get("labels") or {}).get(kueue.QUEUE_LABEL, ""))
-
-
-def _respell_fractions(value: object, field: str = "") -> None:
-    """The webhook writes a job back as Go does, so `cpu: 0.5`, which a CRD refuses, gets in."""
-    if isinstance(value, list):
-        for each in value:
-            _respell_fractions(each)
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            if isinstance(inner, float) and field in ("requests", "limits"):
-                value[key] = quantities.canonical(str(inner))
-            _respell_fractions(inner, key)
 
 
 def _title(obj: Object) -> str:

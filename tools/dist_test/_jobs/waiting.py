@@ -238,7 +238,10 @@ class Wait:
         if isinstance(timeout, int | float) and self._state.now >= began + timeout:
             return judge.timed_out("timeout", timeout)
         headline = f"is given up after {durations.text(clock.BACKSTOP)} of real time"
-        advice = "The simulation is that busy: is something restarted or written in a loop?"
+        advice = (
+            "Its scenario may have it restart or write for ever, which counts as progress. "
+            "Give the outcome fewer `times`, or set `timeout`, which is in simulated time."
+        )
         return Ruling(Verdict.TIMED_OUT, headline, "backstop", advice=advice)
 
 
