@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import itertools
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,10 +18,15 @@ Phase: TypeAlias = Literal["queued", "starting", "running", "finished"]
 State: TypeAlias = Literal[
     "queued", "starting", "running", "restarting", "succeeded", "failed", "stopped"
 ]
+Part: TypeAlias = Literal["rank", "launcher", "thread", "child"]
 
 _FORMAT_VERSION = 1
 _FOLLOWERS_SHOWN = 4
 _LINES_OF_A_FOLLOWER = 5
+_STACKS_SHOWN = 8
+_CALLERS_SHOWN = 5
+_LIBRARY_FOLDER = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3[.\d]*t?)/")
+_WRAPPER = re.compile(r"wrap|^(?:inner|decorate_context|_call_impl)$")
 # A step's number is not among them, since it shows who is behind.
 _FIGURES = re.compile(r"(?i)(?<!step )(?<!iter )(?<!epoch )(?<!batch )(?<![\d.])[\d.]+")
 
@@ -128,6 +134,70 @@ class Event:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Frame:
+    """One call in a Python stack. `is_own` is false for Python's code and installed packages."""
+
+    file: str
+    line: int
+    function: str
+    is_own: bool
+
+    def __str__(self) -> str:
+        return f"{_LIBRARY_FOLDER.sub('', self.file)}:{self.line} in {self.function}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Process:
+    """A Python process of a replica, as it was when its stack was read.
+
+    Attributes:
+        pid: Its id in the container.
+        part: Whose stack it is: the main thread's of a rank, or of a launcher that has no ranks;
+            another thread's of a rank; or a child's of a rank, such as a DataLoader's worker.
+        rank: From the variables with which the rank started, and likewise `world_size`.
+        state: Of its main thread. It is "waiting" for a lock or a socket, and "sleeping" until a
+            time, or for a pipe, a child or a disk.
+        is_still: Its main thread did not wake for the second that it was watched.
+    """
+
+    replica: str
+    pid: int
+    part: Part
+    rank: int | None
+    world_size: int | None
+    state: Literal["running", "waiting", "sleeping", "stopped"]
+    is_still: bool
+
+    @property
+    def title(self) -> str:
+        number = f"pid {self.pid}" if self.rank is None else f"rank {self.rank}"
+        return f"{self.replica} ({number})"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Stack:
+    """The processes that were at one place. `frames` has the innermost first, if any were read."""
+
+    processes: tuple[Process, ...]
+    frames: tuple[Frame, ...]
+
+    @property
+    def is_of_ranks(self) -> bool:
+        return self.processes[0].part in ("rank", "launcher")
+
+    @property
+    def place(self) -> Frame:
+        """The innermost frame of the user's own code, or else of any."""
+        return next((each for each in self.frames if each.is_own), self.frames[0])
+
+    @property
+    def library_calls(self) -> list[Frame]:
+        """The calls that went on from `place`, in their order, without those of decorators."""
+        inside = [*itertools.takewhile(lambda each: each is not self.place, self.frames)]
+        return [each for each in reversed(inside) if not _WRAPPER.search(each.function)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     """What became of a job, and why. `str()` gives the whole report as plain text.
 
@@ -140,6 +210,7 @@ class Diagnosis:
         suspects: Where the evidence does not decide, the replicas that may have.
         followers: The first failure of each replica that failed after `first_failure`.
         log_of: The replica that `log_tail` is from.
+        stacks: Where the Python processes of a job under `--local` were when its time was up.
         events: The warning events that bear on the verdict.
         advice: What to try.
         warnings: What went wrong on the way without deciding the verdict.
@@ -164,6 +235,7 @@ class Diagnosis:
     followers: tuple[Failure, ...] = ()
     log_of: str = ""
     log_tail: str = ""
+    stacks: tuple[Stack, ...] = ()
     events: tuple[Event, ...] = ()
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -185,6 +257,11 @@ class Diagnosis:
         """What the running replicas last wrote, and when, with like ones folded together."""
         return list(_last_lines_of(self.replicas))
 
+    @property
+    def stack_lines(self) -> list[str]:
+        """The stacks as text, each with the user's own frames first."""
+        return list(_lines_of_stacks(self.stacks))
+
     def to_dict(self) -> dict[str, Any]:
         """Returns every field and a format `version`, ready for `json.dumps`."""
         return {
@@ -201,6 +278,7 @@ class Diagnosis:
             f"Last lines from {self.log_of}": [self.log_tail] if self.log_tail else [],
             "Failed after it" if self.culprit else "Failed": list(_accounts_of(self.followers)),
             "Still running": self.last_lines,
+            "Python stacks": self.stack_lines,
             "Events": [f"{event.about}: {event.reason}: {event.message}" for event in self.events],
             "Assumed": [f"- {assumption}" for assumption in self.assumed],
             "Warnings": [f"- {warning}" for warning in self.warnings],
@@ -304,6 +382,24 @@ def _last_lines_of(replicas: Sequence[Replica]) -> Iterator[str]:
         yield f"{names}, silent for {silence}: {group[0].last_line or '(no output)'}"
     if hidden := sum(map(len, alike[_FOLLOWERS_SHOWN:])):
         yield f"and {hidden} more"
+
+
+def _lines_of_stacks(stacks: Sequence[Stack]) -> Iterator[str]:
+    for stack in stacks[:_STACKS_SHOWN]:
+        first = stack.processes[0]
+        whose = "" if first.part == "rank" else f"a {first.part} of "
+        yield f"{whose}{listing([*dict.fromkeys(each.title for each in stack.processes)])}:"
+        if not stack.frames:
+            yield "  stopped by a signal" if first.state == "stopped" else "  no stack"
+            continue
+        outer = stack.frames[stack.frames.index(stack.place) + 1 :]
+        callers = [each for each in outer if each.is_own or not stack.place.is_own]
+        yield f"  at {stack.place}"
+        yield from (f"  called from {each}" for each in callers[:_CALLERS_SHOWN])
+        if calls := stack.library_calls:
+            yield f"  inside {calls[0]}" + f", down to {calls[-1]}" * (len(calls) > 1)
+    if (hidden := len(stacks) - _STACKS_SHOWN) > 0:
+        yield f"and {hidden} more, which the JSON has"
 
 
 def _accounts_of(followers: Sequence[Failure]) -> Iterator[str]:

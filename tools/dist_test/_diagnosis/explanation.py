@@ -6,7 +6,7 @@ import re
 from _dist_test_formats import durations
 from dist_test import _values
 from dist_test._api import containers, objects
-from dist_test._diagnosis import blame, endings, obstacles, placement_rules, probes, wording
+from dist_test._diagnosis import blame, endings, obstacles, placement_rules, probes, stalls, wording
 from dist_test._diagnosis.endings import Ruling
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import FailureRecord, PodHistory
@@ -26,6 +26,10 @@ _NO_PODS = (
     "which captures their logs; else read the controller's log."
 )
 _NO_LOG = "It has no log to show. Check its command, and run that by hand."
+_BY_STACKS = (
+    "Begin with the first of the stacks. Every rank must make the same collective calls, in the "
+    "same order."
+)
 _USUAL_LAG = 10
 _LONG_SILENCE = 60
 _LONGEST_BACK_OFF = 5 * 60 + 30
@@ -69,6 +73,12 @@ class Explanation:
 def logs_to_read(state: JobState, ruling: Ruling) -> list[blame.Log]:
     """Returns the logs that `explain` draws on, as far as they have been read."""
     return logs_to_read(*ruling.companion) if ruling.companion else blame.logs_to_read(state)
+
+
+def calls_for_stacks(state: JobState, found: Explanation) -> bool:
+    if found.ruling.verdict is Verdict.UNFINISHED:
+        return found.may_be_a_hang and _silence(state) >= _USUAL_LAG
+    return found.may_be_a_hang and found.ruling.verdict is Verdict.TIMED_OUT
 
 
 def explain(state: JobState, ruling: Ruling) -> Explanation:
@@ -331,7 +341,7 @@ def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:
     if culprits := _ongoing_failure(state):
         return _of_culprits(state, ruling, culprits)
     going = state.replicas.in_order("running", "restarting", "starting", "queued")
-    if found := _of_failing_probes(ruling, going):
+    if found := _of_failing_probes(ruling, going) or _of_stacks(state, ruling):
         return found
     slowest = [each for each in going if each.current.state in ("starting", "queued")] or going
     alike = [each for each in slowest if each.current.state == slowest[0].current.state]
@@ -352,12 +362,10 @@ def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:
         why = f"{names} {'is' if len(alike) == 1 else 'are'} still {pod.state}{detail}"
         why += f"; in all, {status_of(state)}" if len(alike) < (state.expected or 0) else ""
         advice = ruling.advice
-        last_output = max(
-            each.current.output[1] if each.current.output else state.now for each in going
-        )
-        if (silence := state.now - last_output) >= _LONG_SILENCE or ruling.cause == "stall_timeout":
-            why += f", and silent for {durations.text(int(silence))}"
-            advice = f"{victims.HANG_ADVICE} {ruling.advice}".strip()
+        if _is_stalled(state, ruling):
+            why += f", and silent for {durations.text(int(_silence(state)))}"
+            has_stacks = any(each.frames for each in state.stacks)
+            advice = f"{_BY_STACKS if has_stacks else victims.HANG_ADVICE} {ruling.advice}".strip()
     policy = state.kind.policy(state.job or {})
     began = objects.moment(state.job, "status", "startTime") or state.now
     if (
@@ -369,6 +377,40 @@ def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:
     witness = _likeliest(state, [member.current for member in alike])
     return Explanation(
         ruling=ruling, cause=ruling.cause, why=why, advice=(advice,), witness=witness
+    )
+
+
+def _silence(state: JobState) -> float:
+    going = state.replicas.in_order("running", "restarting", "starting", "queued")
+    times = (each.current.output[1] if each.current.output else state.now for each in going)
+    return state.now - max(times, default=state.now)
+
+
+def _is_stalled(state: JobState, ruling: Ruling) -> bool:
+    return ruling.cause == "stall_timeout" or _silence(state) >= _LONG_SILENCE
+
+
+def _of_stacks(state: JobState, ruling: Ruling) -> Explanation | None:
+    """The stacks of a job that still writes are a matter of chance."""
+    is_stalled = _is_stalled(state, ruling)
+    if state.replicas.count("starting", "queued", "restarting"):
+        return None
+    if not (is_stalled or _silence(state) >= _USUAL_LAG):
+        return None
+    if (culprits := stalls.account(state, is_stalled=is_stalled)) is None:
+        return None
+    running = [each.current for each in state.replicas.in_order("running")]
+    odd = [state.replicas.members[each.name].current for each in culprits.finding.suspects]
+    why = culprits.finding.account
+    if left := [each.name for each in state.replicas.in_order("succeeded")]:
+        why += f"; {_values.listing(left)} had exited with code 0"
+    return Explanation(
+        ruling=ruling,
+        cause=ruling.cause,
+        why=why,
+        advice=(f"{_BY_STACKS} {ruling.advice}".strip(),),
+        culprits=culprits,
+        witness=culprits.member.current if culprits.member else _likeliest(state, odd or running),
     )
 
 

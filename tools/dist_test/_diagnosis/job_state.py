@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dist_test._api import containers, objects, resources
 from dist_test._diagnosis import obstacles, pod_history, replicas, timeline, wording
 from dist_test._kinds import catalog, kind, queues
-from dist_test._values import Object, Phase
+from dist_test._values import Object, Phase, Stack
 
 _MOST_EVENTS = 2000
 _SUSPENSION = "suspension"
@@ -57,6 +57,7 @@ class JobState:
         expected: How many pods there should be at once, where that is known.
         leader: The role whose end is the job's end, if there is one.
         notes: Warnings that came from elsewhere.
+        stacks: Where its Python processes are, if that was read for this diagnosis.
     """
 
     def __init__(
@@ -90,6 +91,7 @@ class JobState:
         self.expected: int | None = selection.count if selection else None
         self.leader: str | None = selection.role if selection else None
         self.notes: dict[str, None] = {}
+        self.stacks: tuple[Stack, ...] = ()
         self.is_peer = False
         self._is_companion = False
         self._admitted: Object | None = None
@@ -212,6 +214,9 @@ class JobState:
     def observe_progress(self, at: float) -> None:
         """Takes a sign of progress that no object shows, such as a log line."""
         self._progress_at = max(self._progress_at, min(at, self.now))
+
+    def observe_stacks(self, stacks: Iterable[Stack]) -> None:
+        self.stacks = tuple(stacks)
 
     def serve_as(self, job_kind: kind.JobKind) -> None:
         """Takes the version and the plural that the server has."""

@@ -74,6 +74,7 @@ def diagnosis(
         followers=tuple(map(_failure, culprits.followers)) if culprits else (),
         log_of=log_of,
         log_tail=(finding.excerpt if finding else "") or tail,
+        stacks=state.stacks,
         events=shown if is_bad else (),
         advice=tuple(filter(None, found.advice)),
         warnings=(
@@ -166,6 +167,7 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         failures[-hidden:] = [f"{hidden} more replicas had failures"]
     yield from map(wording.sentence, (*failures, *passed.values()))
     yield from map(wording.sentence, assumptions.said(state, assumptions.NOT_ASSUMED))
+    yield from _without_stacks(state)
     if state.expected == 0 and found.ruling.verdict is Verdict.SUCCEEDED:
         yield "It asks for no replicas, so nothing ran."
     if state.has_vanished and state.outcome is not None:
@@ -175,6 +177,15 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         pods = (member.current for member in members)
         logs = ((pod.identity.replica, pod.log_of(pod.at_work)) for pod in pods)
         yield from culprit.doubts({name: log for name, log in logs if log})
+
+
+def _without_stacks(state: JobState) -> Iterator[str]:
+    unread = (process for each in state.stacks if not each.frames for process in each.processes)
+    if names := [*dict.fromkeys(each.replica for each in unread if each.state != "stopped")]:
+        yield (
+            f"The Python of {_values.listing(names)} gave no stack. That takes Python 3.8 or "
+            "later, without -E, -I or -S, and a script that sets PYTHONPATH must keep what it held."
+        )
 
 
 def _unfinished(state: JobState) -> Iterator[str]:

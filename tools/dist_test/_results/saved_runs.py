@@ -9,7 +9,7 @@ from typing import Any
 from _dist_test_formats import documents
 from dist_test import _errors, _values
 from dist_test._api import objects
-from dist_test._diagnosis import endings, explanation, job_state, report
+from dist_test._diagnosis import endings, explanation, job_state, report, stacks
 from dist_test._kinds import catalog
 from dist_test._log_analysis import folders, reader
 from dist_test._results import artifacts
@@ -37,6 +37,7 @@ def _of_run(folder: Path, kinds: catalog.Catalog) -> _values.Diagnosis:
             state.observe(job_state.Observation(obj, now, order=objects.revision(obj)))
         state.advance(now)
         _read_logs(state, folder / artifacts.LOGS, before)
+        state.observe_stacks(map(stacks.from_dict, before.get("stacks", ())))
         found = explanation.explain(state, _ruling(state, before))
         return report.diagnosis(state, found, simulated=before["simulated"], ruled_at=now)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -1,7 +1,6 @@
 """Lets a PyTorch program that asks for nccl and CUDA run on gloo and the CPU.
 
-Python imports this file as it starts, since its folder is on PYTHONPATH. It runs in the user's
-Python, which may be an old one, and does nothing until that imports torch.
+It runs in the user's Python, from 3.8 on, and does nothing until that imports torch.
 """
 
 from __future__ import annotations
@@ -9,10 +8,13 @@ from __future__ import annotations
 import functools
 import importlib.machinery
 import importlib.util
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _TorchFinder())
 
 
 class _TorchFinder:
@@ -83,16 +85,3 @@ def _use_the_cpu(torch: Any) -> None:
         construct(self, module, None, None, *a, **k)
 
     parallel.__init__ = construct_on_cpu
-
-
-def _run_the_users_own() -> None:
-    """This file hides any other of its name."""
-    others = [each for each in sys.path if each != os.path.dirname(__file__)]
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
-    if spec and spec.loader:
-        spec.loader.exec_module(importlib.util.module_from_spec(spec))
-
-
-if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _TorchFinder())
-    _run_the_users_own()
