@@ -3,12 +3,18 @@
 import dataclasses
 import http
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import dist_test
-from dist_test._chaos import losses
+from dist_test._chaos import losses, moments
 from dist_test._running import runs
 from dist_test._values import Object
+
+_LOOKS_AT_A_SIMULATED_RUN = 100
+_TOO_FAST = (
+    "Logs are read once a second, so let it train for longer, and have it flush its output "
+    "(PYTHONUNBUFFERED=1); or choose the moment with --on_log or --after"
+)
 
 
 class Missed(dist_test.DistTestError):
@@ -21,27 +27,36 @@ class _UnderWay(Exception):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Manner:
-    """When and how to kill, in seconds.
+    """How to kill, and what counts as survival.
 
     Attributes:
-        on_log: Text that some replica must have written first.
-        after: How long the job runs on from then.
-        grace_period: Between SIGTERM and SIGKILL.
+        grace_period: The seconds between SIGTERM and SIGKILL.
         expect_log: Text that some replica must write after the loss.
     """
 
-    on_log: str | None = None
-    after: float = 0
     grace_period: float = 1
     expect_log: str | None = None
 
 
-def kill_and_wait(live: runs.Live, loss: losses.Loss, manner: Manner) -> dist_test.Diagnosis:
+def kill_and_wait(
+    live: runs.Live, loss: losses.Loss, moment: moments.Moment, manner: Manner
+) -> dist_test.Diagnosis:
     """Is a check for `runs.run`. JobError means that the job did not survive."""
-    _await_start(live, loss, manner.on_log)
-    if manner.after:
-        live.cluster.sleep(manner.after)
+    steps = moments.Steps()
+
+    def steps_done() -> int:
+        return steps.of(live.job).get(moment.teller, 0) if moment.teller else 0
+
+    def is_logged() -> bool:
+        has_text = not moment.on_log or _times_logged(live.job, moment.on_log) > 0
+        return has_text and steps_done() >= moment.steps // 2
+
+    _await(live, loss, moment, is_logged)
+    if moment.after:
+        live.cluster.sleep(moment.after)
     before = live.job.diagnose()
+    if moment.teller and steps_done() >= moment.steps:
+        raise Missed(f"{moment.teller} had logged all its steps before {loss} could be killed. {_TOO_FAST}")
     victim = _running(before.replicas, loss)
     if victim is None or before.verdict is not dist_test.Verdict.UNFINISHED:
         raise Missed(f"{loss} had ended before it could be killed; try a shorter --after")
@@ -62,7 +77,9 @@ def kill_and_wait(live: runs.Live, loss: losses.Loss, manner: Manner) -> dist_te
     return survived
 
 
-def _await_start(live: runs.Live, loss: losses.Loss, on_log: str | None) -> None:
+def _await(
+    live: runs.Live, loss: losses.Loss, moment: moments.Moment, is_logged: Callable[[], bool]
+) -> None:
     """Breaks off a whole wait, since `Job.wait_for` lacks the run's queue and start timeouts."""
 
     was_running = False
@@ -73,8 +90,14 @@ def _await_start(live: runs.Live, loss: losses.Loss, on_log: str | None) -> None
             live.on_progress(progress)
         is_starting = any(progress.counts.get(state) for state in ("queued", "starting"))
         if not is_starting and _running(progress.replicas, loss):
+            # Simulated time would jump over the log lines, straight to the next change of state.
+            must_step = live.cluster.mode == "simulated" and not was_running
             was_running = True
-            if not on_log or _times_logged(live.job, on_log):
+            for _ in range(_LOOKS_AT_A_SIMULATED_RUN * must_step):
+                if is_logged():
+                    break
+                live.cluster.sleep(moment.lasts / _LOOKS_AT_A_SIMULATED_RUN)
+            if is_logged():
                 raise _UnderWay
 
     try:
@@ -83,8 +106,12 @@ def _await_start(live: runs.Live, loss: losses.Loss, on_log: str | None) -> None
         return
     except dist_test.JobError as error:
         ended = error.diagnosis
+    if was_running and moment.on_log:
+        text = moment.on_log
+        raise Missed(f"no replica was seen to log {text!r} while {loss} ran: {ended.summary}")
     if was_running:
-        raise Missed(f"no replica was seen to log {on_log!r} while {loss} ran: {ended.summary}")
+        missed = f"{moment.teller} was not seen halfway through its steps while {loss} ran"
+        raise Missed(f"{missed}. {_TOO_FAST}" if ended.succeeded else f"{missed}: {ended.summary}")
     raise Missed(f"{loss} was never seen running with the others: {ended.summary}")
 
 

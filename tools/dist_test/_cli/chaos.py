@@ -5,7 +5,7 @@ import secrets
 
 import dist_test
 from _dist_test_formats import durations
-from dist_test._chaos import killing, losses
+from dist_test._chaos import killing, losses, moments
 from dist_test._cli import clusters, commands, deadlines, progress, reporting, specs, values
 from dist_test._cli.commands import Option
 from dist_test._results import results
@@ -34,21 +34,21 @@ def _execute(invocation: commands.Invocation) -> int:
         with clusters.connected(invocation) as target:
             display = progress.Display(invocation.console)
             run = functools.partial(runs.run, target.cluster, listener=display)
-            reporter.add(baseline := run(_BASELINE, manifest, settings))
+            course = moments.Baseline()
+            reporter.add(baseline := run(_BASELINE, manifest, settings, check=course.watch))
             if baseline.problem or not baseline.diagnosis:
                 invocation.console.warning("the job does not succeed as it is; nothing was killed")
                 return baseline.exit_status
             cases = {loss: _case(loss) for loss in _chosen(invocation, baseline.diagnosis)}
             reporter.plan(cases.values())
-            manner = killing.Manner(
-                on_log=flags.on_log,
-                after=flags.after,
-                grace_period=flags.grace_period,
-                expect_log=flags.expect_log,
-            )
+            manner = killing.Manner(grace_period=flags.grace_period, expect_log=flags.expect_log)
             outcomes = {}
             for loss, case in cases.items():
-                check = functools.partial(killing.kill_and_wait, loss=loss, manner=manner)
+                moment = course.moment(baseline.diagnosis, loss, flags.on_log, flags.after)
+                _announce(invocation, loss, moment, is_simulated=baseline.simulated)
+                check = functools.partial(
+                    killing.kill_and_wait, loss=loss, moment=moment, manner=manner
+                )
                 outcomes[loss] = run(case, manifest, settings, check=check)
                 reporter.add(outcomes[loss])
                 if reporter.lost_cluster:
@@ -56,6 +56,17 @@ def _execute(invocation: commands.Invocation) -> int:
             reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
         reporter.add_figures(losses.table(baseline, outcomes))
     return reporter.exit_status
+
+
+def _announce(
+    invocation: commands.Invocation, loss: losses.Loss, moment: moments.Moment, *, is_simulated: bool
+) -> None:
+    invocation.console.progress(f"Will kill {loss} {moment}")
+    if not (is_simulated or moment.teller or moment.on_log) and invocation.flags.after is None:
+        invocation.console.warning(
+            f"the logs show no training steps, so {loss} is killed halfway through its time, when "
+            "it may still be starting up; name a line with --on_log to be sure"
+        )
 
 
 def _case(loss: losses.Loss) -> results.Case:
@@ -78,8 +89,8 @@ COMMAND = commands.Command(
     usage="SPEC [FLAGS]",
     details="""
         The job runs once undisturbed, and then afresh for each loss. A replica is killed by
-        deleting its pod, as a drain or a preemption would. The exit status is 0 only if the job
-        survives every loss.
+        deleting its pod, as a drain or a preemption would, by default halfway through the steps
+        that the first run logged. The exit status is 0 only if the job survives every loss.
 
         Examples:
           dist-test chaos job.yaml --fake
@@ -102,9 +113,8 @@ COMMAND = commands.Command(
             Option(
                 "after",
                 "TIME",
-                "How long the replicas all run before one is killed.",
+                "Kill this long after all replicas run, or after the line of --on_log.",
                 parse=durations.parse,
-                default="0s",
             ),
             Option(
                 "grace_period",

@@ -178,3 +178,45 @@ def test_a_loss_waits_for_one_line_and_requires_another(
     cells = table(capsys)["pod"]
     assert cells[0] == survived
     assert end in cells[-1]
+
+
+def scripted(tmp_path, *log):
+    """Returns the flags for a cluster on which every replica runs for ten minutes."""
+    rule = {"outcome": {"exit": 0, "after": "10m", "log": list(log)}}
+    (scenario := tmp_path / "logs.yaml").write_text(json.dumps({"version": 1, "rules": [rule]}))
+    return "--fake", "--role=master", f"--scenario={scenario}"
+
+
+def unscripted_job():
+    job = pytorchjob(Master="OnFailure")
+    for spec in job["spec"]["pytorchReplicaSpecs"].values():
+        del spec["template"]["metadata"]["annotations"]
+    return job
+
+
+SETTINGS = {"text": "epoch=3 batch=32", "times": 8}
+STEPS = [{"text": f"step {n} loss 0.5", "at": f"{420 + 20 * n}s"} for n in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("log", "words", "moment", "minutes"),
+    [
+        ([SETTINGS, *STEPS], [], "once master-0 has logged 4 of its 9 steps", 17),
+        ([SETTINGS], [], "5m after all replicas run", 15),
+        (STEPS, ["--on_log=step 7"], "once a replica logs 'step 7'", 19),
+        (STEPS, ["--after=0s"], "once all replicas run", 10),
+    ],
+)
+def test_by_default_it_strikes_halfway(chaos, capsys, tmp_path, log, words, moment, minutes):
+    assert chaos(unscripted_job(), *scripted(tmp_path, *log), *words, "--output=json") == 0
+    out, err = capsys.readouterr()
+    assert f"Will kill master-0 {moment}\n" in err
+    found = json.loads(out)["results"][1]["diagnosis"]
+    assert (found["ended_at"] - found["created_at"]) // 60 == minutes
+
+
+def test_steps_that_come_all_at_once_prove_nothing(chaos, capsys, tmp_path):
+    buffered = [each | {"at": "9m"} for each in STEPS]
+    assert chaos(unscripted_job(), *scripted(tmp_path, *buffered)) == 1
+    survived, _, end = table(capsys)["master-0"]
+    assert (survived, "had logged all its steps" in end) == ("unknown", True)
