@@ -10,7 +10,7 @@ from dist_test._chaos import losses, moments
 from dist_test._running import runs
 from dist_test._values import Object
 
-_LOOKS_AT_A_SIMULATED_RUN = 100
+_LOOKS_AT_A_RUN = 100
 _TOO_FAST = (
     "Logs are read once a second, so let it train for longer, and have it flush its output "
     "(PYTHONUNBUFFERED=1); or choose the moment with --on_log or --after"
@@ -56,7 +56,9 @@ def kill_and_wait(
         live.cluster.sleep(moment.after)
     before = live.job.diagnose()
     if moment.teller and steps_done() >= moment.steps:
-        raise Missed(f"{moment.teller} had logged all its steps before {loss} could be killed. {_TOO_FAST}")
+        raise Missed(
+            f"{moment.teller} had logged all its steps before {loss} could be killed. {_TOO_FAST}"
+        )
     victim = _running(before.replicas, loss)
     if victim is None or before.verdict is not dist_test.Verdict.UNFINISHED:
         raise Missed(f"{loss} had ended before it could be killed; try a shorter --after")
@@ -82,23 +84,26 @@ def _await(
 ) -> None:
     """Breaks off a whole wait, since `Job.wait_for` lacks the run's queue and start timeouts."""
 
-    was_running = False
+    was_running, next_look, period = False, 0.0, moment.lasts / _LOOKS_AT_A_RUN
 
     def note(progress: dist_test.Progress) -> None:
-        nonlocal was_running
+        nonlocal was_running, next_look
         if live.on_progress:
             live.on_progress(progress)
         is_starting = any(progress.counts.get(state) for state in ("queued", "starting"))
-        if not is_starting and _running(progress.replicas, loss):
-            # Simulated time would jump over the log lines, straight to the next change of state.
-            must_step = live.cluster.mode == "simulated" and not was_running
-            was_running = True
-            for _ in range(_LOOKS_AT_A_SIMULATED_RUN * must_step):
+        if is_starting or not _running(progress.replicas, loss) or progress.elapsed < next_look:
+            return
+        if live.cluster.mode == "simulated" and not was_running:
+            # Its time would jump over the log lines, straight to the next change of state.
+            for _ in range(_LOOKS_AT_A_RUN):
                 if is_logged():
                     break
-                live.cluster.sleep(moment.lasts / _LOOKS_AT_A_SIMULATED_RUN)
-            if is_logged():
-                raise _UnderWay
+                live.cluster.sleep(period)
+        was_running = True
+        if is_logged():
+            raise _UnderWay
+        if moment.teller:  # Each look costs requests, and the middle of a long run is wide.
+            next_look = progress.elapsed + period
 
     try:
         ended = dataclasses.replace(live, on_progress=note).wait()

@@ -89,7 +89,9 @@ class Baseline:
         if on_log or after is not None:
             return Moment(on_log=on_log, after=after or 0, lasts=lasts)
         # Replicas that train together keep step, and often only one of them logs.
-        teller = max(self._steps, key=lambda name: (name == victim.name, self._steps[name]), default=None)
+        teller = max(
+            self._steps, key=lambda name: (name == victim.name, self._steps[name]), default=None
+        )
         if teller is None or (teller != victim.name and not _overlap(run, teller, victim)):
             return Moment(after=lasts / 2, lasts=lasts)
         return Moment(teller=teller, steps=self._steps[teller], lasts=lasts)
@@ -103,7 +105,9 @@ def _time_with_the_others(run: dist_test.Diagnosis, victim: dist_test.Replica) -
 def _overlap(run: dist_test.Diagnosis, teller: str, victim: dist_test.Replica) -> bool:
     """Whether the victim ran in the middle of the teller's run. A Job's pods may take turns."""
     start, end = _last_run(run, victim)
-    return start <= sum(_last_run(run, next(r for r in run.replicas if r.name == teller))) / 2 <= end
+    return (
+        start <= sum(_last_run(run, next(r for r in run.replicas if r.name == teller))) / 2 <= end
+    )
 
 
 def _last_run(run: dist_test.Diagnosis, replica: dist_test.Replica) -> tuple[float, float]:

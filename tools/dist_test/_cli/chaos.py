@@ -59,7 +59,11 @@ def _execute(invocation: commands.Invocation) -> int:
 
 
 def _announce(
-    invocation: commands.Invocation, loss: losses.Loss, moment: moments.Moment, *, is_simulated: bool
+    invocation: commands.Invocation,
+    loss: losses.Loss,
+    moment: moments.Moment,
+    *,
+    is_simulated: bool,
 ) -> None:
     invocation.console.progress(f"Will kill {loss} {moment}")
     if not (is_simulated or moment.teller or moment.on_log) and invocation.flags.after is None:
