@@ -142,6 +142,10 @@ class Frame:
     function: str
     is_own: bool
 
+    @property
+    def is_wrapper(self) -> bool:
+        return bool(_WRAPPER.search(self.function))
+
     def __str__(self) -> str:
         return f"{_LIBRARY_FOLDER.sub('', self.file)}:{self.line} in {self.function}"
 
@@ -194,7 +198,7 @@ class Stack:
     def library_calls(self) -> list[Frame]:
         """The calls that went on from `place`, in their order, without those of decorators."""
         inside = [*itertools.takewhile(lambda each: each is not self.place, self.frames)]
-        return [each for each in reversed(inside) if not _WRAPPER.search(each.function)]
+        return [each for each in reversed(inside) if not each.is_wrapper]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -393,7 +397,8 @@ def _lines_of_stacks(stacks: Sequence[Stack]) -> Iterator[str]:
             yield "  stopped by a signal" if first.state == "stopped" else "  no stack"
             continue
         outer = stack.frames[stack.frames.index(stack.place) + 1 :]
-        callers = [each for each in outer if each.is_own or not stack.place.is_own]
+        callers = [each for each in outer if each.is_own]
+        callers = callers or [each for each in outer if not (stack.place.is_own or each.is_wrapper)]
         yield f"  at {stack.place}"
         yield from (f"  called from {each}" for each in callers[:_CALLERS_SHOWN])
         if calls := stack.library_calls:

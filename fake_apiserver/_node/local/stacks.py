@@ -175,7 +175,9 @@ def _state(pid: int, status: dict[str, str]) -> str:
 
 def _numbers(pid: int) -> dict[str, int | None]:
     """Takes nothing else from the variables, which may hold credentials."""
-    entries = (each.partition(b"=") for each in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
+    entries = (
+        each.partition(b"=") for each in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    )
     numbers = {name: int(value) for name, _, value in entries if re.fullmatch(rb"\d{1,9}", value)}
     return {
         key: next((numbers[name] for name in names if name in numbers), None)

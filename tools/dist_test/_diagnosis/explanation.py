@@ -26,10 +26,7 @@ _NO_PODS = (
     "which captures their logs; else read the controller's log."
 )
 _NO_LOG = "It has no log to show. Check its command, and run that by hand."
-_BY_STACKS = (
-    "Begin with the first of the stacks. Every rank must make the same collective calls, in the "
-    "same order."
-)
+_MEND_THE_NAME = "If it waits for that name, correct the name or the Service."
 _USUAL_LAG = 10
 _LONG_SILENCE = 60
 _LONGEST_BACK_OFF = 5 * 60 + 30
@@ -341,8 +338,27 @@ def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:
     if culprits := _ongoing_failure(state):
         return _of_culprits(state, ruling, culprits)
     going = state.replicas.in_order("running", "restarting", "starting", "queued")
-    if found := _of_failing_probes(ruling, going) or _of_stacks(state, ruling):
+    return _with_unresolved_name(
+        state,
+        _of_failing_probes(ruling, going)
+        or _of_stacks(state, ruling)
+        or _of_the_slowest(state, ruling, going),
+    )
+
+
+def _with_unresolved_name(state: JobState, found: Explanation) -> Explanation:
+    """A script may wait for a peer's name without a word. Only the embedded cluster tells."""
+    asked = (each for each in state.events.values() if each.get("reason") == "NameNotResolved")
+    messages = {objects.text(each, "involvedObject", "uid"): each["message"] for each in asked}
+    pods = (each.current for each in state.replicas.in_order("running", "starting"))
+    if (pod := next((each for each in pods if each.uid in messages), None)) is None:
         return found
+    said = wording.sentence(f"For {pod.identity.replica}, {messages[pod.uid]}")
+    why = f"{wording.sentence(found.why)}\n{said}"
+    return dataclasses.replace(found, why=why, advice=(_MEND_THE_NAME, *found.advice))
+
+
+def _of_the_slowest(state: JobState, ruling: Ruling, going: list[ReplicaHistory]) -> Explanation:
     slowest = [each for each in going if each.current.state in ("starting", "queued")] or going
     alike = [each for each in slowest if each.current.state == slowest[0].current.state]
     if not state.replicas.members and state.selection:
@@ -365,7 +381,9 @@ def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:
         if _is_stalled(state, ruling):
             why += f", and silent for {durations.text(int(_silence(state)))}"
             has_stacks = any(each.frames for each in state.stacks)
-            advice = f"{_BY_STACKS if has_stacks else victims.HANG_ADVICE} {ruling.advice}".strip()
+            advice = (
+                f"{stalls.ADVICE if has_stacks else victims.HANG_ADVICE} {ruling.advice}".strip()
+            )
     policy = state.kind.policy(state.job or {})
     began = objects.moment(state.job, "status", "startTime") or state.now
     if (
@@ -408,7 +426,7 @@ def _of_stacks(state: JobState, ruling: Ruling) -> Explanation | None:
         ruling=ruling,
         cause=ruling.cause,
         why=why,
-        advice=(f"{_BY_STACKS} {ruling.advice}".strip(),),
+        advice=(f"{culprits.finding.advice} {ruling.advice}".strip(),),
         culprits=culprits,
         witness=culprits.member.current if culprits.member else _likeliest(state, odd or running),
     )

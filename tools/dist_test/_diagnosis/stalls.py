@@ -1,6 +1,8 @@
 """Says what the ranks' stacks tell of a job that is silent, and blames a rank if that is sure."""
 
+import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from dist_test import _values
@@ -9,6 +11,9 @@ from dist_test._diagnosis.job_state import JobState
 from dist_test._log_analysis.witnesses import Finding, Witness
 from dist_test._values import Stack
 
+ADVICE = "See in the stacks what each process waits for."
+
+_SAME_CALLS = "Have every rank make the same collective calls, in the same order."
 _DATA_LOADER = re.compile(r"/torch/utils/data/")
 _TORCH_DISTRIBUTED = re.compile(r"/torch/(distributed|cuda|nn/parallel)/")
 # Where a rank sleeps until all the others have come. DDP's collectives have no frames of their own.
@@ -23,29 +28,34 @@ _COLLECTIVE = re.compile(
 def account(state: JobState, *, is_stalled: bool) -> blame.Blame | None:
     """Returns None if the stacks show nothing that a line could say."""
     groups = [each for each in state.stacks if each.is_of_ranks]
-    if not groups or not all(each.frames or _is_stopped(each) for each in groups):
+    if len(groups) not in (1, 2) or not all(each.frames or _is_stopped(each) for each in groups):
         return None
+    are_all_seen = _are_all_seen(state, groups)
     if len(groups) == 1:
-        return blame.Blame(Finding(cause="hang", account=_whereabouts(groups[0], is_all=True)))
-    if len(groups) > 2:
-        return None
+        if not are_all_seen and len(groups[0].processes) == 1:
+            return None
+        text = _whereabouts(groups[0], is_all=are_all_seen)
+        return blame.Blame(Finding(cause="hang", account=text, advice=ADVICE))
     odd, rest = sorted(groups, key=lambda each: (_awaits_peers(each), len(each.processes)))
-    replicas = {each.replica for each in odd.processes}
-    is_odd = len(replicas) == 1 and (_awaits_peers(rest) and not _awaits_peers(odd))
-    if not is_odd:
-        odd, rest = groups
-        replicas = {each.replica for each in odd.processes}
-        is_odd = len(odd.processes) == 1 < len(rest.processes)
+    differ = all(stacks.has(each.frames[:1], _COLLECTIVE) for each in groups)
     text = f"{_whereabouts(odd)}, while {_whereabouts(rest)}"
-    if not is_odd:
-        return blame.Blame(Finding(cause="hang", account=text))
-    witness = Witness(name=replicas.pop(), fate="running")
-    if not (is_stalled and _is_waited_for(odd, rest) and _are_all_seen(state, odd, rest)):
-        return blame.Blame(Finding(cause="hang", account=text, suspects=(witness,)))
-    rank = odd.processes[0].rank if len(odd.processes) == 1 else None
-    text = f"{_whereabouts(odd)}, while {_whereabouts(rest, verb='wait')}"
-    finding = Finding(cause="hang", culprit=witness, rank=rank, account=text)
-    return blame.Blame(finding, state.replicas.members[witness.name])
+    found = Finding(cause="hang", account=text, advice=_SAME_CALLS if differ else ADVICE)
+    is_awaited = _awaits_peers(rest) and not _awaits_peers(odd)
+    is_outnumbered = len(odd.processes) == 1 < len(rest.processes)
+    name, *more = {each.replica for each in odd.processes}
+    if more or not (is_awaited or is_outnumbered):
+        return blame.Blame(found)
+    witness = Witness(name=name, fate="running")
+    if not (is_stalled and is_awaited and are_all_seen and _waits_for_no_peer(odd, rest)):
+        return blame.Blame(dataclasses.replace(found, suspects=(witness,)))
+    found = Finding(
+        cause="hang",
+        culprit=witness,
+        rank=odd.processes[0].rank if len(odd.processes) == 1 else None,
+        account=f"{_whereabouts(odd)}, while {_whereabouts(rest, verb='wait')}",
+        advice=f"The stacks show what holds {name} up.",
+    )
+    return blame.Blame(found, state.replicas.members[name])
 
 
 def _is_stopped(stack: Stack) -> bool:
@@ -57,27 +67,26 @@ def _awaits_peers(stack: Stack) -> bool:
     return is_asleep and stacks.has(stack.frames[:1], _COLLECTIVE)
 
 
-def _is_waited_for(odd: Stack, rest: Stack) -> bool:
+def _waits_for_no_peer(odd: Stack, rest: Stack) -> bool:
     """Ranks that make different calls wait for each other, and stacks cannot tell who is wrong.
 
     A call such as `work.wait()` has no frame, so a wait for a lock or a socket may be one. On a
     GPU, it spins.
     """
-    if not _awaits_peers(rest) or stacks.has(odd.frames[:1], _TORCH_DISTRIBUTED):
+    if stacks.has(odd.frames[:1], _TORCH_DISTRIBUTED) or stacks.has(odd.frames[:1], _COLLECTIVE):
         return False
     states = {"stopped", "sleeping", *(["running"] if len(rest.processes) > 1 else [])}
     is_by_itself = all(each.state in states for each in odd.processes)
-    is_in_a_collective = stacks.has(odd.frames[:1], _COLLECTIVE)
-    return stacks.has(odd.frames, _DATA_LOADER) or (is_by_itself and not is_in_a_collective)
+    return is_by_itself or stacks.has(odd.frames, _DATA_LOADER)
 
 
-def _are_all_seen(state: JobState, *groups: Stack) -> bool:
+def _are_all_seen(state: JobState, groups: Sequence[Stack]) -> bool:
     """The ranks may instead be waiting for one that has left, or has not come."""
     ranks = [process for each in groups for process in each.processes]
     seen = {each.replica for each in ranks}
-    return len(ranks) >= max(state.expected or 0, *(each.world_size or 0 for each in ranks)) and all(
-        each.name in seen for each in state.replicas.in_order()
-    )
+    size = max(state.expected or 0, *(each.world_size or 0 for each in ranks))
+    is_launched = all(each.part == "rank" for each in ranks)
+    return is_launched and len(ranks) >= size and seen >= state.replicas.members.keys()
 
 
 def _whereabouts(stack: Stack, *, verb: str = "", is_all: bool = False) -> str:

@@ -11,7 +11,7 @@ from dist_test._api import objects
 from dist_test._cli import main
 from dist_test._diagnosis import explanation, job_state, judge, report, stacks
 from dist_test._kinds import catalog
-from test_support import workloads
+from test_support import linux_namespaces, workloads
 
 LIBRARY = "/opt/conda/lib/python3.11"
 TORCH = f"{LIBRARY}/site-packages/torch"
@@ -24,7 +24,9 @@ def frames(*places):
 
 def collective(name, line):
     inner = f"{TORCH}/distributed/distributed_c10d.py 29 {name}"
-    return frames(inner, f"{TORCH}/distributed/c10d_logger.py 8 wrapper", f"/app/train.py {line} main")
+    return frames(
+        inner, f"{TORCH}/distributed/c10d_logger.py 8 wrapper", f"/app/train.py {line} main"
+    )
 
 
 ALL_REDUCE, BARRIER = collective("all_reduce", 40), collective("barrier", 50)
@@ -87,7 +89,11 @@ def test_equal_stacks_are_folded_and_the_odd_one_is_named(diagnose):
     stuck = [*frames("/app/data.py 7 __getitem__"), *IDLE_WORKER]
     waiting = [under_torchrun(rank, ALL_REDUCE, IDLE_WORKER) for rank in range(3)]
     found = diagnose(*waiting, under_torchrun(3, LOADER, IDLE_WORKER, stuck))
-    assert (found.culprit, found.first_failure.rank, found.cause) == ("worker-2", 3, "stall_timeout")
+    assert (found.culprit, found.first_failure.rank, found.cause) == (
+        "worker-2",
+        3,
+        "stall_timeout",
+    )
     assert found.summary.endswith(
         ": worker-2 (rank 3) is in the data loader at train.py:31, "
         "while 3 ranks wait in all_reduce at train.py:40."
@@ -95,7 +101,8 @@ def test_equal_stacks_are_folded_and_the_odd_one_is_named(diagnose):
     assert found.stack_lines == [
         "worker-2 (rank 3):",
         "  at /app/train.py:31 in main",
-        "  inside torch/utils/data/dataloader.py:725 in __next__, down to selectors.py:415 in select",
+        "  inside torch/utils/data/dataloader.py:725 in __next__, "
+        "down to selectors.py:415 in select",
         "master-0 (rank 0), worker-0 (rank 1) and worker-1 (rank 2):",
         "  at /app/train.py:40 in main",
         "  inside torch/distributed/distributed_c10d.py:29 in all_reduce",
@@ -161,11 +168,15 @@ def test_at_a_timeout_it_depends_on_the_silence(diagnose, silence, culprit, susp
     ],
     ids=["spawn", "lightning"],
 )
-def test_ranks_that_a_script_starts_are_not_numbered_by_what_they_inherit(parent, local_rank, titles):
+def test_ranks_that_a_script_starts_are_not_numbered_by_what_they_inherit(
+    parent, local_rank, titles
+):
     tracker = frames(f"{LIBRARY}/multiprocessing/resource_tracker.py 2 main", "<string> 1 <module>")
     below = {"parent": 2, "rank": 0}
     ranks = [process(ALL_REDUCE, pid=pid, localRank=local_rank, **below) for pid in (3, 4)]
-    (stack,) = stacks.fold({"w": [process(parent, rank=0), *ranks, process(tracker, pid=5, **below)]})
+    (stack,) = stacks.fold(
+        {"w": [process(parent, rank=0), *ranks, process(tracker, pid=5, **below)]}
+    )
     assert [each.title for each in stack.processes] == [f"w (pid {pid})" for pid in titles]
 
 
@@ -195,3 +206,18 @@ def test_a_local_run_shows_and_saves_them(tmp_path, capsys):
     assert (again["stacks"], again["summary"]) == (saved.pop("stacks"), saved["summary"])
     file.write_text(json.dumps(saved))
     assert diagnose_again()["stacks"] == []
+
+
+def test_a_name_for_which_a_script_waits_in_silence_is_in_the_summary():
+    linux_namespaces.require()
+    pod = workloads.pod(hostname="w-1", subdomain="peers")
+    wait = "getent hosts w-0.peers; echo asked; sleep 600"
+    pod["spec"]["containers"][0]["command"] = ["sh", "-c", wait]
+    with (
+        fake_apiserver.FakeCluster(local=True) as fake,
+        dist_test.connect(fake.kubeconfig) as cluster,
+    ):
+        job = cluster.submit(pod)
+        job.wait_for(lambda _: "asked" in job.logs())
+        summary = workloads.unhappy(job, stall_timeout="1s").summary
+    assert 'does not resolve: there is no Service "peers"' in summary
