@@ -94,11 +94,7 @@ def _await(
         if is_starting or not _running(progress.replicas, loss) or progress.elapsed < next_look:
             return
         if live.cluster.mode == "simulated" and not was_running:
-            # Its time would jump over the log lines, straight to the next change of state.
-            for _ in range(_LOOKS_AT_A_RUN):
-                if is_logged():
-                    break
-                live.cluster.sleep(period)
+            _step_until(is_logged, live.cluster, period)
         was_running = True
         if is_logged():
             raise _UnderWay
@@ -118,6 +114,14 @@ def _await(
         missed = f"{moment.teller} was not seen halfway through its steps while {loss} ran"
         raise Missed(f"{missed}. {_TOO_FAST}" if ended.succeeded else f"{missed}: {ended.summary}")
     raise Missed(f"{loss} was never seen running with the others: {ended.summary}")
+
+
+def _step_until(is_logged: Callable[[], bool], cluster: "dist_test.Cluster", period: float) -> None:
+    """In a wait, simulated time jumps over log lines, straight to the next change of state."""
+    for _ in range(_LOOKS_AT_A_RUN):
+        if is_logged():
+            return
+        cluster.sleep(period)
 
 
 def _times_logged(job: "dist_test.Job", text: str) -> int:
