@@ -78,7 +78,9 @@ async def running(
     async with contextlib.AsyncExitStack() as stack:
         folder = stack.enter_context(temporary.Folder())
         assume_kind = assumer.assume_kind if assumer else None
-        hooks = ControlHooks(local, time_travel.step, nodes.end_container, assume_kind)
+        hooks = ControlHooks(
+            local, time_travel.step, nodes.end_container, assume_kind, nodes.stacks
+        )
         gate = (lambda: nodes.gate) if run_pods else None
         await plane.start(folder, nodes.logs if run_pods else None, hooks, gate)
         stack.push_async_callback(plane.stop)

@@ -91,6 +91,7 @@ def test_chaos_finds_the_loss_that_is_fatal(real, artifacts, tmp_path, capsys):
     manifest = shell_job(real.namespace, manifests.PYTORCHJOB, scripts, Worker="OnFailure")
     (spec := tmp_path / "job.json").write_text(json.dumps(manifest))
     flags = [f"--kubeconfig={environment.kubeconfig()}", f"--artifacts_path={artifacts}"]
+    flags.append("--after=0s")
     status = main.PROGRAM.main(["chaos", str(spec), *flags, "--timeout=3m", "--output=json"])
     results = json.loads(capsys.readouterr().out)["results"]
     assert {result["name"]: result["outcome"] for result in results} == {

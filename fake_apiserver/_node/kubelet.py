@@ -105,6 +105,12 @@ class Kubelet:
             raise errors.bad_request(f'pod "{pod}" has no running {which}')
         worker.containers[name].end(runtime.Ending(code))
 
+    async def stacks(self, pod: Object, container: str) -> list[Object]:
+        worker = self.worker_of(pod)
+        found = worker.containers.get(container) if worker else None
+        execution = found.attempt.execution if found and found.attempt else None
+        return await execution.access.stacks() if execution and execution.access else []
+
     def stream(self, pod: Object, options: logs.LogOptions) -> AsyncIterator[bytes]:
         namespace, name = objects.key_of(pod)
         node = pod["spec"]["nodeName"]

@@ -79,6 +79,9 @@ class Access(Protocol):
         them it has no input, and `on_output` gets all that it writes.
         """
 
+    async def stacks(self) -> list[Object]:
+        """Describes its Python processes, with the frames of their threads."""
+
     async def connect(self, host: str, port: int) -> socket.socket:
         """Opens a TCP connection from its node, usually to the pod's own address."""
 

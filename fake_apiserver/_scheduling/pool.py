@@ -122,6 +122,9 @@ class NodePool:
         """Ends a running container, by default the main one, or raises `ApiError`."""
         self._kubelet.end_container(namespace, pod, code, container)
 
+    async def stacks(self, pod: Object, container: str) -> list[Object]:
+        return await self._kubelet.stacks(pod, container)
+
     def _identify(self, pod: Object) -> replicas.Replica:
         api = self._context.api
         return table.identify(pod, lambda resource, *key: api.get(resource.name, *key))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import orjson
 from aiohttp import web
@@ -36,6 +36,8 @@ class ControlHooks:
     end_container: Callable[[str, str, int, str | None], object] | None = None
     # Takes an apiVersion and a kind that is not served. Raises `ApiError` if it is not assumed.
     assume_kind: Callable[[str, str], None] | None = None
+    # Takes a pod and a container's name.
+    stacks: Callable[[Object, str], Awaitable[list[Object]]] | None = None
 
 
 async def answer(
@@ -61,6 +63,8 @@ async def answer(
             if registry.get("pods", namespace, name) is None:
                 raise errors.not_found("pods", name)
             _end_container(_body_of(call), namespace, name, hooks)
+        case "GET", ["v1", "namespaces", namespace, "pods", name, "stacks", container]:
+            return call.reply_json(await _stacks(registry, hooks, namespace, name, container))
         case "POST", ["v1", "kinds"] if hooks.assume_kind:
             body = _body_of(call)
             hooks.assume_kind(str(body.get("apiVersion")), str(body.get("kind")))
@@ -126,6 +130,14 @@ def _end_container(body: Object, namespace: str, name: str, hooks: ControlHooks)
                 raise errors.bad_request(str(problem)) from None
         case _:
             raise errors.bad_request('expected {"code": NUMBER, "container": "NAME"}')
+
+
+async def _stacks(
+    registry: Registry, hooks: ControlHooks, namespace: str, name: str, container: str
+) -> Object:
+    if (pod := registry.get("pods", namespace, name)) is None:
+        raise errors.not_found("pods", name)
+    return {"processes": await hooks.stacks(pod, container) if hooks.stacks else []}
 
 
 def _body_of(call: Call) -> Object:

@@ -22,7 +22,8 @@ _PASSED_ON = (
 )
 # The Kubeflow SDK saves a function under the name of the user's own source file.
 _SAVES_ITS_SCRIPT = re.compile(r'"\$SCRIPT" *> *"?[^/$\s"]')
-_NCCL_ON_GLOO = str(Path(programs.__file__).parent / "nccl_on_gloo")
+_PYTHON_HOOK = str(Path(programs.__file__).parent / "python_hook")
+_NCCL_ON_GLOO = "DIST_TEST_NCCL_ON_GLOO"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,9 +92,9 @@ class Machine:
             added["PET_NPROC_PER_NODE"] = "1"
         if "PATH" in env:  # The image's folders are not here, and `python` is to be the user's own.
             added["PATH"] = os.pathsep.join((os.environ.get("PATH", os.defpath), env["PATH"]))
+        added["PYTHONPATH"] = os.pathsep.join(filter(None, (_PYTHON_HOOK, env.get("PYTHONPATH"))))
         if self._scenario.nccl_on_gloo:
-            folders = filter(None, (_NCCL_ON_GLOO, env.get("PYTHONPATH")))
-            added["PYTHONPATH"] = os.pathsep.join(folders)
+            added[_NCCL_ON_GLOO] = "1"
         return added
 
     def _here(self, path: str | os.PathLike[str]) -> str:
@@ -131,8 +132,9 @@ def memory_limit(container: Object) -> int:
 
 def notes(container: Object, changes: Mapping[str, str], added: Mapping[str, str]) -> list[str]:
     found = [f"{old} -> {new}" for old, new in changes.items()]
-    found += [f"{name}={value}" for name, value in added.items() if not name.endswith("PATH")]
-    if "PYTHONPATH" in added:
+    untold = ("PATH", _NCCL_ON_GLOO)
+    found += [f"{name}={value}" for name, value in added.items() if not name.endswith(untold)]
+    if _NCCL_ON_GLOO in added:
         found.append("nccl -> gloo")
     if container.get("securityContext"):
         found.append("securityContext is not honoured")

@@ -9,6 +9,7 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 
+from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import runtime, stdio
 from fake_apiserver._node.local import child, commands
 from fake_apiserver._scenario import outcomes
@@ -73,6 +74,11 @@ class Execution:
 
     async def connect(self, host: str, port: int) -> socket.socket:
         return await self._plan.connect(host, port)
+
+    async def stacks(self) -> list[Object]:
+        from fake_apiserver._node.local import stacks  # Few runs stall.
+
+        return await stacks.below(self._main.pid) if self.is_running else []
 
     async def exec(
         self,

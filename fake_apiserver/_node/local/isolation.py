@@ -22,6 +22,7 @@ from fake_apiserver._node.local.programs import boot, ssh
 
 _DEFAULT_SHM_BYTES = 64 * 2**20
 _MOVED_WORKDIR = "/.workdir"
+_OWN_TMP = "/.tmp"
 _NAME_CACHE = "/run/nscd"  # It would answer with this machine's names.
 
 
@@ -67,6 +68,10 @@ class Isolation:
         mounts += _kept_in_view(volumes, [each.source for each in moved])
         if _cover_of(env.get("TMPDIR", "/"), volumes) and "TMPDIR" not in {*image.env, *own}:
             del env["TMPDIR"]
+        if "TMPDIR" not in env and not _cover_of("/tmp", volumes):
+            # torchrun and multiprocessing leave their temporary folders behind.
+            mounts.append(Mount(str(self._folders.of_pod(pod, "tmp", container["name"])), _OWN_TMP))
+            env["TMPDIR"] = _OWN_TMP
         changes: dict[str, str] = {}
         if uses_ssh:
             mounts += self._stand_in_for_ssh(pod, env, image.env)

@@ -218,3 +218,8 @@ with pod_rig.start(local=True) as rig:
     output = subprocess.check_output(command, env=env, text=True)
     assert output.startswith("ran\n 127.0.0.1")
     assert "no namespaces (this system forbids them: unshare: " in output
+
+
+def test_temporary_files_go_with_the_pod(rig, monkeypatch):
+    monkeypatch.delenv("TMPDIR", raising=False)
+    assert not Path(rig.output(shell("mktemp")).strip()).exists()

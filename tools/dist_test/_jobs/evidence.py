@@ -16,6 +16,7 @@ from dist_test._diagnosis import (
     explanation,
     obstacles,
     report,
+    stacks,
     wording,
 )
 from dist_test._diagnosis.endings import Ruling
@@ -36,6 +37,7 @@ _TIME_FOR_EXTRAS = 3
 _TIME_FOR_FOLLOWERS = 5
 _TIME_FOR_A_LOG = 10
 _TIME_FOR_LOGS = 30
+_TIME_FOR_STACKS = 15
 # Nothing is in a hurry after half an hour without progress.
 _TIME_FOR_A_LAST_LINE = 30
 
@@ -72,6 +74,7 @@ async def diagnose(
     """The caller holds the clock."""
     state, session = watcher.state, watcher.session
     ruled_at = session.clock.now()
+    state.observe_stacks(())
     if state.phase == "queued" and watcher.is_in_touch:
         await _if_possible(watcher, watcher.watch_queues())
     if ruling.verdict is Verdict.SUCCEEDED:
@@ -83,6 +86,10 @@ async def diagnose(
         seconds = _TIME_FOR_FOLLOWERS * found.culprits.finding.is_open
         await _if_possible(watcher, _linger(watcher), seconds)
         found = await _explain(watcher, ruling, reads_logs)
+    is_local = session.clock.known_mode == "local"
+    if is_local and reads_logs and explanation.calls_for_stacks(state, found):
+        await _read_stacks(watcher)
+        found = explanation.explain(state, ruling)
     await read_logs(watcher, found.logs_to_show())
     for each in watcher.family:
         await _if_possible(watcher, each.logs.settle())
@@ -155,6 +162,19 @@ async def _explain(watcher: Watcher, ruling: Ruling, reads_logs: bool) -> explan
         is_plain = found.culprits is not None and not found.culprits.finding.account
         if is_plain or not unread or time.monotonic() > give_up_at:
             return found
+
+
+async def _read_stacks(watcher: Watcher) -> None:
+    async def ask(pod: PodHistory) -> list[_values.Object]:
+        container = pod.at_work.container if pod.at_work else pod.main
+        path = f"/dist-test/v1/namespaces/{objects.namespace(pod.pod)}/pods/{pod.name}/stacks"
+        request = watcher.session.api.call("GET", f"{path}/{container}")
+        return objects.items(await _if_possible(watcher, request, _TIME_FOR_STACKS), "processes")
+
+    members = [each for each in watcher.state.replicas.in_order() if each.current.running()]
+    answers = await asyncio.gather(*(ask(each.current) for each in members))
+    names = (each.name for each in members)
+    watcher.state.observe_stacks(stacks.fold(dict(zip(names, answers, strict=True))))
 
 
 async def _linger(watcher: Watcher) -> None:

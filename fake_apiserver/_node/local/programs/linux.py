@@ -27,12 +27,18 @@ HARMLESS = MS_NOSUID | MS_NODEV | MS_NOEXEC
 _MNT_DETACH = 2
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_TGKILL = {"x86_64": 234, "ppc64le": 250, "s390x": 241}  # Newer architectures share 131.
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def unshare(flags: int) -> None:
     _check(_libc.unshare(flags), "unshare")
+
+
+def signal_thread(pid: int, thread: int, number: int) -> None:
+    """The C library has had a function for this only since glibc 2.30."""
+    _check(_libc.syscall(_TGKILL.get(os.uname().machine, 131), pid, thread, number), "tgkill")
 
 
 def setns(descriptor: int) -> None:
