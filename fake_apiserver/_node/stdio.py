@@ -6,14 +6,18 @@ import fcntl
 import os
 import struct
 import termios
+import weakref
 from collections.abc import Callable
 
+from _dist_test_formats import temporary
 from fake_apiserver._machinery import streams
 
 _READ_BYTES = 64 * 1024
 _READS_THAT_EMPTY_A_PIPE = 16
 _MOST_CHUNKS_UNSENT = 16
 _MOST_EARLY_BYTES = 1 << 20
+
+_in_use: "weakref.WeakSet[Stdio]" = weakref.WeakSet()
 
 
 class Stdio:
@@ -30,14 +34,9 @@ class Stdio:
         self._open: set[int] = set()
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            if tty:
-                master, slave = self._keep(*os.openpty())
-                self._input, self.theirs = master, [slave] * 3
-                self.outputs = {streams.STDOUT: master}
-            else:
-                stdin, stdout, stderr = (self._keep(*os.pipe()) for _ in range(3))
-                self._input, self.theirs = stdin[1], [stdin[0], stdout[1], stderr[1]]
-                self.outputs = {streams.STDOUT: stdout[0], streams.STDERR: stderr[0]}
+            with temporary.no_fork:
+                _in_use.add(self)
+                self._input, self.theirs, self.outputs = self._make_ends()
             on_failure.pop_all()
         for ours in (self._input, *self.outputs.values()):
             os.set_blocking(ours, False)
@@ -83,6 +82,19 @@ class Stdio:
     def close(self) -> None:
         self._close(*self._open)
 
+    def leave_to_the_parent(self) -> None:
+        """In a forked child. It shares the loop's poller with its parent, so that is left alone."""
+        while self._open:
+            os.close(self._open.pop())
+
+    def _make_ends(self) -> tuple[int, list[int], dict[int, int]]:
+        if self.is_tty:
+            master, slave = self._keep(*os.openpty())
+            return master, [slave] * 3, {streams.STDOUT: master}
+        stdin, stdout, stderr = (self._keep(*os.pipe()) for _ in range(3))
+        outputs = {streams.STDOUT: stdout[0], streams.STDERR: stderr[0]}
+        return stdin[1], [stdin[0], stdout[1], stderr[1]], outputs
+
     async def _write(self, data: memoryview) -> None:
         loop = asyncio.get_running_loop()
         while data and self._input in self._open:
@@ -108,10 +120,11 @@ class Stdio:
     def _close(self, *descriptors: int) -> None:
         loop = asyncio.get_running_loop()
         for each in self._open.intersection(descriptors):
-            self._open.remove(each)
             loop.remove_reader(each)
             loop.remove_writer(each)
-            os.close(each)
+            with temporary.no_fork:
+                self._open.remove(each)
+                os.close(each)
 
 
 class Console:
@@ -190,3 +203,12 @@ async def _until_ready(
         await is_ready.wait()
     finally:
         unwatch(descriptor)
+
+
+def _close_in_child() -> None:
+    """A stream has no end while a child that the user's code has forked holds it open."""
+    for each in _in_use:
+        each.leave_to_the_parent()
+
+
+os.register_at_fork(after_in_child=_close_in_child)
