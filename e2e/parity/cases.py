@@ -1,7 +1,8 @@
 """The pods. Each container says what it does twice: as a command, and as the fake's outcome.
 
 A simulated container runs for a fixed time. A real one waits for its turn, which an annotation
-gives it, so that no state is missed on a busy machine.
+gives it, so that no state is missed on a busy machine. Under `--local` no turn ever comes, as
+volumes are filled once, so the cases that run there too are moved on by their probes and hooks.
 """
 
 import dataclasses
@@ -12,6 +13,7 @@ from typing import Any
 Object = dict[str, Any]
 
 _TURNS = "dist-test.dev/turns"
+_OUTCOMES = "simulate.dist-test.dev/outcomes"
 _AWAIT_TURN = """\
 trap 'exit 143' TERM
 echo up
@@ -29,6 +31,8 @@ _SIMULATED_RUN = {"after": "6s", "log": "up"}
 
 @dataclasses.dataclass(frozen=True)
 class Container:
+    """`outcome` is None if no scenario can say what it does."""
+
     script: str
     outcome: object
     fields: Mapping[str, object] = dataclasses.field(default_factory=dict)
@@ -70,10 +74,12 @@ class Case:
     main: Container
     moments: Sequence[Moment]
     init: Container | None = None
+    peer: Container | None = None
     spec: Mapping[str, object] = dataclasses.field(default_factory=dict)
     volumes: Sequence[Object] = _VOLUMES
+    runs_locally: bool = False
 
-    def pod(self, image: str) -> Object:
+    def pod(self, image: str, *, is_scripted: bool) -> Object:
         outcomes = {"main": self.main.outcome}
         spec = {
             "restartPolicy": "Never",
@@ -81,12 +87,18 @@ class Case:
             "volumes": list(self.volumes),
             **self.spec,
         }
+        if self.peer:
+            outcomes["peer"] = self.peer.outcome
+            spec["containers"] = [
+                self.main.spec("main", image, self.volumes),
+                self.peer.spec("peer", image, self.volumes),
+            ]
         if self.init:
             outcomes["init"] = self.init.outcome
             spec["initContainers"] = [self.init.spec("init", image, self.volumes)]
         metadata = {
             "name": "subject",
-            "annotations": {"simulate.dist-test.dev/outcomes": json.dumps(outcomes)},
+            "annotations": {_OUTCOMES: json.dumps(outcomes)} if is_scripted else {},
             "finalizers": ["dist-test.dev/parity"],  # Keeps the last state of a deleted pod.
         }
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -139,6 +151,181 @@ _RESTARTED = Moment(
 _ENDED = Moment("ended", _has_ended, "Started container")
 _STOPPED = Moment("stopped", _has_ended, "Stopping container")
 _ONE_RUN = (_RUNNING.then_turns(1), _ENDED)
+_DELETED = (_RUNNING.then("DELETE"), _STOPPED)
+
+# A probe or a hook waits for this file, so that no signal comes before its handler.
+_UP = "echo up; touch /scratch/up"
+_AWAIT_UP = "until [ -e /scratch/up ]; do sleep 0.2; done"
+# Its termination message tells what its hooks did before SIGTERM came.
+_CHECKPOINTS = f"""\
+trap 'echo saved >>/dev/termination-log; exit 7' TERM
+{_UP}; sleep 3600 & wait
+"""
+_ENDS_ON_SIGTERM = f"trap 'exit 143' TERM; {_UP}; sleep 3600 & wait"
+_LISTENS = f"""exec python3 -uc '
+import os, signal, socket, sys
+signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
+server = socket.create_server(("", 8080))
+os.system("{_UP}")
+while answer := os.environ.get("ANSWER"):
+    with server.accept()[0] as client:
+        client.recv(4096)
+        client.sendall(answer.encode())
+signal.pause()'
+"""
+
+
+def _run(script: str) -> Object:
+    return {"exec": {"command": ["sh", "-c", script]}}
+
+
+def _probe(handler: Object, **fields: int) -> Object:
+    return {**handler, "periodSeconds": 2, "timeoutSeconds": 200, "failureThreshold": 1, **fields}
+
+
+def _fails(probe: str, **options: object) -> Object:
+    return {"fail_probe": probe, "log": "up", **options}
+
+
+def _fails_once(said: str) -> Object:
+    fail = f"touch /scratch/tried; echo {said}; exit 1"
+    return _probe(_run(f"{_AWAIT_UP}; [ -e /scratch/tried ] || {{ {fail}; }}"))
+
+
+def _once_up(script: str, outcome: object = None, **fields: Object) -> Container:
+    """It is not probed, nor seen Running, until it is up."""
+    hooks = {"postStart": _run(_AWAIT_UP), **fields.pop("lifecycle", {})}
+    return Container(script, outcome, {"lifecycle": hooks, **fields})
+
+
+def _unready(event: str) -> Moment:
+    return Moment("unready", lambda status: _main(status).get("started"), event)
+
+
+def _local(main: Container, *moments: Moment, **spec: object) -> Case:
+    return Case(main, moments, spec=spec, runs_locally=True)
+
+
+_GET = {"httpGet": {"port": 8080, "path": "/healthz"}}
+_SLEEP = {"exec": {"command": ["sleep", "3600"]}}
+_PRE_STOP_FAILED = (_RUNNING.then("DELETE"), dataclasses.replace(_STOPPED, event="PreStopHook"))
+_PROBES_AND_HOOKS = {
+    "readiness_refused": _local(
+        _once_up(_ENDS_ON_SIGTERM, _fails("readiness"), readinessProbe=_probe(_GET)),
+        _unready("Readiness probe failed"),
+    ),
+    "readiness_passes_later": _local(
+        Container(
+            _ENDS_ON_SIGTERM,
+            None,
+            {"readinessProbe": _fails_once("loading")},
+        ),
+        dataclasses.replace(_RUNNING, event="Readiness probe failed"),
+    ),
+    "liveness_restarts": _local(
+        Container(
+            _ENDS_ON_SIGTERM,
+            [_fails("liveness", message="stuck\n"), {"hang": {"log": "up"}}],
+            {"livenessProbe": _fails_once("stuck")},
+        ),
+        dataclasses.replace(_RESTARTED, event="will be restarted"),
+        restartPolicy="OnFailure",
+    ),
+    "liveness_bad_status": _local(
+        Container(
+            _LISTENS,
+            None,
+            {
+                "env": [{"name": "ANSWER", "value": "HTTP/1.0 503 Busy\r\n\r\n"}],
+                "lifecycle": {"postStart": _run(_AWAIT_UP)},
+                "livenessProbe": _probe(_GET),
+            },
+        ),
+        _STOPPED,
+    ),
+    "liveness_no_answer": _local(
+        _once_up(
+            _LISTENS, _fails("liveness", after="1s"), livenessProbe=_probe(_GET, timeoutSeconds=2)
+        ),
+        _STOPPED,
+    ),
+    "liveness_command_hangs": _local(
+        _once_up(
+            _ENDS_ON_SIGTERM, _fails("liveness"), livenessProbe=_probe(_SLEEP, timeoutSeconds=2)
+        ),
+        _STOPPED,
+    ),
+    "liveness_command_missing": _local(
+        _once_up(_ENDS_ON_SIGTERM, livenessProbe=_probe({"exec": {"command": ["absent"]}})),
+        dataclasses.replace(_RUNNING, event="Liveness probe"),
+    ),
+    "liveness_exits_with_0": _local(
+        Container(
+            f"trap 'exit 0' TERM; {_UP}; sleep 3600 & wait",
+            None,
+            {"livenessProbe": _fails_once("stuck")},
+        ),
+        _STOPPED,
+    ),
+    "startup_refused": Case(
+        _once_up(
+            f"{_UP}; exec sleep 3600",
+            _fails("startup", ignore_sigterm=True),
+            startupProbe=_probe({"tcpSocket": {"port": 8080}}, terminationGracePeriodSeconds=2),
+        ),
+        [Moment("killed", lambda status: "terminated" in _main(status)["state"], "failed startup")],
+        peer=_serves(),
+        spec={"terminationGracePeriodSeconds": 3600},
+        runs_locally=True,
+    ),
+    "post_start_hangs": _local(
+        Container(_ENDS_ON_SIGTERM, None, {"lifecycle": {"postStart": _run("sleep 600")}}),
+        _waiting("ContainerCreating", _MAIN_STARTED),
+    ),
+    "post_start_fails": _local(
+        _once_up(
+            _CHECKPOINTS,
+            lifecycle={
+                "postStart": _run(f"{_AWAIT_UP}; echo no; exit 3"),
+                "preStop": _run("echo hook >>/dev/termination-log"),
+            },
+        ),
+        dataclasses.replace(_STOPPED, event="FailedPostStartHook"),
+    ),
+    "pre_stop_fails": _local(
+        _once_up(
+            _CHECKPOINTS, lifecycle={"preStop": _run("echo hook >>/dev/termination-log; exit 3")}
+        ),
+        *_PRE_STOP_FAILED,
+        terminationGracePeriodSeconds=200,
+    ),
+    "pre_stop_hangs": _local(
+        _once_up(_CHECKPOINTS, lifecycle={"preStop": _SLEEP}),
+        *_PRE_STOP_FAILED,
+        terminationGracePeriodSeconds=3,
+    ),
+    "shell_keeps_sigterm": _local(
+        _once_up(f"({_CHECKPOINTS}); echo done"), *_DELETED, terminationGracePeriodSeconds=3
+    ),
+    "shared_processes": _local(
+        _once_up(f"{_UP}; exec sleep 3600"), *_DELETED, shareProcessNamespace=True
+    ),
+    "process_1": _local(
+        # The kubelet turns $$ into $.
+        Container("echo up as $$$$; kill 1; kill -KILL 1; exit 5", None),
+        _ENDED,
+    ),
+    "over_the_limit": _local(
+        # A runtime misses a kill that comes just after the start, so this waits to be probed.
+        Container(
+            f"echo up; {_AWAIT_UP}; sleep 2; "
+            "exec python3 -c 'import time; b = b\"x\" * (1 << 28); time.sleep(3600)'",
+            None,
+            {"resources": {"limits": {"memory": "48Mi"}}, "startupProbe": _probe(_run(_UP))},
+        ),
+        _ENDED,
+    ),
+}
 
 CASES: Mapping[str, Case] = {
     "success": Case(_exits(0), _ONE_RUN),
@@ -210,10 +397,14 @@ CASES: Mapping[str, Case] = {
     "deadline": Case(
         _serves(), [_RUNNING.then("PATCH", {"spec": {"activeDeadlineSeconds": 1}}), _STOPPED]
     ),
-    "deletion": Case(_serves(), [_RUNNING.then("DELETE"), _STOPPED]),
+    "deletion": Case(_serves(), _DELETED),
     "deletion_by_force": Case(
         Container("echo up; exec sleep 3600", {"hang": {"log": "up", "ignore_sigterm": True}}),
-        [_RUNNING.then("DELETE"), _STOPPED],
+        _DELETED,
         spec={"terminationGracePeriodSeconds": 3},
+        runs_locally=True,
     ),
+    **_PROBES_AND_HOOKS,
 }
+SCRIPTED = [name for name, case in CASES.items() if case.main.outcome is not None]
+LOCAL = [name for name, case in CASES.items() if case.runs_locally]

@@ -1,4 +1,4 @@
-"""The real kubelet, the fake and the recording all agree."""
+"""The real kubelet does what was recorded, which replay_test.py holds the fake to."""
 
 import pytest
 
@@ -12,11 +12,14 @@ def real():
 
 
 @pytest.mark.parametrize("name", cases.CASES)
-def test_kubelets_agree(name, real):
+def test_the_recording_is_current(name, real):
+    recorded = recordings.load(running.RECORDING).get(name, [])
     answers = real[name].result()
-    if complaint := running.complaint_about_fake(name, answers):
-        pytest.fail(complaint, pytrace=False)
-    if stale := differences.between(answers, recordings.load(running.RECORDING).get(name, [])):
+    # A starved node has races of its own: its garbage collector can take `lastState` away, and its
+    # runtime can miss an OOM kill. A stale recording differs every time.
+    if differences.between(answers, recorded):
+        answers = running.on_real([name])[name].result()
+    if stale := differences.between(answers, recorded):
         pytest.fail(
             f"Stale recording. Run: {running.RECORD_COMMAND}\n"
             + differences.describe(stale, actual="recorded"),

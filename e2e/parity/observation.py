@@ -15,6 +15,8 @@ _PATIENCE_SECONDS = 240
 _STAND_INS = (
     (r"parity-[0-9a-f]{8}", "<ns>"),
     (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "<uid>"),
+    (r"\b10(\.\d+){3}\b", "<pod IP>"),
+    (r"(probe errored[^:]*: ).*", r"\1<the runtime's error>"),
     # The rest tells of this cluster's nodes, or is the container runtime's own wording.
     (r"0/\d+ nodes are available: .*?\d+ (Insufficient \w+).*", r"0/N nodes are available: \1"),
     (r"(: ErrImagePull: ).*", r"\1<the runtime's error>"),
@@ -23,17 +25,24 @@ _STAND_INS = (
 )
 # Whether there are these depends on what the node has pulled before.
 _PULL_EVENTS = ("Pulling", "Pulled")
+_OWN_EVENTS = ("RunningLocally", "NotModelled", "HookFailed", "SigtermIgnored")
 # A busy kubelet gives up on a token, or on its cache of ConfigMaps, and then tries again.
 _FIRST_TRY = re.compile(r"kube-api-access-|failed to sync \w+ cache")
 
 
-def observe(cluster: dist_test.Cluster, case: cases.Case, image: str) -> Transcript:
+def observe(
+    cluster: dist_test.Cluster, case: cases.Case, image: str, *, is_scripted: bool = False
+) -> Transcript:
     with _namespace(cluster) as namespace:
-        job = cluster.submit(case.pod(image), namespace=namespace, keep_name=True)
+        pod = case.pod(image, is_scripted=is_scripted)
+        job = cluster.submit(pod, namespace=namespace, keep_name=True)
         try:
             transcript = [_step(cluster, job, moment) for moment in case.moments]
             transcript.append({"step": "diagnosis", **_diagnosis(job)})
         finally:
+            # A kubelet does not stop a pod whose postStart hook still runs.
+            path = f"/api/v1/namespaces/{namespace}/pods/{job.name}"
+            cluster.request("DELETE", path, {"gracePeriodSeconds": 0})
             job.patch({"metadata": {"finalizers": None}})
             job.delete()
     return [_normalised(step) for step in transcript]
@@ -55,10 +64,12 @@ def _step(cluster: dist_test.Cluster, job: dist_test.Job, moment: cases.Moment) 
     deadline = cluster.now() + _PATIENCE_SECONDS
     while True:
         status = cluster.request("GET", pod)["status"]
-        if step := at_moment(moment, status, cluster.request("GET", f"{root}/events")["items"]):
+        events = cluster.request("GET", f"{root}/events")["items"]
+        if step := at_moment(moment, status, events):
             break
         if cluster.now() > deadline:
-            raise AssertionError(f"The pod never came to {moment.name!r}; it is: {status}")
+            seen = f"its events are {_events(events)}, and it is {status}"
+            raise AssertionError(f"The pod never came to {moment.name!r}; {seen}")
         cluster.sleep(2)
     if moment.request:
         method, body = moment.request
@@ -107,7 +118,8 @@ def _events(events: list[Object]) -> dict[str, list[str]]:
     """Returns the distinct messages under each type and reason."""
     found: dict[str, set[str]] = {}
     for event in events:
-        if event["reason"] not in _PULL_EVENTS and not _FIRST_TRY.search(event["message"]):
+        is_compared = event["reason"] not in (*_PULL_EVENTS, *_OWN_EVENTS)
+        if is_compared and not _FIRST_TRY.search(event["message"]):
             key = f"{event['type']} {event['reason']}"
             found.setdefault(key, set()).add(_normalised(event["message"]))
     return {key: sorted(found[key]) for key in sorted(found)}

@@ -15,6 +15,10 @@ _MOST_OUTPUT_BYTES = 10 * 1024
 _MOST_REDIRECTS = 10
 
 
+class Errored(Exception):
+    """A probe's command could not be started. The try counts neither way."""
+
+
 class Handlers:
     """Each method returns the kubelet's words for a failure, or None."""
 
@@ -39,6 +43,8 @@ class Handlers:
         except TimeoutError:
             return complaint(probe, self._container, self._pod_ip, None)
         except (OSError, ValueError) as error:
+            if "exec" in probe:
+                raise Errored(getattr(error, "strerror", error)) from error
             return complaint(probe, self._container, self._pod_ip, error)
 
     async def hook(self, hook: Object) -> str | None:
@@ -52,7 +58,7 @@ class Handlers:
                 return "a hook cannot be a tcpSocket"
             elif (result := await self._exec(hook["exec"]))[0]:
                 command = " ".join(hook["exec"]["command"])
-                return f"command '{command}' exited with {result[0]}: {result[1]}"
+                return f"command '{command}' exited with {result[0]}: {result[1].rstrip()}"
         except (OSError, ValueError) as error:
             return complaint(hook, self._container, self._pod_ip, error)
         return None
@@ -64,7 +70,7 @@ class Handlers:
             output.extend(data[: _MOST_OUTPUT_BYTES - len(output)])
 
         code = await self._access.exec(action["command"], on_output=keep)
-        return code, output.decode(errors="replace").rstrip()
+        return code, output.decode(errors="replace")
 
     async def _connect(self, host: str, port: int | str) -> socket.socket:
         if isinstance(port, str):

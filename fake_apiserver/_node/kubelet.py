@@ -11,6 +11,7 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import (
     admission,
     attachments,
+    attempts,
     containers,
     layout,
     nodes,
@@ -118,11 +119,11 @@ class Kubelet:
 
     def _attempt_to_read(
         self, pod: Object, options: logs.LogOptions
-    ) -> tuple[containers.Attempt, bool]:
+    ) -> tuple[attempts.Attempt, bool]:
         subject = f'container "{options.container}" in pod "{pod["metadata"]["name"]}"'
         worker = self._workers.get(_key(pod))
         container = worker.containers.get(options.container) if worker else None
-        attempt, previous = (container.attempt, container.previous) if container else (None, None)
+        attempt, previous = (container.reported, container.previous) if container else (None, None)
         if options.previous:
             if previous is None:
                 raise errors.bad_request(f"previous terminated {subject} not found")

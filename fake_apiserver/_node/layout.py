@@ -10,3 +10,6 @@ LOOPBACK = "127.0.0.1"
 GATEWAY = str(PODS[1])  # It is also the name server.
 MACHINE_NAME = "host.dist-test.internal"
 MACHINE_ADDRESS = "169.254.1.2"  # It leads to this machine's loopback.
+# Where a machine in a cloud is told about itself.
+METADATA_ADDRESS = "169.254.169.254"
+METADATA_NAME = "metadata.google.internal"

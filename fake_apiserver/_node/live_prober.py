@@ -53,7 +53,12 @@ class LiveProber:
         probe, passes, failures = self._container[f"{kind}Probe"], 0, 0
         for age in self._ages(kind, probe):
             await asyncio.sleep(self._started_at + age - self._loop.time())
-            complaint = await self._runner.probe(probe)
+            try:
+                complaint = await self._runner.probe(probe)
+            except handlers.Errored as error:
+                what = "probe errored and resulted in unknown state"
+                self._listener.on_failure(f"{kind.title()} {what}: {error}")
+                continue
             passes, failures = (passes + 1, 0) if complaint is None else (0, failures + 1)
             if complaint is not None:
                 self._listener.on_failure(f"{kind.title()} probe failed: {complaint}")

@@ -68,14 +68,16 @@ def test_liveness_waits_for_startup_and_kills_after_the_pre_stop_hook(rig):
     rig.add_pod(main=main, volumes=VOLUMES, terminationGracePeriodSeconds=600)
     assert rig.wait_for_end() == "terminated Error 7"
     assert rig.log().split() == ["started", "probed", "probed", "stopping"]
-    assert "Unhealthy: Liveness probe failed: stuck" in rig.events()
+    assert "Unhealthy: Liveness probe failed: stuck\n" in rig.events()
     assert not any(event.startswith("NotModelled") for event in rig.events())
 
 
 def test_a_probe_that_hangs_times_out(rig):
     probe = {"exec": {"command": ["sleep", "600"]}, "periodSeconds": 1, "failureThreshold": 1}
-    rig.add_pod(main={"command": ["sleep", "600"], "livenessProbe": probe})
-    assert rig.wait_for_end() in ("terminated Error 143", "terminated Error 137")
+    rig.add_pod(
+        main={"command": ["sleep", "600"], "livenessProbe": probe}, terminationGracePeriodSeconds=1
+    )
+    assert rig.wait_for_end() == "terminated Error 137"
     failure = 'Liveness probe failed: command timed out: "sleep 600" timed out after 1s'
     assert f"Unhealthy: {failure}" in rig.events()
 
@@ -90,9 +92,10 @@ def test_the_next_container_waits_for_a_post_start_hook(rig):
 
 
 def test_a_failed_post_start_hook_kills(rig):
-    rig.add_pod(main=shell("sleep 600", lifecycle={"postStart": run("echo no; exit 3")}))
-    assert rig.wait_for_end() == "terminated Error 143"
-    assert any(e.startswith("FailedPostStartHook") and e.endswith("3: no") for e in rig.events())
+    main = shell("sleep 600", lifecycle={"postStart": run("echo no; exit 3")})
+    rig.add_pod(main=main, terminationGracePeriodSeconds=1)
+    assert rig.wait_for_end() == "terminated Error 137"
+    assert any(e.startswith("HookFailed") and e.endswith("3: no") for e in rig.events())
 
 
 def test_a_pre_stop_hook_that_hangs_ends_with_the_grace_period(rig):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fake_apiserver._machinery import conditions, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import admission, containers, images, pod_conditions, runtime
+from fake_apiserver._node import admission, attempts, containers, images, pod_conditions, runtime
 
 _KUBELETS_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
 
@@ -55,7 +55,11 @@ def _phase(view: RuntimeStatus) -> str:
     if view.is_over:
         has_succeeded = view.verdict is None and all(each.has_succeeded for each in view.regular)
         return "Succeeded" if has_succeeded else "Failed"
-    return "Running" if all(container.starts for container in view.regular) else "Pending"
+    return "Running" if all(map(_reported_starts, view.regular)) else "Pending"
+
+
+def _reported_starts(container: containers.Container) -> int:
+    return container.starts - container.awaits_hook
 
 
 def _conditions(pod: Object, view: RuntimeStatus, phase: str, now: float) -> list[Object]:
@@ -108,16 +112,16 @@ def _is_ready(container: containers.Container) -> bool:
 
 
 def _container(container: containers.Container, view: RuntimeStatus) -> Object:
-    spec, latest = container.spec, container.attempt or container.previous
+    spec, latest = container.spec, container.reported or container.previous
     # Once the pod is over, one that was to be restarted is shown by its last end.
-    shown = latest if view.is_over else container.attempt
+    shown = latest if view.is_over else container.reported
     previous = None if shown is container.previous else container.previous
     status: Object = {
         "name": container.name,
         "state": _state(shown) if shown else _unstarted(container, view),
         "lastState": _state(previous) if previous else {},
         "ready": _is_ready(container),
-        "restartCount": max(0, container.starts - 1),
+        "restartCount": max(0, _reported_starts(container) - 1),
         "image": spec.get("image", ""),
         "imageID": "",
         "started": container.has_started,
@@ -157,7 +161,7 @@ def _unstarted(container: containers.Container, view: RuntimeStatus) -> Object:
     return {"waiting": {"reason": "PodInitializing" if view.init else "ContainerCreating"}}
 
 
-def _state(attempt: containers.Attempt) -> Object:
+def _state(attempt: attempts.Attempt) -> Object:
     started_at, ending = objects.format_time(attempt.started_at), attempt.ending
     if ending is None:
         return {"running": {"startedAt": started_at}}

@@ -4,11 +4,12 @@ import uuid
 from collections.abc import Callable
 
 from fake_apiserver._accounting import pod_phases
-from fake_apiserver._machinery import objects
+from fake_apiserver._machinery import conditions, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import (
     admission,
     attachments,
+    attempts,
     containers,
     not_modelled,
     pod_conditions,
@@ -19,7 +20,6 @@ from fake_apiserver._node import (
 from fake_apiserver._scenario import outcomes
 
 _DEFAULT_GRACE = 30
-_SHORTEST_GRACE = 2
 _TIME_TO_NOTICE_DELETION = 0.5
 _TIME_TO_TEAR_DOWN = 1.0
 # Keeps a controller that replaces each rejected pod from doing so for ever in one instant.
@@ -103,7 +103,7 @@ class PodWorker:
         view = pod_status.RuntimeStatus(
             init=self._init,
             regular=self._regular,
-            has_sandbox=self._has_sandbox,
+            has_sandbox=self._has_sandbox and not self._is_held_by_first_hook(),
             is_initialized=self._steps_done == len(self._init),
             is_over=is_over,
             verdict=self._verdict,
@@ -120,7 +120,7 @@ class PodWorker:
 
     def sync_deleted(self) -> None:
         """Stops the containers of a pod that was removed without waiting for them."""
-        self._stop_within(_SHORTEST_GRACE)
+        self._stop_within(attempts.SHORTEST_GRACE)
         self._stop_containers()
 
     def cut_power(self) -> None:
@@ -140,17 +140,17 @@ class PodWorker:
             field_path=path,
         )
 
-    def disrupt(self, container: containers.Container, outcome: outcomes.Disruption) -> None:
+    def disrupt(self, attempt: attempts.Attempt, outcome: outcomes.Disruption) -> None:
         pod = self._context.api.get("pods", *objects.key_of(self.pod))
         if pod is None or pod["metadata"]["uid"] != self.pod["metadata"]["uid"]:
             return
         match outcome:
             case outcomes.Kill():
-                container.signal(outcome.number)
+                attempt.strike(outcome.number)
             case outcomes.OOMKill():
-                container.end(runtime.Ending(runtime.KILLED, "OOMKilled"))
+                attempt.end(runtime.Ending(runtime.KILLED, "OOMKilled"))
             case outcomes.Evict():
-                self._evict(pod, container, outcome.resource)
+                self._evict(pod, attempt.spec, outcome.resource)
             case outcomes.Preempt():
                 self._preempt(pod)
             case outcomes.LoseNode():
@@ -166,7 +166,15 @@ class PodWorker:
     def grace(self, probe: Object | None = None) -> float:
         key = "terminationGracePeriodSeconds"
         seconds: int = (probe or {}).get(key, self.pod["spec"].get(key, _DEFAULT_GRACE))
-        return max(_SHORTEST_GRACE, seconds)
+        return max(attempts.SHORTEST_GRACE, seconds)
+
+    def stop_if_last(self, container: str) -> bool:
+        others = (each for each in self._regular if each.name != container)
+        if not all(each.is_finished or _is_doomed(each) for each in others):
+            return False
+        self._stop_within(self.grace())
+        self.wake()
+        return True
 
     def _report_rejection(self, rejection: admission.Rejection) -> None:
         if self._context.clock.now() < (due := self._started_at + _TIME_TO_REJECT):
@@ -176,6 +184,11 @@ class PodWorker:
         status = pod_status.rejected(self.pod, rejection)
         self.pod = self._context.api.set_status("pods", self.pod, status)
         self._stop_within(0)
+
+    def _is_held_by_first_hook(self) -> bool:
+        """A kubelet reports nothing new, not even the sandbox, while a postStart hook runs."""
+        is_held = any(each.awaits_hook for each in self.containers.values())
+        return is_held and not conditions.holds(self.pod["status"], "PodReadyToStartContainers")
 
     def _is_slow_to_notice_deletion(self, pod: Object) -> bool:
         """Lets an operator, which holds no finalizer, see each state of a deleted pod."""
@@ -213,7 +226,9 @@ class PodWorker:
     def _check_deadline_and_deletion(self) -> None:
         metadata, deadline = self.pod["metadata"], self.pod["spec"].get("activeDeadlineSeconds")
         if "deletionTimestamp" in metadata:
-            self._stop_within(max(_SHORTEST_GRACE, metadata.get("deletionGracePeriodSeconds", 0)))
+            self._stop_within(
+                max(attempts.SHORTEST_GRACE, metadata.get("deletionGracePeriodSeconds", 0))
+            )
         elif pod_phases.is_terminal(self.pod):
             self._stop_within(self.grace())
         elif deadline and self._kill_at is None:
@@ -270,19 +285,25 @@ class PodWorker:
         if self._kill_at is None:
             return
         force = self._context.clock.now() >= self._kill_at
+        is_clean_up = not (
+            self._verdict
+            or conditions.holds(self.pod["status"], "DisruptionTarget")
+            or any(map(_is_doomed, self._regular))
+        )
         others = [each for each in self.containers.values() if not each.is_sidecar]
         for group in (others, *([each] for each in reversed(self._init) if each.is_sidecar)):
             for container in group:
-                container.stop(force=force)
+                if container.attempt and container.is_running:
+                    container.attempt.stop(force=force, is_clean_up=is_clean_up)
             if not force and any(container.is_running for container in group):
                 self.wake(self._kill_at)
                 return
 
-    def _evict(self, pod: Object, container: containers.Container, resource: str) -> None:
-        request = container.spec.get("resources", {}).get("requests", {}).get(resource, "0")
+    def _evict(self, pod: Object, container: Object, resource: str) -> None:
+        request = container.get("resources", {}).get("requests", {}).get(resource, "0")
         message = (
             f"The node was low on resource: {resource}. Threshold quantity: 100Mi, available: "
-            f"51200Ki. Container {container.name} was using more than its request of {request}."
+            f"51200Ki. Container {container['name']} was using more than its request of {request}."
         )
         self.record("Evicted", message, warning=True)
         pod_conditions.publish(
@@ -302,3 +323,9 @@ class PodWorker:
         message = f"Preempted by pod {rival} on node {pod['spec']['nodeName']}"
         api.record_event(pod, source=scheduler, reason="Preempted", message=message)
         api.delete("pods", pod)
+
+
+def _is_doomed(container: containers.Container) -> bool:
+    return (
+        container.is_running and container.attempt is not None and container.attempt.failed_a_probe
+    )

@@ -1,4 +1,4 @@
-"""Probes that a scenario fails. The timing and wording are those of the kubelet's source."""
+"""Probes that a scenario fails. The timing is that of the kubelet's source."""
 
 import pytest
 
@@ -45,7 +45,7 @@ def test_a_liveness_probe_kills_after_its_delay_period_and_threshold(
     assert (rig.state(), flags(rig)) == ("running", (True, True, "True"))
     rig.fake.advance(1)
     assert (rig.status()["phase"], rig.state()) == ("Failed", "terminated Error 143")
-    assert rig.events()[-1] == "Killing: Container main failed liveness probe"
+    assert rig.events()[-1] == "Killing: Stopping container main"
     assert rig.fake.unmatched_rules == []
 
 
@@ -162,6 +162,7 @@ def test_a_probe_that_the_container_lacks_is_an_error(rig):
 def test_a_real_process_is_killed_too():
     probe = HTTP | {"periodSeconds": 1, "failureThreshold": 1}
     with pod_rig.start(Rule(outcome=FailProbe()), local=True) as rig:
-        rig.add_pod(main={"command": ["sleep", "600"], "livenessProbe": probe})
-        assert rig.wait_for_end() in ("terminated Error 143", "terminated Error 137")
-        assert "Killing: Container main failed liveness probe" in rig.events()
+        main = {"command": ["sleep", "600"], "livenessProbe": probe}
+        rig.add_pod(main=main, terminationGracePeriodSeconds=1)
+        assert rig.wait_for_end() == "terminated Error 137"
+        assert "Killing: Stopping container main" in rig.events()

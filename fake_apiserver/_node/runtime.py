@@ -76,7 +76,8 @@ class Access(Protocol):
         """Runs a further command in it, and returns the exit code. Cancelling kills the command.
 
         `streams` are file descriptors above 2 for its standard input, output and error. Without
-        them it has no input, and `on_output` gets all that it writes.
+        them it has no input, and `on_output` gets all that it writes. A command that cannot start
+        is an `OSError`.
         """
 
     async def connect(self, host: str, port: int) -> socket.socket:
@@ -93,8 +94,11 @@ class Execution(Protocol):
     def follow(self, outcome: outcomes.Logged | outcomes.Run) -> None:
         """Takes on a script in mid-run. The kubelet brings about the script's end."""
 
-    def signal(self, number: int) -> None:
-        """Sends a signal to its main process."""
+    def signal(self, number: int, on_dropped: Callable[[], None] | None = None) -> None:
+        """Sends a signal to its main process.
+
+        That is process 1, so the signal is dropped if it has no handler. A simulated one has them.
+        """
 
     def end(self, ending: Ending) -> None:
         """Kills it, and reports that it ended in this way."""

@@ -98,7 +98,7 @@ class _Simulation:
         is_idle = is_hang and (self._serves or self._launch.replica.may_hang)
         self._tell_peers(is_idle, not is_idle, outcomes.ends_in_a_fault(outcome))
 
-    def signal(self, number: int) -> None:
+    def signal(self, number: int, on_dropped: Callable[[], None] | None = None) -> None:
         if number != signal.SIGTERM or not self._ignores_sigterm:
             self.end(runtime.Ending(128 + number))
 

@@ -20,8 +20,6 @@ _START_ADVICE = (
     "--local runs this machine's programs, not the image's. "
     "Install it, or map its path under `images: paths:` in a scenario."
 )
-
-
 _SET_UP_ADVICE = "With `isolate_pods: false` in a scenario, --local does without namespaces."
 
 
@@ -74,6 +72,8 @@ class Process:
         self._on_output = on_output
         self._on_end = on_end
         self._verdict: runtime.Ending | None = None
+        self._unread = b""
+        self._on_dropped: dict[int, Callable[[], None] | None] = {}
         # A child forked while `theirs` is open would keep it so, and hide the supervisor's end.
         with temporary.no_fork:
             self._channel, theirs = socket.socketpair()
@@ -98,7 +98,8 @@ class Process:
         self._loop.add_reader(self._output, self._read_output)
         self._loop.add_reader(self._channel, self._read_channel)
 
-    def signal(self, number: int) -> None:
+    def signal(self, number: int, on_dropped: Callable[[], None] | None = None) -> None:
+        self._on_dropped[number] = on_dropped
         self._send(str(int(number)))
 
     def end(self, ending: runtime.Ending) -> None:
@@ -129,13 +130,19 @@ class Process:
             self.started.set_result(None)
         if not news:
             self._finish()
-        elif (news := news.removeprefix(supervisor.STARTED)) == supervisor.OUT_OF_MEMORY:
+        *lines, self._unread = (self._unread + news).split(b"\n")
+        for line in lines:
+            word, _, details = line.decode(errors="replace").partition(" ")
+            self._note(word, details)
+
+    def _note(self, word: str, details: str) -> None:
+        if word == supervisor.OUT_OF_MEMORY:
             self._verdict = self._verdict or runtime.Ending(runtime.KILLED, "OOMKilled")
-        elif news:
-            message = news.decode(errors="replace")
-            advice = _START_ADVICE if message.startswith("exec:") else _SET_UP_ADVICE
-            self._on_output(f"dist-test: {message}\n{advice}\n".encode())
-            self._verdict = runtime.Ending(supervisor.START_FAILED, "StartError", message)
+        elif word == supervisor.DROPPED and (callback := self._on_dropped.pop(int(details), None)):
+            callback()
+        elif word == supervisor.FAILED:
+            self._on_output(f"dist-test: {details}\n{advice(details)}\n".encode())
+            self._verdict = runtime.Ending(supervisor.START_FAILED, "StartError", details)
 
     def _finish(self) -> None:
         for _ in range(_READS_THAT_EMPTY_A_PIPE):
@@ -147,3 +154,7 @@ class Process:
         code = self._supervisor.wait()  # Its socket closes only as it exits.
         self.ended.set_result(None)
         self._on_end(self._verdict or runtime.Ending(code if code >= 0 else runtime.KILLED))
+
+
+def advice(why_not_started: str) -> str:
+    return _START_ADVICE if why_not_started.startswith("exec:") else _SET_UP_ADVICE

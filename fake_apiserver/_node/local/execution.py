@@ -59,8 +59,8 @@ class Execution:
         if isinstance(outcome, outcomes.Hang):
             self.signal(signal.SIGSTOP)
 
-    def signal(self, number: int) -> None:
-        self._main.signal(number)
+    def signal(self, number: int, on_dropped: Callable[[], None] | None = None) -> None:
+        self._main.signal(number, on_dropped)
 
     def end(self, ending: runtime.Ending) -> None:
         self._main.end(ending)
@@ -84,12 +84,12 @@ class Execution:
         await asyncio.wait([self._main.started])
         if self._ending is not None:
             raise OSError(errno.ESRCH, "the container is not running")
-        result: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        result: asyncio.Future[runtime.Ending] = asyncio.get_running_loop().create_future()
 
         def note_end(ending: runtime.Ending) -> None:
             self._further.remove(process)
             if not result.cancelled():
-                result.set_result(ending.code)
+                result.set_result(ending)
             self._report_if_gone()
 
         main = self._plan.process
@@ -103,9 +103,12 @@ class Execution:
             process = child.Process(spec, on_output=on_output, on_end=note_end)
         self._further.add(process)
         try:
-            return await result
+            ending = await result
         finally:
             process.end(runtime.Ending(runtime.KILLED))
+        if ending.reason == "StartError":
+            raise OSError(errno.ENOEXEC, f"{ending.message}. {child.advice(ending.message)}")
+        return ending.code
 
     def _note_output(self, data: bytes) -> None:
         self._on_output(data)

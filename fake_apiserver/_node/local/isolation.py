@@ -11,6 +11,7 @@ from pathlib import Path
 
 from _dist_test_formats import temporary
 from fake_apiserver._accounting import pod_phases
+from fake_apiserver._job_framework import local_setup
 from fake_apiserver._job_framework import ssh as launchers
 from fake_apiserver._machinery import component, quantities
 from fake_apiserver._machinery.objects import Object
@@ -52,23 +53,28 @@ class Isolation:
         pod, container = launch.pod, launch.container
         image, hostname = self._machine.image(launch), pod_files.hostname(pod)
         argv, given = commands.command_line(launch, image), self._machine.paths(image)
-        # What the ssh launchers lack is only namespaces.
-        uses_ssh = launch.replica.why_not_local is launchers.why_not_local
-        if not uses_ssh and (why := launch.replica.why_not_local(argv)):
-            raise runtime.CannotCreate(why)
-        joined = [*self._spaces.descriptors, *self._gateway.join(pod, hostname)]
+        ask = launch.replica.local_setup
+        setup = ask(container) if ask else local_setup.LocalSetup()
         own = {**services.variables(self._api, pod), **launch.env}
-        added = self._machine.settings({**image.env, **own})
+        added = {name: value for name, value in setup.env.items() if name not in {*image.env, *own}}
+        added |= self._machine.settings({**image.env, **own})
         env = {**commands.passed_on(), "HOSTNAME": hostname, **image.env, **own, **added}
-        self._prepare(pod)
+        _check(setup, env)
+        network = self._gateway.join(pod, hostname, hides_metadata=setup.hides_cloud_metadata)
+        self._prepare(pod, hides_metadata=setup.hides_cloud_metadata)
         volumes = self._folders.mounts(pod, container, env, given, token=self._server.token_of(pod))
         cwd, moved = self._working_folder(launch, volumes)
-        mounts = [*self._kubelets_mounts(launch), *volumes, *moved]
+        own_folders = [
+            Mount(str(self._folders.of_pod(pod, "own", str(number))), path)
+            for number, path in enumerate(setup.own_folders)
+            if not _cover_of(path, volumes)
+        ]
+        mounts = [*self._kubelets_mounts(launch), *own_folders, *volumes, *moved]
         mounts += _kept_in_view(volumes, [each.source for each in moved])
         if _cover_of(env.get("TMPDIR", "/"), volumes) and "TMPDIR" not in {*image.env, *own}:
             del env["TMPDIR"]
         changes: dict[str, str] = {}
-        if uses_ssh:
+        if launch.replica.why_not_local is launchers.why_not_local:
             mounts += self._stand_in_for_ssh(pod, env, image.env)
             changes["ssh"] = "a stand-in"
         layers = self._folders.of_pod(pod, "layers", container["name"])
@@ -81,11 +87,11 @@ class Isolation:
             return commands.with_python([files.get(each, each) for each in words], env, changes)
 
         process = child.ProcessSpec(
-            adapt([references.expand(word, own) for word in argv]),
+            [*setup.wrapper, *adapt([references.expand(word, own) for word in argv])],
             env,
             cwd,
             memory_limit=commands.memory_limit(container),
-            namespaces=joined,
+            namespaces=[*self._spaces.descriptors, *network],
             layers=str(layers),
             mounts=self._in_order(mounts, cwd),
         )
@@ -110,7 +116,7 @@ class Isolation:
         is_machine = host in ("localhost", layout.LOOPBACK, layout.MACHINE_NAME)
         return await self._gateway.connect((layout.MACHINE_ADDRESS if is_machine else host, port))
 
-    def _prepare(self, pod: Object) -> None:
+    def _prepare(self, pod: Object, *, hides_metadata: bool) -> None:
         """Makes what the containers of a pod share, before the first of them starts."""
         if (etc := self._folders.of_pod(pod, "etc")).joinpath("hosts").exists():
             return
@@ -122,7 +128,7 @@ class Isolation:
                 sizes = [each for each in (asked, sum(limits) if all(limits) else 0) if each]
                 folder = self._folders.of_pod(pod, "volumes", volume["name"])
                 self._spaces.mount_tmpfs(folder, min(sizes, default=0))
-        for name, content in pod_files.of(pod).items():
+        for name, content in pod_files.of(pod, hides_metadata=hides_metadata).items():
             (etc / name).write_text(content)
         if pod["spec"].get("hostIPC"):
             self._folders.of_pod(pod, "shm").rmdir()
@@ -191,6 +197,14 @@ class Isolation:
             elif not around and cwd != "/" and target.is_relative_to(cwd):
                 self._points.make(target, is_folder=not source.is_file())
         return ordered
+
+
+def _check(setup: local_setup.LocalSetup, env: Mapping[str, str]) -> None:
+    if setup.refusal:
+        raise runtime.CannotCreate(setup.refusal)
+    for program, remedy in setup.programs.items():
+        if not shutil.which(program, path=env.get("PATH")):
+            raise runtime.CannotCreate(f"--local finds no `{program}` on your PATH; {remedy}")
 
 
 def _cover_of(path: str, volumes: Sequence[Mount]) -> Mount | None:

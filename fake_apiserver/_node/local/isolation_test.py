@@ -46,7 +46,7 @@ print(json.dumps([*seen, sorted(filter(str.isdecimal, os.listdir("/proc"))), os.
     aliases = [{"ip": "10.244.9.9", "hostnames": ["alias"]}]
     log = rig.output(python(code), hostname="w-1", subdomain="job", hostAliases=aliases)
     names = ["w-1", "w-1.job.default.svc.cluster.local", rig.status()["podIP"], "10.244.9.9"]
-    assert json.loads(log) == [*names, ["eth0"], os.getuid(), ["1", "2"], True]
+    assert json.loads(log) == [*names, ["eth0"], os.getuid(), ["1"], True]
 
 
 @pytest.mark.parametrize("place", ["/dist-test-ckpt", "/var/lib/dist-test/ckpt", "{}/new", "{}"])

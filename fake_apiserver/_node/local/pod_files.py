@@ -15,7 +15,7 @@ def hostname(pod: Object) -> str:
     return _full_name(pod) if pod["spec"].get("setHostnameAsFQDN") else _short_name(pod)
 
 
-def of(pod: Object) -> dict[str, str]:
+def of(pod: Object, *, hides_metadata: bool) -> dict[str, str]:
     """Returns the content of each, by its name in /etc."""
     names = dict.fromkeys((_full_name(pod), _short_name(pod)))
     hosts = [
@@ -24,6 +24,8 @@ def of(pod: Object) -> dict[str, str]:
         (pod["status"]["podIP"], *names),
         *((each["ip"], *each.get("hostnames", ())) for each in pod["spec"].get("hostAliases", ())),
     ]
+    if hides_metadata:
+        hosts.append((layout.METADATA_ADDRESS, layout.METADATA_NAME))
     return {
         "hostname": f"{hostname(pod)}\n",
         "hosts": "".join("\t".join(row) + "\n" for row in hosts),

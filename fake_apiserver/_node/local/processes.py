@@ -56,7 +56,8 @@ class ProcessRuntime:
 
     def start(self, launch: runtime.Launch) -> runtime.Execution:
         is_injected = launch.is_init and launch.replica.is_injected(launch.container["name"])
-        if is_injected or isinstance(launch.outcome, outcomes.Exit | outcomes.Hang):
+        is_left_out = is_injected and launch.replica.local_setup is None
+        if is_left_out or isinstance(launch.outcome, outcomes.Exit | outcomes.Hang):
             return self._simulator.start(launch)
         if self._is_stopped:
             raise runtime.CannotCreate("the cluster is shutting down")

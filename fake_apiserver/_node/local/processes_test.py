@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from fake_apiserver import Exit, Image, Kill, OOMKill, Rule
+from fake_apiserver import Exit, Image, Kill, OOMKill, Preempt, Rule
 from test_support import command_line, linux_namespaces, pod_rig
 from test_support.pod_rig import CORE, container, python, shell
 
@@ -29,6 +29,10 @@ if not os.fork():
     os._exit(0)
 time.sleep(600)
 """
+
+linux_only = pytest.mark.skipif(
+    sys.platform != "linux", reason="only Linux has subreapers and /proc"
+)
 
 
 @pytest.fixture(params=[True, False], ids=["namespaces", "rewriting"])
@@ -56,8 +60,8 @@ def temporary(tmp_path, monkeypatch):
     [
         ("exit 0", "Completed 0"),
         ("exit 3", "Error 3"),
-        ("kill -SEGV $$$$", "Error 139"),
-        ("kill 0", "Error 143"),
+        (f"exec {sys.executable} -c 'import ctypes; ctypes.string_at(0)'", "Error 139"),
+        ("trap 'exit 143' TERM; kill 0", "Error 143"),
     ],
 )
 def test_exit_codes_and_both_streams(rig, script, state):
@@ -250,6 +254,47 @@ def test_deletion_sends_sigterm_and_then_sigkill(rig, handler, grace, state):
     assert rig.wait_for_end() == f"terminated {state}"
 
 
+@linux_only
+def test_a_clean_up_does_not_wait_for_a_shell_that_keeps_sigterm_from_its_child(rig):
+    script = "(trap 'echo saved; exit' TERM; echo ready; sleep 600 & wait); echo done"
+    rig.add_pod(main=shell(script), metadata={"finalizers": ["example.com/hold"]})
+    assert rig.first_line() == b"ready\n"
+    rig.delete_pod(query="gracePeriodSeconds=3600")
+    assert (rig.wait_for_end(), rig.log()) == ("terminated Error 137", "ready\n")
+    assert any(e.startswith("SigtermIgnored") and "kills it" in e for e in rig.events())
+
+
+@linux_only
+def test_a_preempted_process_without_a_handler_has_its_whole_grace_period(rig):
+    rig.fake.script(outcome=Preempt(on_log="ready", after=0))
+    hold = {"finalizers": ["example.com/hold"]}
+    rig.add_pod(main=python(SLEEP), metadata=hold, terminationGracePeriodSeconds=2)
+    assert rig.wait_for_end() == "terminated Error 137"
+    assert any(e.startswith("SigtermIgnored") and "kills it" not in e for e in rig.events())
+
+
+@linux_only
+def test_an_init_that_waits_for_signals_is_not_taken_to_ignore_them(rig):
+    code = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [15])
+print("ready", flush=True)
+exit(signal.sigwait([15]))
+"""
+    rig.add_pod(main=python(code), metadata={"finalizers": ["example.com/hold"]})
+    assert rig.first_line() == b"ready\n"
+    rig.delete_pod()
+    assert rig.wait_for_end() == "terminated Error 15"
+    assert not any(event.startswith("SigtermIgnored") for event in rig.events())
+
+
+def test_a_scripted_crash_ends_a_process_that_only_reports_it(rig):
+    rig.fake.script(outcome=Kill("SEGV", on_log="ready", after=0))
+    rig.add_pod(main=python(f"import faulthandler; faulthandler.enable(); {SLEEP}"))
+    assert rig.wait_for_end() == "terminated Error 139"
+    assert "Segmentation fault" in rig.log()
+
+
 @pytest.mark.parametrize(
     ("outcome", "state", "log"),
     [
@@ -293,9 +338,6 @@ def assert_dies(connection):
     with connection:
         connection.settimeout(60)
         assert connection.recv(1) == b""
-
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")
 
 
 @linux_only

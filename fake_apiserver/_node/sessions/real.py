@@ -45,7 +45,7 @@ class Exec:
 
     async def run(self, client: streams.Client) -> int:
         if self._is_stood_in_for:
-            self._container.signal(signal.SIGINT)
+            self._interrupt()
             return 0
         is_script = shells.reads_commands(self._argv) and not self._is_tty
         source = client
@@ -61,7 +61,7 @@ class Exec:
         return code
 
     async def _talk(self, client: streams.Client) -> int:
-        pipes, complaint = stdio.Stdio(tty=self._is_tty), bytearray()
+        pipes = stdio.Stdio(tty=self._is_tty)
 
         async def feed() -> int:
             await pipes.feed(client)
@@ -76,7 +76,7 @@ class Exec:
         async def execute() -> int:
             try:
                 return await self._access.exec(
-                    self._argv, on_output=complaint.extend, streams=pipes.theirs
+                    self._argv, on_output=lambda _: None, streams=pipes.theirs
                 )
             finally:
                 pipes.close_theirs()
@@ -91,10 +91,11 @@ class Exec:
 
         with contextlib.closing(pipes):
             client.follow_size(pipes.resize)
-            code = await waiting.first(finish(), feed())
-        if complaint:  # The command has streams of its own, so only a failure to start comes here.
-            raise _failure(" ".join(complaint.decode(errors="replace").split()))
-        return code
+            return await waiting.first(finish(), feed())
+
+    def _interrupt(self) -> None:
+        if attempt := self._container.attempt:
+            attempt.strike(signal.SIGINT)
 
     def _is_airflows(self, command: str) -> bool:
         name = self._container.name
@@ -110,7 +111,7 @@ class Exec:
 
     def _lets_through(self, line: str) -> bool:
         if self._is_airflows(line):
-            self._container.signal(signal.SIGINT)
+            self._interrupt()
             return False
         self._refusal = self._objection(line)
         return not self._refusal

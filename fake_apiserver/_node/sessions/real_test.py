@@ -175,7 +175,7 @@ def test_port_forward_reaches_the_pods_loopback(pods):
 def test_a_command_sees_only_the_containers_processes(isolated):
     isolated.start(IDLE)
     names = isolated.exec("sh", "-c", "exec cat /proc/[0-9]*/comm").stdout.split()
-    assert names[1:] == [b"sleep", b"cat"]
+    assert names == [b"sleep", b"cat"]
 
 
 def test_without_namespaces_a_blind_kill_is_refused(plain):

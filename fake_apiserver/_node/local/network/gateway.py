@@ -56,7 +56,7 @@ class Gateway:
             self._resolver = resolver.Resolver(api, dns, self._pod_at)
             on_failure.pop_all()
 
-    def join(self, pod: Object, hostname: str) -> list[int]:
+    def join(self, pod: Object, hostname: str, *, hides_metadata: bool) -> list[int]:
         """Returns the descriptors of the pod's namespaces, which are made at the first call."""
         address = pod["status"]["podIP"]
         if address not in self._members:
@@ -72,6 +72,9 @@ class Gateway:
                 inside.set_up(_ETH0[0])
                 inside.add_address(_ETH0[0], address, layout.PODS)
                 inside.add_default_route(layout.GATEWAY)
+                if hides_metadata:  # The address is then the pod's own, where nothing listens.
+                    alone = ipaddress.IPv4Network(layout.METADATA_ADDRESS)
+                    inside.add_address(netlink.LOOPBACK, layout.METADATA_ADDRESS, alone)
                 packets.capture(tap, "lo", packets.REFUSALS)
                 self._loop.add_reader(tap, self._note_refusal, member)
                 on_failure.pop_all()

@@ -10,6 +10,7 @@ import ipaddress
 import json
 import os
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -101,6 +102,7 @@ def _serve(arguments: list[str]) -> int:
     servers = [socket.create_server(("", port)) for port in ports]
     if ("-D", "") not in options and os.fork():
         return 0
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # As sshd, which may be process 1.
     os.write(2, f"Server listening on 0.0.0.0 port {max(ports)}.\n".encode())
     while True:
         for server in select.select(servers, [], [])[0]:

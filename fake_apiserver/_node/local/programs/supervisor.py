@@ -2,8 +2,8 @@
 
 Its standard input is a socket to the cluster: the first line says what to run, and each further
 one is the number of a signal to pass on. When the socket closes, or the main process ends, it
-kills all that is left and exits with that process's status. It writes `STARTED` to the socket, or
-why it cannot start the command, and later perhaps `OUT_OF_MEMORY`.
+kills all that is left and exits with that process's status. It writes lines to the socket, each a
+word and its details: `STARTED` or `FAILED`, and later perhaps `DROPPED` or `OUT_OF_MEMORY`.
 """
 
 import contextlib
@@ -16,21 +16,22 @@ import subprocess
 import sys
 import termios
 import time
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from fake_apiserver._node.local.programs import linux, memory, root
+from fake_apiserver._node.local.programs import linux, memory, root, signals
 
 START_FAILED = 128
-STARTED = b"\1"
-OUT_OF_MEMORY = b"\2"
+STARTED = "started"
+FAILED = "failed"
+DROPPED = "dropped"  # A signal for which the main process has no handler.
+OUT_OF_MEMORY = "out-of-memory"
 
 _CHANNEL = 0
 _KILLED = 128 + signal.SIGKILL
 _PARENT_CHECK_PERIOD = 1.0
 _MEMORY_CHECK_PERIOD = 0.1
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-_MAIN_PROCESS = 2  # In a container's PID namespace.
+_CRASH_SIGNALS = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
 
 
 def main() -> int:
@@ -44,87 +45,109 @@ def main() -> int:
         received += data
     first_line, _, orders = received.partition(b"\n")
     command = json.loads(first_line)
-    try:
-        init = _enter(command)
-    except OSError as error:
-        return _complain(f"cannot set up the container: {error.strerror}")
     alarm = _catch_signals()
-    stdin, stdout, stderr = command["streams"] or (subprocess.DEVNULL, None, None)
     try:
-        child = subprocess.Popen(
-            command["argv"],
-            env=command["env"],
-            cwd=command["cwd"],
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,  # A script's `kill 0` must not reach us.
-            preexec_fn=_prepare_child,
-        )
-    except (OSError, ValueError) as error:
-        if init:
-            _end_namespace(init)
-        return _complain(f'exec: "{command["argv"][0]}": {getattr(error, "strerror", error)}')
+        child = _start(command)
+    except _CannotStart as error:
+        _tell(FAILED, str(error))
+        return START_FAILED
     code = _KILLED
     try:
         _tell(STARTED)
-        limit, members = command["memory_limit"], _namespace_members if init else _descendants
-        is_over = (lambda: memory.exceeds(members, limit)) if limit else None
-        code = _watch(child.pid, parent, alarm, orders, is_over)
+        code = _watch(_Main(child.pid, command), parent, alarm, orders)
         return code
     finally:
-        if init:
-            _end_namespace(init)
-        elif not command["namespaces"]:
+        if not command["namespaces"]:
             _kill_descendants(child.pid)
-        elif code == _KILLED:  # Else what it leaves behind belongs to the container that it joined.
-            _kill(-child.pid)
+        # A new container's processes end with its process 1. What a further command leaves behind
+        # belongs to the container that it joined.
+        elif code == _KILLED:
+            _kill(child.pid if command["layers"] else -child.pid)
             _reap_all()
 
 
-def _prepare_child() -> None:
-    linux.die_with_parent()
-    if os.isatty(0):  # Only a controlling terminal gives Ctrl-C and job control.
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+class _CannotStart(Exception):
+    pass
 
 
-def _enter(command: dict[str, Any]) -> int | None:
-    """Joins the namespaces. For a new container, returns the id of the init that it starts."""
-    for descriptor in command["namespaces"]:
-        linux.setns(descriptor)
-        os.close(descriptor)
-    if not command["layers"]:
-        return None
-    linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWPID)
-    ours, theirs = os.pipe()
-    if not (init := os.fork()):
-        _be_init(command, theirs)
-    os.close(theirs)
-    with open(ours, "rb") as pipe:
-        if complaint := pipe.read():
-            raise OSError(0, complaint.decode(errors="replace"))
-    return init
+class _Main:
+    """The main process. In a new container it is process 1, and /proc is that container's."""
+
+    def __init__(self, pid: int, command: dict[str, Any]) -> None:
+        self.pid = pid
+        self.memory_limit: int = command["memory_limit"]
+        self._is_process_1 = bool(command["layers"])
+        self._crash = 0
+
+    def signal(self, number: int) -> None:
+        """Without namespaces, it is spared what the kernel would spare process 1."""
+        is_dropped = self._has_no_handler(number)
+        if self._is_process_1 or not is_dropped:
+            os.kill(self.pid, number)
+        if is_dropped:
+            _tell(DROPPED, str(number))
+        elif number in _CRASH_SIGNALS:
+            self._crash = number
+
+    def follow_crash(self) -> None:
+        """A handler such as faulthandler's removes itself and raises the signal again."""
+        if self._crash and self._has_no_handler(self._crash):
+            _tell(DROPPED, str(self._crash))
+            self._crash = 0
+
+    def is_over_limit(self) -> bool:
+        members = _listed if self._is_process_1 else _descendants
+        return bool(self.memory_limit) and memory.exceeds(members, self.memory_limit)
+
+    def _has_no_handler(self, number: int) -> bool:
+        return signals.has_no_handler(1 if self._is_process_1 else self.pid, number)
 
 
-def _be_init(command: dict[str, Any], report: int) -> NoReturn:
-    """Process 1 of the container. When it dies, the kernel kills all the others."""
-    try:
+def _start(command: dict[str, Any]) -> "subprocess.Popen[bytes]":
+    ours, theirs = os.pipe()  # `Popen` tells that `prepare` has failed, but not why.
+
+    def prepare() -> None:
+        os.close(ours)
         linux.die_with_parent()
-        root.enter(command["layers"], command["mounts"], command["cwd"])
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps orphans.
-        for number in (*_ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2):
-            # Hooks say `kill 1`, and mean the main process.
-            signal.signal(number, lambda number, _: _kill(_MAIN_PROCESS, number))
-        if select.select([report], [], [], 0)[0]:  # The supervisor died before we asked to follow.
+        if select.select([theirs], [], [], 0)[0]:  # The supervisor died before we asked to follow.
             os._exit(1)
-        os.closerange(0, 3)
-        os.close(report)
-        while True:
-            signal.pause()
-    except Exception as error:
-        os.write(report, str(error).encode(errors="replace"))
-    finally:
-        os._exit(1)
+        try:
+            if command["layers"]:
+                root.enter(command["layers"], command["mounts"], command["cwd"])
+            os.chdir(command["cwd"])
+            if os.isatty(0):  # Only a controlling terminal gives Ctrl-C and job control.
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        except Exception as error:
+            os.write(theirs, str(error).encode(errors="replace"))
+            raise
+
+    try:
+        for descriptor in command["namespaces"]:
+            linux.setns(descriptor)
+            os.close(descriptor)
+        if command["layers"]:
+            linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWPID)
+    except OSError as error:
+        raise _CannotStart(f"cannot set up the container: {error.strerror}") from error
+    stdin, stdout, stderr = command["streams"] or (subprocess.DEVNULL, None, None)
+    with open(ours, "rb") as complaint:
+        try:
+            with open(theirs, "wb"):
+                return subprocess.Popen(
+                    command["argv"],
+                    env=command["env"],
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,  # A script's `kill 0` must not reach us.
+                    preexec_fn=prepare,
+                )
+        except subprocess.SubprocessError as error:
+            why = complaint.read().decode(errors="replace")
+            raise _CannotStart(f"cannot set up the container: {why}") from error
+        except (OSError, ValueError) as error:
+            why = getattr(error, "strerror", str(error))
+            raise _CannotStart(f'exec: "{command["argv"][0]}": {why}') from error
 
 
 def _catch_signals() -> int:
@@ -137,21 +160,20 @@ def _catch_signals() -> int:
     return alarm
 
 
-def _watch(
-    child: int, parent: int, alarm: int, orders: bytes, is_over_limit: Callable[[], bool] | None
-) -> int:
+def _watch(child: _Main, parent: int, alarm: int, orders: bytes) -> int:
     """Returns the command's exit code once it has ended, or is to be killed."""
-    period = _MEMORY_CHECK_PERIOD if is_over_limit else _PARENT_CHECK_PERIOD
+    period = _MEMORY_CHECK_PERIOD if child.memory_limit else _PARENT_CHECK_PERIOD
     # A forked child of the cluster keeps the socket open, so the cluster's death is looked for too.
     while os.getppid() == parent:
         *numbers, orders = orders.split(b"\n")
         for number in numbers:
-            os.kill(child, int(number))
+            child.signal(int(number))
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-            if reaped[0] == child:
+            if reaped[0] == child.pid:
                 code = os.waitstatus_to_exitcode(reaped[1])
                 return code if code >= 0 else 128 - code
-        if is_over_limit and is_over_limit():
+        child.follow_crash()
+        if child.is_over_limit():
             _tell(OUT_OF_MEMORY)
             break
         ready = select.select([_CHANNEL, alarm], [], [], period)[0]
@@ -164,19 +186,10 @@ def _watch(
     return _KILLED
 
 
-def _complain(message: str) -> int:
-    _tell(message.encode(errors="replace"))
-    return START_FAILED
-
-
-def _tell(data: bytes) -> None:
+def _tell(word: str, details: str = "") -> None:
+    line = " ".join((word, *details.splitlines()))
     with contextlib.suppress(OSError):  # The cluster is gone, which `_watch` will find.
-        os.write(_CHANNEL, data)
-
-
-def _end_namespace(init: int) -> None:
-    _kill(init)
-    _reap_all()  # The init ends last.
+        os.write(_CHANNEL, f"{line}\n".encode(errors="replace"))
 
 
 def _reap_all() -> None:
@@ -185,9 +198,9 @@ def _reap_all() -> None:
             os.wait()
 
 
-def _kill(pid: int, number: int = signal.SIGKILL) -> None:
+def _kill(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, number)
+        os.kill(pid, signal.SIGKILL)
 
 
 def _kill_descendants(group: int) -> None:
@@ -203,11 +216,6 @@ def _kill_descendants(group: int) -> None:
             return
         time.sleep(0.002)
         victims = _descendants()
-
-
-def _namespace_members() -> list[int]:
-    """Returns the container's processes but its init, by their ids in its own /proc."""
-    return [pid for pid in _listed() if pid >= _MAIN_PROCESS]
 
 
 def _descendants() -> list[int]:
