@@ -1,15 +1,17 @@
 """The pods and the Service of a RayCluster, and the cluster and the submitter of a RayJob."""
 
 import functools
-import shlex
 from collections.abc import Iterator
 
 from fake_apiserver._job_framework import decisions, outlook, resources
-from fake_apiserver._job_kinds.ray import model
+from fake_apiserver._job_kinds.ray import commands, model
 from fake_apiserver._machinery import errors, objects
 from fake_apiserver._machinery.objects import Object
 
 _PORTS = {"client": 10001, "dashboard": 8265, "gcs-server": 6379, "metrics": 8080, "serve": 8000}
+_AGENT_PORT = "dashboard-agent-listen-port"
+_NODE_OPTIONS = {"metrics-export-port": str(_PORTS["metrics"]), _AGENT_PORT: "52365"}
+_OVERWRITE_COMMAND = "ray.io/overwrite-container-cmd"
 _SHELL = ["/bin/bash", "-c", "--"]
 # A simulated submitter stands for the driver, so its exit is the job's and is not retried.
 # A deletion's SIGTERM, 143, is, since a real driver would run on in the head.
@@ -52,7 +54,7 @@ def head_host(cluster: Object) -> str:
 
 
 def dashboard(cluster: Object) -> str:
-    return f"{head_host(cluster)}:{_PORTS['dashboard']}"
+    return f"{head_host(cluster)}:{_dashboard_port(cluster['spec'])}"
 
 
 def head_service(owner: Object, cluster_name: str) -> Object:
@@ -73,13 +75,16 @@ def worker(cluster: Object, group: Object, replica: int, host: int) -> Object:
     labels = {model.REPLICA_LABEL: str(replica)}
     if group.get("numOfHosts", 1) > 1:
         labels[model.HOST_LABEL] = str(host)
-    address = f"{head_host(cluster)}:{_PORTS['gcs-server']}"
+    address = f"{head_host(cluster)}:{_gcs_port(cluster)}"
     pod = _node(cluster, group, "worker", {"address": address}, labels)
+    ray = pod["spec"]["containers"][0]
     waiter = {
         "name": "wait-gcs-ready",
-        "image": pod["spec"]["containers"][0].get("image", ""),
+        "image": ray.get("image", ""),
         "command": _SHELL,
-        "args": [f"until ray health-check --address {address}; do sleep 5; done"],
+        "args": [f"until ray health-check --address {address} 2>/dev/null; do sleep 5; done"],
+        "env": ray["env"],
+        "volumeMounts": ray["volumeMounts"],
     }
     pod["spec"].setdefault("initContainers", []).append(waiter)
     return pod
@@ -93,7 +98,7 @@ def cluster_for(job: Object, status: Object) -> Object:
         pod = spec["headGroupSpec"]["template"]["spec"]
         pod["restartPolicy"] = "Never"
         sidecar = _submitter_container(spec)
-        _instruct(sidecar, job, status["jobId"], f"127.0.0.1:{_PORTS['dashboard']}")
+        _instruct(sidecar, job, status["jobId"], f"127.0.0.1:{_dashboard_port(spec)}")
         pod["containers"].append(sidecar)
     labels = metadata.get("labels", {}) | _origin(job)
     name = status["rayClusterName"]
@@ -111,7 +116,8 @@ def submitter(job: Object, cluster: Object, status: Object) -> Object:
     template = objects.clone(submitter_template(job, cluster["spec"]))
     _instruct(template["spec"]["containers"][0], job, status["jobId"], status["dashboardURL"])
     labels = _origin(job) | model.CREATED_BY
-    template.setdefault("metadata", {}).setdefault("labels", {}).update(labels)
+    watched = {resources.OPERATOR_LABEL: "rayjob-controller"}  # For the report of a real submitter.
+    template.setdefault("metadata", {}).setdefault("labels", {}).update(labels | watched)
     retries = job["spec"].get("submitterConfig", {}).get("backoffLimit", 2)
     spec = {"backoffLimit": retries, "template": template}
     if template["spec"].get("restartPolicy") == "Never":
@@ -137,11 +143,7 @@ def _submitter_container(cluster_spec: Object) -> Object:
 
 def _instruct(container: Object, job: Object, job_id: str, address: str) -> None:
     if not container.get("command"):
-        at, name = f"--address http://{address}", shlex.quote(job_id)
-        submit = f"ray job submit {at} --no-wait --submission-id {name}"
-        entrypoint = job["spec"].get("entrypoint", "").strip()
-        script = f"{submit} -- {entrypoint} ; ray job logs {at} --follow {name}"
-        container.update(command=_SHELL, args=[script])
+        container.update(command=_SHELL, args=[commands.submit(job["spec"], job_id, address)])
     container["env"] = container.get("env", []) + decisions.env(
         PYTHONUNBUFFERED=1, RAY_DASHBOARD_ADDRESS=address, RAY_JOB_SUBMISSION_ID=job_id
     )
@@ -160,25 +162,54 @@ def _node(
         | {"app.kubernetes.io/name": "kuberay"}
     )
     container = template["spec"]["containers"][0]
-    flags = (params | {"block": "true"} | group.get("rayStartParams", {})).items()
-    start = "ray start " + " ".join(f"--{k}" if v == "true" else f"--{k}={v}" for k, v in flags)
+    start = commands.start(group, params | _NODE_OPTIONS)
     own = " ".join([*container.get("command", ()), *container.get("args", ())])
-    if "ray start" not in own:
+    annotations = cluster["metadata"].get("annotations", {})
+    annotations = annotations | template["metadata"].get("annotations", {})
+    if "ray start" not in own and annotations.get(_OVERWRITE_COMMAND, "").lower() != "true":
         script = " && ".join(filter(None, (own, f"ulimit -n 65536; {start}")))
         container.update(command=_SHELL, args=[script])
+    container.setdefault("readinessProbe", _readiness_probe(group))
     if all(each.get("mountPath") != "/dev/shm" for each in container.get("volumeMounts", ())):
         volume = {"name": "shared-mem", "emptyDir": {"medium": "Memory"}}
         decisions.mount(template["spec"], volume, "/dev/shm", [container])
-    host = "127.0.0.1" if node_type == "head" else head_host(cluster)
-    container["env"] = container.get("env", []) + decisions.env(
-        FQ_RAY_IP=host,
-        RAY_PORT=_PORTS["gcs-server"],
-        RAY_ADDRESS=f"{host}:{_PORTS['gcs-server']}",
-        RAY_CLUSTER_NAME=name,
-        RAY_NODE_TYPE_NAME=group_name,
-        KUBERAY_GEN_RAY_START_CMD=start,
-    )
+    host, port = "127.0.0.1" if node_type == "head" else head_host(cluster), _gcs_port(cluster)
+    defaults = decisions.env(RAY_PORT=port, RAY_ADDRESS=f"{host}:{port}")
+    given = {each.get("name") for each in container.get("env", ())}
+    pod_name = {"fieldRef": {"fieldPath": "metadata.name"}}
+    container["env"] = [
+        *container.get("env", ()),
+        *(each for each in defaults if each["name"] not in given),
+        *decisions.env(
+            FQ_RAY_IP=host,
+            RAY_CLUSTER_NAME=name,
+            RAY_CLUSTER_NAMESPACE=cluster["metadata"]["namespace"],
+            RAY_NODE_TYPE_NAME=group_name,
+            KUBERAY_GEN_RAY_START_CMD=start,
+        ),
+        {"name": "RAY_CLOUD_INSTANCE_ID", "valueFrom": pod_name},
+    ]
     pod = decisions.pod_from(cluster, "", template)
     role = "head" if node_type == "head" else f"{group_name.lower()}-worker"
     pod["metadata"]["generateName"] = f"{name}-{role}-"
     return pod
+
+
+def _readiness_probe(group: Object) -> Object:
+    """Passes once the node has joined. KubeRay asks the same with wget, which may not be here."""
+    port = group.get("rayStartParams", {}).get(_AGENT_PORT, "")
+    number = int(port if port.isdecimal() else _NODE_OPTIONS[_AGENT_PORT])
+    timing = {"initialDelaySeconds": 10, "periodSeconds": 5, "timeoutSeconds": 5}
+    get = {"path": "/api/local_raylet_healthz", "port": number}
+    return {"httpGet": get, "failureThreshold": 10, **timing}
+
+
+def _gcs_port(cluster: Object) -> object:
+    params = cluster["spec"]["headGroupSpec"].get("rayStartParams", {})
+    return params.get("port", _PORTS["gcs-server"])
+
+
+def _dashboard_port(cluster_spec: Object) -> object:
+    ports = cluster_spec["headGroupSpec"]["template"]["spec"]["containers"][0].get("ports", ())
+    named = {each.get("name"): each.get("containerPort") for each in ports}
+    return named.get("dashboard", _PORTS["dashboard"])

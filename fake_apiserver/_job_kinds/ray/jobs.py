@@ -1,6 +1,7 @@
 """Decides what a RayJob needs next.
 
-KubeRay asks the head's dashboard how the job is doing. Here the submitter stands for the driver.
+KubeRay asks the head's dashboard how the job is doing. Here a simulated submitter stands for the
+driver, and a real one leaves a report.
 """
 
 import hashlib
@@ -8,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from fake_apiserver._job_framework import decisions, resources
-from fake_apiserver._job_kinds.ray import children, clusters, model, validation
+from fake_apiserver._job_kinds.ray import children, clusters, local, model, validation
 from fake_apiserver._machinery import conditions, objects
 from fake_apiserver._machinery.objects import Object
 
@@ -113,7 +114,7 @@ class _Reconcile:
         if cluster is None:
             return
         self._status["rayClusterStatus"] = cluster.get("status", {})
-        if self._status["rayClusterStatus"].get("state") != "ready":
+        if self._status["rayClusterStatus"].get("state") != "ready" and not self._sidecars_end():
             return
         self._status["dashboardURL"] = children.dashboard(cluster)
         if self._mode == "InteractiveMode":
@@ -129,8 +130,7 @@ class _Reconcile:
 
     def _follow(self) -> None:
         cluster, started = self._cluster, self._status["rayJobInfo"]["startTime"]
-        pods = self._snapshot.owned_by(resources.PODS, cluster) if cluster else {}
-        head = clusters.head_among(pods.values())
+        head = self._head()
         known = self._status["rayClusterStatus"].get("head", {}).get("podName")
         if not (cluster and head) or head["metadata"]["name"] != known or self._has_died(head):
             self._fail("AppFailed", "The Ray job was lost with its head pod.")
@@ -142,11 +142,19 @@ class _Reconcile:
         if self._mode == "K8sJobMode":
             self._follow_submitter()
         elif self._mode == "SidecarMode":
-            state = clusters.status_of_container(head, model.SUBMITTER).get("state", {})
-            if "terminated" in state:
-                self._note_exit(state["terminated"]["exitCode"])
+            if ended := self._sidecars_end():
+                self._note_end(ended["exitCode"], local.report_in(ended))
         elif self._has_passed(started, _BRIEF_RUN):
-            self._note_exit(0)
+            self._note_end(0, None)
+
+    def _head(self) -> Object | None:
+        pods = self._snapshot.owned_by(resources.PODS, self._cluster) if self._cluster else {}
+        return clusters.head_among(pods.values())
+
+    def _sidecars_end(self) -> Object:
+        """A sidecar does not wait for the cluster, which is never ready once it has ended."""
+        head = self._head() if self._mode == "SidecarMode" else None
+        return _end_of(clusters.status_of_container(head or {}, model.SUBMITTER))
 
     def _has_died(self, head: Object) -> bool:
         """A scenario that has every container exit with 0 ends the head along with the driver."""
@@ -162,22 +170,36 @@ class _Reconcile:
     def _follow_submitter(self) -> None:
         status = self._submitter_status
         if conditions.holds(status, "Complete"):
-            self._note_exit(0)
+            self._note_end(0, self._submitters_report())
         elif conditions.holds(status, "Failed"):
             reason, message = map(conditions.find(status, "Failed").get, ("reason", "message"))
             if code := re.search(r"with exit code (\d+)", message or ""):
-                self._note_exit(int(code[1]))
+                self._note_end(int(code[1]), self._submitters_report())
             else:
                 said = f"Job submission has failed. Reason: {reason}. Message: {message}"
                 self._fail("SubmissionFailed", said)
 
-    def _note_exit(self, code: int) -> None:
+    def _submitters_report(self) -> local.Report | None:
+        submitter = self._snapshot.children[resources.JOBS][self._name]
+        pods = self._snapshot.owned_by(resources.PODS, submitter).values()
+        reports = (local.report_in(_end_of(clusters.status_of_ray(pod))) for pod in pods)
+        return next(filter(None, reports), None)
+
+    def _note_end(self, code: int, report: local.Report | None) -> None:
+        """Without a report, the submitter's exit code is the driver's."""
+        if report is None and code:
+            report = local.Report("FAILED", f"Job entrypoint command failed with exit code {code}")
+        report = report or local.Report("SUCCEEDED", "Job finished successfully.")
         self._status["rayJobInfo"]["endTime"] = self._timestamp
-        self._status["jobStatus"] = "FAILED" if code else "SUCCEEDED"
-        if code:
-            self._fail("AppFailed", f"Job entrypoint command failed with exit code {code}")
+        self._status["jobStatus"] = report.job_status
+        if report.job_status == "FAILED":
+            self._fail("AppFailed", report.message)
+        elif report.code:
+            self._fail("SubmissionFailed", f"The submitter failed with exit code {report.code}.")
+        elif not report.job_status:
+            self._fail("AppFailed", "The submitter has ended, but Ray has no job of its ID.")
         else:
-            self._enter("Complete", message="Job finished successfully.", succeeded=1)
+            self._enter("Complete", message=report.message, succeeded=1)
 
     def _fail(self, reason: str, message: str) -> None:
         failed = self._status.get("failed", 0) + 1
@@ -260,3 +282,7 @@ class _Reconcile:
     @property
     def _timestamp(self) -> str:
         return objects.format_time(self._now)
+
+
+def _end_of(container_status: Object) -> Object:
+    return dict(container_status.get("state", {}).get("terminated", {}))

@@ -1,6 +1,7 @@
 """The kinds RayJob and RayCluster: their CRDs, and the part that each of their pods plays."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 from fake_apiserver._job_framework import (
@@ -21,7 +22,7 @@ from fake_apiserver._job_framework.schemas import (
     one_of,
     record,
 )
-from fake_apiserver._job_kinds.ray import children, model
+from fake_apiserver._job_kinds.ray import children, local, model
 from fake_apiserver._machinery.objects import Object
 
 _ANY = schemas.unchecked("")
@@ -30,7 +31,6 @@ _NO_EFFECT = (
     *("authOptions", "autoscalerOptions", "gcsFaultToleranceOptions", "historyServerOptions"),
     *("networkPolicy", "tlsOptions", "upgradeStrategy"),
 )
-_NOT_LOCAL = "--local cannot run a Ray cluster; script it in a scenario, or use a real cluster"
 
 
 def _cluster_spec(built_in: schemas.BuiltIn) -> Object:
@@ -146,7 +146,7 @@ def _identify_node(pod: Object, lookup: resources.Lookup) -> replicas.Replica | 
     names = [container["name"] for container in pod["spec"]["containers"]]
     job = replicas.controller_of(cluster, model.RAY_JOBS, lookup)
     return dataclasses.replace(
-        _replica(job or cluster, role.lower(), index),
+        _replica(job or cluster, role.lower(), index, submitter=model.SUBMITTER),
         main_container=model.SUBMITTER if model.SUBMITTER in names else names[0],
         servers=tuple(name for name in names if name != model.SUBMITTER),
         injected=("wait-gcs-ready",),
@@ -158,10 +158,11 @@ def _identify_submitter(pod: Object, lookup: resources.Lookup) -> replicas.Repli
         return None
     submitter = replicas.controller_of(pod, resources.JOBS, lookup)
     job = replicas.controller_of(submitter, model.RAY_JOBS, lookup) if submitter else None
-    return _replica(job, "submitter", 0) if job else None
+    name = pod["spec"]["containers"][0]["name"]
+    return _replica(job, "submitter", 0, submitter=name) if job else None
 
 
-def _replica(owner: Object, role: str, index: int) -> replicas.Replica:
+def _replica(owner: Object, role: str, index: int, *, submitter: str) -> replicas.Replica:
     """The driver ends once every node of its own cluster runs."""
     spec, quorum = owner["spec"], None
     if "rayClusterSpec" in spec and not spec.get("clusterSelector"):
@@ -174,7 +175,10 @@ def _replica(owner: Object, role: str, index: int) -> replicas.Replica:
         role=role,
         index=index,
         quorum=quorum,
-        why_not_local=lambda _argv: _NOT_LOCAL,
+        why_not_local=local.why_not_local,
+        local_setup=functools.partial(
+            local.setup, mode=spec.get("submissionMode"), submitter=submitter
+        ),
     )
 
 
