@@ -1,7 +1,6 @@
 """What Ray's containers need to run under `--local`, and the report that a submitter leaves."""
 
-import contextlib
-import json
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from fake_apiserver._job_framework import local_setup
 from fake_apiserver._machinery import quantities
 from fake_apiserver._machinery.objects import Object
 
+_REPORT = re.compile(r"Ray job (\w+) \(submitter's own code (-?\d+)\): ?(.*)", re.DOTALL)
 _OBJECT_STORE_SHARE = 0.3  # Ray's default.
 _LEAST_OBJECT_STORE = 80 * 2**20  # Ray refuses one much smaller.
 _SETTINGS = {
@@ -64,6 +64,6 @@ def setup(container: Object, *, mode: str | None, submitter: str) -> local_setup
 
 def report_in(terminated: Object) -> Report | None:
     """Returns what `reporter` has left. A simulated submitter leaves nothing."""
-    with contextlib.suppress(KeyError, TypeError, ValueError):
-        return Report(**json.loads(terminated["message"]))
-    return None
+    if not (found := _REPORT.fullmatch(terminated.get("message", ""))):
+        return None
+    return Report("" if found[1] == "NOT_FOUND" else found[1], found[3], int(found[2]))

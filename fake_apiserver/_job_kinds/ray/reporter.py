@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
-_MOST_BYTES = 4000  # A termination message is cut at 4096.
+_LOG_FOLLOWS = ", last available logs"  # The submitter has printed them already.
+_MOST_BYTES = 4096  # Of a termination message.
 _RETRIED_CODE = 143  # That of a submitter which was deleted.
 _POLL_PERIOD = 1
 _TIMEOUT = 120
@@ -33,7 +34,7 @@ def main(message_file: str, *command: str) -> int:
     except (OSError, http.client.HTTPException) as error:
         sys.stderr.write(f"dist-test cannot tell how the Ray job has ended: {error}\n")
         return 1
-    Path(message_file).write_text(_report(job, code))
+    Path(message_file).write_bytes(_report(job, code))
     if job.get("status") == "SUCCEEDED" and not code:
         return 0
     drivers = job.get("driver_exit_code") or 1
@@ -54,15 +55,10 @@ def _ask() -> dict[str, Any]:
         return dict(json.load(answer))
 
 
-def _report(job: dict[str, Any], code: int) -> str:
-    """Ray's message is a line and then the end of the log, whose start can be spared."""
-    first, *rest = [line[:300] for line in (job.get("message") or "").splitlines()] or [""]
-    while True:
-        message = "\n".join((first, *rest))
-        report = json.dumps({"job_status": job.get("status", ""), "message": message, "code": code})
-        if len(report) <= _MOST_BYTES or not rest:
-            return report
-        del rest[0]
+def _report(job: dict[str, Any], code: int) -> bytes:
+    message = (job.get("message") or "").partition(_LOG_FOLLOWS)[0]
+    head = f"Ray job {job.get('status', 'NOT_FOUND')} (submitter's own code {code})"
+    return f"{head}: {message}".encode(errors="replace")[:_MOST_BYTES]
 
 
 if __name__ == "__main__":
