@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from fake_apiserver._job_framework.local_setup import LocalSetup
 from fake_apiserver._job_framework.resources import ApiResource, Lookup
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
@@ -33,9 +34,10 @@ class Replica:
         may_hang: A scripted hang keeps no peer from finishing.
         lingers: When its pod is deleted, it stays for a moment in each state that a real one
             would pass through, as its controller holds no finalizer and must see them.
-        injected: The init containers that its controller adds. They are never run.
+        injected: The init containers that its controller adds. They run only with a `local_setup`.
         has_own_service: Peers reach it by a Service of its pod's name, which may not exist yet.
-        why_not_local: Returns the reason, if a command line cannot run under `--local`.
+        why_not_local: Returns the reason, if a command line cannot run without namespaces.
+        local_setup: Returns that of one of its containers.
     """
 
     jobs: tuple[str, ...]
@@ -56,6 +58,7 @@ class Replica:
     injected: tuple[str, ...] = ()
     has_own_service: bool = False
     why_not_local: Callable[[Sequence[str]], str | None] = lambda _argv: None
+    local_setup: Callable[[Object], LocalSetup] | None = None
 
     def is_injected(self, init_container: str) -> bool:
         return init_container in self.injected

@@ -295,7 +295,7 @@
     'Task (?P<task>\d+) heartbeat timeout': 'Task 1 heartbeat timeout.'
     'Connection closed by (?:remote )?peer|remote process exited|ncclRemoteError|NCCL communicator was aborted': 'ncclRemoteError: A call failed possibly due to a network error'
     'stopped sending heartbeats|another task died|distributed service detected fatal errors|detected missing heartbeats': 'The following tasks are unhealthy (stopped sending heartbeats):'
-    'Gloo .*failed: .*(?:Connection reset|Broken pipe)|UnavailableError|Socket closed|RendezvousClosedError': 'tensorflow.python.framework.errors_impl.UnavailableError: Socket closed'
+    'Gloo .*failed: .*(?:Connection reset|Broken pipe)|UnavailableError|\bSocket closed|RendezvousClosedError': 'tensorflow.python.framework.errors_impl.UnavailableError: Socket closed'
     'Horovod has been shut down|HorovodInternalError': 'Horovod has been shut down. This was caused by an exception on one of the ranks'
     'actor died unexpectedly|worker died unexpectedly|local raylet died': 'ray.exceptions.RayActorError: The actor died unexpectedly before finishing this task.'
     'unable to reliably start one or more daemons|has lost communication with a remote daemon': 'ORTE was unable to reliably start one or more daemons.'
