@@ -1,0 +1,15 @@
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+metadata: {name: train}
+spec:
+  pytorchReplicaSpecs:
+    Master:
+      replicas: 1
+      restartPolicy: Never
+      template: &replica
+        spec:
+          containers:
+            - name: pytorch
+              image: registry.example.com/trainer
+              resources: {limits: {memory: 1Gi}}
+    Worker: {replicas: 2, restartPolicy: Never, template: *replica}
