@@ -14,7 +14,7 @@ import re
 import pytest
 
 import dist_test
-from dist_test import pytest_plugin, scripts
+from dist_test import pytest_plugin
 from dist_test._cli import main
 from dist_test.scripts import run_distributed_benchmarks, test_runner
 from docs import pages
@@ -30,7 +30,7 @@ PROGRAMS = [main.PROGRAM, test_runner._PROGRAM, run_distributed_benchmarks._PROG
 
 def public_modules():
     yield "fake_apiserver"
-    for package in (dist_test, scripts):
+    for package in map(importlib.import_module, ("dist_test", "dist_test.scripts")):
         yield package.__name__
         for module in pkgutil.iter_modules(package.__path__):
             if not (module.ispkg or module.name.startswith("_") or module.name.endswith("_test")):
