@@ -1,6 +1,7 @@
 """`--assume_existing` and a scenario's `objects`, through `dist-test run`."""
 
 import json
+import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from dist_test._cli import main
-from test_support import workloads
+from test_support import command_line, workloads
 
 FLAG = "--assume_existing"
 KUEUE = "kueue.x-k8s.io/v1beta2"
@@ -288,3 +289,14 @@ def test_an_object_known_by_name_outlasts_a_run_that_brought_its_own(run):
         "ConfigMap default/settings, which exists, is as the manifest has it"
     ]
     assert run(own, [job(NO_KEY)], **scenario)["outcome"] == "passed"
+
+
+def test_a_local_run_names_the_flag_before_it_has_waited(tmp_path):
+    container = {"name": "main", "image": "trainer", "command": ["true"]}
+    container["envFrom"] = [{"secretRef": {"name": "hf-token"}}]
+    manifest = thing("v1", "Pod", "train", spec={"containers": [container]})
+    (spec := tmp_path / "job.yaml").write_text(yaml.safe_dump(manifest))
+    with command_line.started("run", spec, "--local") as process:
+        command_line.read_until(process.stderr, FLAG)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 128 + signal.SIGINT

@@ -87,6 +87,8 @@ def _check(invocation: commands.Invocation, spec: str) -> list[findings.Finding]
         return findings_in(invocation, specs.load(invocation, spec))
     except FormatError as error:
         reason, remedy = invocation.console.redactor.hide(error.problem), "Mend the file."
+        if not invocation.flags.only_jobs:
+            remedy += " To skip files that hold no job, pass --only_jobs."
         return [findings.Finding("unreadable", "error", error.source, error.line, reason, remedy)]
 
 

@@ -41,8 +41,9 @@ PROGRAM = programs.Program(
     load=_load,
     details="""\
 To try a job with no cluster:
-  dist-test check job.yaml
-  dist-test run job.yaml --fake
+  dist-test check job.yaml           look for mistakes
+  dist-test run job.yaml --fake      simulate its containers
+  dist-test run job.yaml --local     run their commands as processes of this machine
 
 Exit status:
   0 succeeded   1 failed, stuck or deleted   2 bad usage or manifest   3 timed out

@@ -33,7 +33,7 @@ class Display(runs.RunListener):
             return
         if event := next((one for one in job.events() if one.reason == "RunningLocally"), None):
             self._has_told_local_changes = True
-            self.note(f"{event.about}, for one: {event.message}")
+            self.note(f"For example, in {event.about}: {event.message}")
 
     @contextlib.contextmanager
     def watching(self, job: "dist_test.Job") -> Iterator[Callable[[dist_test.Progress], object]]:

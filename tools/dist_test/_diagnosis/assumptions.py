@@ -29,6 +29,11 @@ def is_about_an_absence(message: str) -> bool:
     return bool(_ABSENT.search(message))
 
 
+def is_missing_an_object(message: str) -> bool:
+    """A pod that no scheduler has looked at yet may be seen in any run, and so does not count."""
+    return is_about_an_absence(message) and "not found" in message
+
+
 def for_the_embedded_cluster(state: JobState, diagnosis: _values.Diagnosis) -> _values.Diagnosis:
     """It is new for each run, so there is no point in creating on it what a job lacks."""
     if diagnosis.succeeded or not is_about_an_absence(diagnosis.summary):

@@ -153,8 +153,30 @@ class _Run:
         self._job = job = obtain(self._result.artifacts)
         self._listener.note(f"{'Created' if job.submitted else 'Found'} {_named(job)}")
         with self._listener.watching(job) as on_progress:
+            if on_progress and self._result.cluster == "local":
+                on_progress = self._with_early_advice(on_progress)
             live = Live(self._cluster, job, self._settings.deadlines, on_progress)
             self._update(diagnosis=check(live))
+
+    def _with_early_advice(
+        self, show: Callable[[_values.Progress], object]
+    ) -> Callable[[_values.Progress], None]:
+        """The wait for a missing object takes real minutes here, so its advice comes first."""
+        from dist_test._diagnosis import assumptions  # It would slow `--help`.
+
+        has_advised = False
+
+        def on_progress(progress: _values.Progress) -> None:
+            nonlocal has_advised
+            show(progress)
+            if not has_advised and assumptions.is_missing_an_object(progress.summary):
+                has_advised = True
+                self._listener.note(
+                    "The job names an object that the embedded cluster lacks. Unless one of its "
+                    f"pods creates that, press Ctrl-C and add it; or, {assumptions.FLAG}."
+                )
+
+        return on_progress
 
     def _save(self, job: "Job") -> None:
         diagnosis = self._result.diagnosis or job.diagnose()
