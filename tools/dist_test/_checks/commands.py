@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from dist_test._checks import calls, launchers, pods, shell
+from dist_test._checks import calls, launchers, pods, shell_options
 from dist_test._checks.findings import Mistake, Word, shown
 
 _OPERATORS = ("&&", "||", "|", ">", ">>", "2>&1", "&>")
@@ -37,7 +37,7 @@ def _splitting(container: pods.Container) -> Mistake | None:
 
 
 def _shell_arguments(program: str, words: Sequence[Word]) -> Mistake | None:
-    options, operands = shell.split_options(words)
+    options, operands = shell_options.split(words)
     if not operands:
         return None
     script = operands[0]

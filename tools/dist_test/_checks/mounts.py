@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from dist_test._api import objects
-from dist_test._checks import calls, launchers, pods, shell
+from dist_test._checks import calls, launchers, pods, shell_options
 from dist_test._checks.findings import UNKNOWN, Mistake, Spot, Word, shown
 from dist_test._values import Object
 
@@ -71,7 +71,7 @@ def _script_of(call: calls.Call) -> Word:
     if launchers.name_of(call)[0]:
         rest = launchers.options_of(call).rest
     elif call.is_python or call.program in calls.SHELLS:
-        rest = shell.split_options(call.words[1:])[1]
+        rest = shell_options.split(call.words[1:])[1]
     return rest[0] if rest and not re.search(r"[\s*?[]", rest[0].text) else Word("")
 
 

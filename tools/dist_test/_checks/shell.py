@@ -1,6 +1,8 @@
 """Follows a container's command through its shell scripts, and runs nothing.
 
-Where a condition cannot be known, both branches are followed, and what they do is not certain.
+This is an abstract interpreter over tree-sitter's syntax tree. Where a condition cannot be known,
+both branches are followed: their calls are marked as not certain, and a variable on which they
+disagree becomes unknown. One turn of a loop stands for all its turns.
 """
 
 import contextlib
@@ -13,7 +15,14 @@ from typing import Literal, TypeAlias
 
 from tree_sitter import Node
 
-from dist_test._checks import calls, conditions, redirections
+from dist_test._checks import (
+    calls,
+    conditions,
+    exit_codes,
+    redirections,
+    script_files,
+    shell_options,
+)
 from dist_test._checks.conditions import Status
 from dist_test._checks.expansion import SEPARATOR, Expander, Variables, parse, source_of
 from dist_test._checks.findings import UNKNOWN, Spot, Word
@@ -21,23 +30,23 @@ from dist_test._checks.findings import UNKNOWN, Spot, Word
 _MOST_STEPS = 5000
 _MOST_DEPTH = 60
 _LONGEST_SCRIPT = 200_000
+_QUOTED = ("string", "raw_string")
 # Scripts that set up a toolchain, and leave a job's own variables alone.
 _ACTIVATION = re.compile(r"activate|conda\.sh|\.?bashrc|\.?(bash_)?profile|setvars\.sh|hpcx-init.*")
-# Programs that are run for their answer. Any other is expected to succeed.
-_QUESTIONS = (
+# Programs that are run for their exit code. Any other is expected to succeed.
+_PREDICATES = (
     *("test", "[", "grep", "pgrep", "command", "which", "type", "ls"),
     *("ping", "nc", "getent", "nslookup", "curl"),
 )
-_ONLY_READING = ("chmod", "chown", "cat", "ls", "echo", "head", "tail", "wc", "test", "[")
+# The last stage of a pipeline that may exit before its input ends, which stops the others.
 _STOPS_READING = re.compile(r"head|grep .*-\w*[mq]|sed .*q|awk .*exit|while|until|[{(]")
-_READS_A_STATUS = re.compile(r"\$\{?\?|PIPESTATUS|\btrap\b.*\bERR\b|\bwait +[-$\"%]")
 
 _Step: TypeAlias = Callable[[], object]
 _Scope: TypeAlias = Literal["shell", "function", "loop"]
 
 
-class _Left(Exception):
-    """A shell, a function or a sourced file, or a turn of a loop ends here."""
+class _EarlyExit(Exception):
+    """Unwinds to the scope that `exit`, `exec`, `return`, `break` or `continue` leaves."""
 
     def __init__(self, scope: _Scope, status: Status = Status.UNKNOWN) -> None:
         self.scope = scope
@@ -45,20 +54,14 @@ class _Left(Exception):
 
 
 class _GivenUp(Exception):
-    """The rest cannot be followed."""
+    """The rest of the script cannot be followed. The calls found so far still hold."""
 
 
 @dataclasses.dataclass
 class _Run:
-    """What all the shells of one container share.
+    """What all the shells of one container share."""
 
-    Attributes:
-        files: The mounted ones, by path.
-        written: Those that a script has made from a heredoc, and nothing has touched since.
-    """
-
-    files: Mapping[str, Word]
-    written: dict[str, Word] = dataclasses.field(default_factory=dict)
+    files: script_files.Files
     trace: calls.Trace = dataclasses.field(default_factory=calls.Trace)
     steps: int = 0
     depth: int = 0
@@ -66,65 +69,40 @@ class _Run:
 
 def follow(call: calls.Call, files: Mapping[str, Word], folder: str) -> calls.Trace:
     """Returns all that a container's first call leads to. `folder` is "" if it is not known."""
-    run = _Run(files)
+    run = _Run(script_files.Files(files))
     with contextlib.suppress(_GivenUp):
         _start(run, call, folder)
     return run.trace
 
 
 def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) -> Status:
+    """Follows a call into its script if that is a known shell script, and else records it."""
     call = calls.unwrapped(call)
     words = call.words
-    if script := _file(run, words[0].text, folder) if "/" in words[0].text else None:
-        path = words[0]._replace(text=_path(words[0].text, folder))
+    if script := run.files.read(words[0].text, folder) if "/" in words[0].text else None:
+        path = words[0]._replace(text=script_files.path_of(words[0].text, folder))
         run.trace.followed.append(dataclasses.replace(call, words=[path, *words[1:]]))
-        shebang = script.text.partition("\n")[0].removeprefix("#!").replace("/usr/bin/env ", "")
-        head = shebang.split() if script.text.startswith("#!") else ["bash"]
-        words = [*map(Word, head), *words]
+        words = [*script_files.interpreter_of(script), *words]
     if (program := calls.program_of(words[0])) in calls.SHELLS:
-        options, rest = split_options(words[1:])
+        options, rest = shell_options.split(words[1:])
         if "c" in options:
             script, arguments = rest[0] if rest else None, rest[2:]
         elif "s" in options or not rest:
             script, arguments = stdin, rest
         else:
-            script, arguments = _file(run, rest[0].text, folder), rest[1:]
+            script, arguments = run.files.read(rest[0].text, folder), rest[1:]
         if script:
             run.trace.followed.append(dataclasses.replace(call, words=[Word(program), *words[1:]]))
             shell = _Shell(run, call, program, folder, options)
             return shell.run(script, arguments)
     run.trace.calls.append(call)
-    if run.written and call.program not in _ONLY_READING:  # It may edit them, as `sed -i` does.
-        for text in call.texts[1:]:
-            run.written.pop(_path(text, folder), None)
-    return Status.UNKNOWN if call.program in _QUESTIONS else Status.LIKELY
-
-
-def _file(run: _Run, path: str, folder: str) -> Word | None:
-    return run.files.get(_path(path, folder)) or run.written.get(_path(path, folder))
-
-
-def _path(name: str, folder: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))
-
-
-def split_options(words: Sequence[Word]) -> tuple[set[str], Sequence[Word]]:
-    """Returns the options that are turned on, by letter or long name, and the other words."""
-    options: set[str] = set()
-    at = 0
-    while at < len(words) and (text := words[at].text).startswith("-"):
-        at += 1
-        if text == "--":
-            break
-        if not text.startswith("--"):
-            options.update(text[1:])
-            if "o" in text and at < len(words):
-                options.add({"errexit": "e", "allexport": "a"}.get(words[at].text, words[at].text))
-                at += 1
-    return options, words[at:]
+    run.files.forget_arguments_of(call, folder)
+    return Status.UNKNOWN if call.program in _PREDICATES else Status.LIKELY
 
 
 class _Shell:
+    """One shell process. `_visit` hands a node of type T to `_on_T`, or else to `_sequence`."""
+
     def __init__(
         self, run: _Run, call: calls.Call, program: str, folder: str, options: set[str]
     ) -> None:
@@ -132,7 +110,7 @@ class _Shell:
         self._program = program
         self._variables = call.env.copy()
         self._folder = folder
-        self._options = options | set((call.env.get("SHELLOPTS") or "").split(":"))
+        self._options = options | shell_options.inherited(call.env.get("SHELLOPTS"))
         self._is_unconditional = call.is_certain
         self._is_bounded = call.is_bounded
         self._functions: dict[str, tuple[Node, Word]] = {}
@@ -175,16 +153,16 @@ class _Shell:
     def _within(self, script: Word, body: Node) -> Status:
         outer, self._script = self._script, script
         try:
-            return self._do(body)
+            return self._visit(body)
         finally:
             self._script = outer
 
     def _scope(self, scope: _Scope, step: Callable[[], Status]) -> Status:
-        """Takes a step that `exit`, `return` or `break` may leave, and joins all its ends."""
+        """Runs a step that may be left early, and merges the variables of every way out of it."""
         first = len(self._early_ends)
         try:
             status = step()
-        except _Left as left:
+        except _EarlyExit as left:
             if scope not in (left.scope, "shell"):
                 raise
             status = left.status
@@ -197,23 +175,24 @@ class _Shell:
                 self._early_ends.append((end, variables))
         return status
 
-    def _apart(self, node: Node, *, is_bounded: bool = False) -> Status:
-        """Runs it in a subshell."""
+    def _in_subshell(self, node: Node, *, is_bounded: bool = False) -> Status:
+        """Runs a node on a copy of the shell's state, which is then dropped."""
         outer = self._variables, self._folder, self._options, self._is_bounded
         self._variables, self._options = self._variables.copy(), set(self._options)
         self._is_bounded |= is_bounded
-        step = self._sequence if node.type == "subshell" else self._do
+        step = self._sequence if node.type == "subshell" else self._visit
         status = self._scope("shell", lambda: step(node))
         inner = self._variables
         self._variables, self._folder, self._options, self._is_bounded = outer
-        # The parser takes all of `a && b 2>&1` for what feeds a pipe, where the shell takes b.
+        # In `a && b 2>&1 | c` the parser puts `a` in the pipeline too. The shell runs it outside,
+        # so what it assigns may last.
         if node.type in ("list", "redirected_statement"):
             self._variables.merge(inner)
         return status
 
-    _on_subshell = _apart
+    _on_subshell = _in_subshell
 
-    def _do(self, node: Node) -> Status:
+    def _visit(self, node: Node) -> Status:
         self._run.steps += 1
         self._run.depth += 1
         try:
@@ -237,20 +216,18 @@ class _Shell:
         for node, following in zip(statements, [*statements[1:], None], strict=False):
             first = len(self._run.trace.calls)
             if source_of(node.next_sibling) == "&":
-                self._apart(node, is_bounded=True)
+                self._in_subshell(node, is_bounded=True)
                 self._hide(first, "background")
                 status = Status.TRUE
                 continue
-            status = self._do(node)
-            is_tested = re.search(r"\|\||^(if|until|while|for)\b", source_of(node))
-            if following and not is_tested and "e" not in self._options:
+            status = self._visit(node)
+            if following and not exit_codes.is_tested(node) and "e" not in self._options:
                 self._hide(first, "sequence")
         return status
 
     def _hide(self, first: int, by: calls.HiddenBy) -> None:
-        """Marks the calls from `first` on, unless the script may look at how they ended."""
-        text = self._script.text
-        if not ("PIPESTATUS" in text if by == "pipe" else _READS_A_STATUS.search(text)):
+        """Notes that the exit codes of the calls from `first` on do not reach the container's."""
+        if not exit_codes.may_be_read(self._script.text, by):
             for call in self._run.trace.calls[first:]:
                 call.hidden_by = call.hidden_by or by
 
@@ -262,10 +239,10 @@ class _Shell:
         first = len(self._run.trace.calls)
         may_stop_reading = bool(_STOPS_READING.match(source_of(last)))
         for each in feeding:
-            self._apart(each, is_bounded=may_stop_reading)
+            self._in_subshell(each, is_bounded=may_stop_reading)
         if "pipefail" not in self._options:
             self._hide(first, "pipe")
-        return self._apart(last)
+        return self._in_subshell(last)
 
     def _on_list(self, node: Node) -> Status:
         links = []
@@ -274,31 +251,29 @@ class _Shell:
             links.append((is_and, node.named_children[-1]))
             node = node.named_children[0]
         first = len(self._run.trace.calls)
-        return self._chain(self._do(node), links[::-1], first)
+        return self._chain(self._visit(node), links[::-1], first)
 
     def _chain(self, status: Status, links: Sequence[tuple[bool, Node]], first: int) -> Status:
-        """Goes on with each command after `&&`, or else `||`. The chain began at call `first`."""
+        """Follows the rest of an `&&` and `||` list, given the status of its first command.
+
+        Each link is a command, with True if `&&` stands before it. `first` is the position in the
+        trace of the list's first call.
+        """
         had_it_failed = []
         for is_and, right in links:
             if status is (Status.TRUE if is_and else Status.FALSE):
-                status = self._do(right)
+                status = self._visit(right)
             elif is_and and status is Status.LIKELY:
                 had_it_failed.append(self._variables.copy())
-                after = self._do(right)
+                after = self._visit(right)
                 status = status if after is Status.TRUE else after
             elif status in (Status.LIKELY, Status.UNKNOWN):
-                self._either(functools.partial(self._do, right), lambda: None)
-                if not is_and and self._shrugs(right):
+                self._either(functools.partial(self._visit, right), lambda: None)
+                if not is_and and exit_codes.ignores_failure(self._script.text, right):
                     self._hide(first, "fallback")
         for variables in had_it_failed:
             self._variables.merge(variables)
         return status
-
-    def _shrugs(self, fallback: Node) -> bool:
-        """Whether what stands after `||` ignores a failure, with no verdict further down."""
-        below = self._script.text.encode(errors="replace")[fallback.end_byte :]
-        is_idle = re.fullmatch(r"true|:|exit 0|echo\b[^>]*", source_of(fallback))
-        return bool(is_idle) and not re.search(rb"\b(exit|return) +[^0\s]|\[ ", below)
 
     def _on_negated_command(self, node: Node) -> Status:
         return self._sequence(node).negated
@@ -311,7 +286,7 @@ class _Shell:
         if found.arguments and command.type != "command":
             raise _GivenUp
         self._redirected[command.id] = found
-        status = self._do(body)
+        status = self._visit(body)
         if command.type != "command":
             self._write(self._outputs(command), None)
         if stages := found.piped_to:
@@ -340,16 +315,10 @@ class _Shell:
         return [(self._word(name).text, appends) for name, appends in outputs]
 
     def _write(self, outputs: Sequence[tuple[str, bool]], text: Word | None) -> None:
-        """Takes files, each with whether it is appended to. None is a text that is not known."""
+        """`outputs` has each file's name, and whether it is appended to. None is unknown text."""
         for name, appends in outputs:
-            path = _path(name, self._folder)
-            before = self._run.written.pop(path, None)
-            if text is None or not self._is_certain or UNKNOWN in path:
-                continue
-            if not appends:
-                self._run.written[path] = text
-            elif before:
-                self._run.written[path] = before._replace(text=before.text + text.text)
+            known = text if self._is_certain else None
+            self._run.files.write(name, self._folder, known, appends=appends)
 
     def _on_if_statement(self, node: Node) -> Status:
         clauses = [each for each in node.named_children if each.type.endswith("_clause")]
@@ -390,6 +359,7 @@ class _Shell:
             self._either(if_true, if_false)
 
     def _either(self, *branches: _Step) -> None:
+        """Follows each branch from the same state, and keeps what holds after all of them."""
         before, was_unconditional, folder = self._variables, self._is_unconditional, self._folder
         ends, left = [], []
         for branch in branches:
@@ -397,9 +367,10 @@ class _Shell:
             try:
                 branch()
                 ends.append(self._variables)
-            except _Left as leaving:
+            except _EarlyExit as leaving:
                 left.append(leaving)
-                # After a guard that fails the container, all else is as certain as before.
+                # A branch that fails the container, as `... || exit 1` does, is taken not to run.
+                # Any other early end makes the rest of the scope uncertain.
                 if (leaving.scope, leaving.status) != ("shell", Status.FALSE):
                     self._early_ends.append((leaving.scope, self._variables))
         self._folder = folder if self._folder == folder else ""
@@ -439,7 +410,7 @@ class _Shell:
     def _body(self, loop: Node) -> None:
         if body := loop.child_by_field_name("body"):
             before = self._variables.copy()
-            self._scope("loop", lambda: self._do(body))
+            self._scope("loop", lambda: self._visit(body))
             self._variables.merge(before)
         self._forget_changed_by(loop)
 
@@ -531,7 +502,7 @@ class _Shell:
         if stdin:
             self._copy(call, stdin, outputs)
         if is_exec:
-            raise _Left("shell")
+            raise _EarlyExit("shell")
         return status
 
     def _copy(self, call: calls.Call, stdin: Word, outputs: Sequence[tuple[str, bool]]) -> None:
@@ -552,20 +523,22 @@ class _Shell:
         return own
 
     def _bare(self, words: Sequence[Word]) -> calls.Call:
+        """Returns a call with no environment, for a command that starts no program."""
         return calls.Call(words, Variables({}, set()), self._is_certain, is_in_shell=True)
 
     def _built_in(self, words: Sequence[Word]) -> Status | None:
+        """Returns None for a command that is no builtin, or that changes nothing in the shell."""
         name, *texts = (word.text for word in words)
         match name:
             case "true" | ":" | "false":
                 return Status.of(name != "false")
             case "exit" | "return":
                 status = Status.of(texts[0] == "0" if texts and texts[0].isdecimal() else None)
-                raise _Left("shell" if name == "exit" else "function", status)
+                raise _EarlyExit("shell" if name == "exit" else "function", status)
             case "break" | "continue":
                 if texts:  # It may leave several loops.
                     raise _GivenUp
-                raise _Left("loop")
+                raise _EarlyExit("loop")
             case "set":
                 self._set(words[1:])
                 return Status.TRUE
@@ -590,15 +563,11 @@ class _Shell:
         return Status.LIKELY
 
     def _set(self, words: Sequence[Word]) -> None:
-        options, rest = split_options(words)
-        self._options |= options
-        if rest and rest[0].text.startswith("+"):
-            self._options -= split_options([Word(f"-{rest[0].text[1:]}"), *rest[1:]])[0]
-        elif rest:
-            self._set_arguments(rest)
+        if (arguments := shell_options.apply(words, self._options)) is not None:
+            self._set_arguments(arguments)
 
     def _source(self, path: str, arguments: Sequence[Word]) -> None:
-        script = _file(self._run, path, self._folder)
+        script = self._run.files.read(path, self._folder)
         if script and not arguments:
             self._scope("function", lambda: self._read(script))
         elif script or not _ACTIVATION.fullmatch(posixpath.basename(path)):
@@ -628,21 +597,26 @@ class _Shell:
                 self._variables.values |= {name: value} if value else {}
 
     def _words(self, command: Node) -> Iterator[Word]:
-        source, words, end = command.text or b"", list[Word](), 0
+        source, end = command.text or b"", 0
+        words: list[tuple[Word, Node]] = []
         for field in ("name", "argument"):
             for node in command.children_by_field_name(field):
                 word = self._word(node, quoted=False)
                 # The parser takes an escaped line break or space for a gap. The shell does not.
                 gap = source[end : node.start_byte - command.start_byte]
                 if words and gap == b"\\\n":
-                    word = words[-1]._replace(text=words.pop().text + word.text)
+                    start, _ = words.pop()
+                    word = start._replace(text=start.text + word.text)
                 elif words and gap == b" \\ ":
                     word = word._replace(text=f" {word.text}")
-                words.append(word)
+                words.append((word, node))
                 end = node.end_byte - command.start_byte
         if found := self._redirected.get(command.id):
-            words += [self._word(node, quoted=False) for node in found.arguments]
-        for word in words:
+            words += [(self._word(node, quoted=False), node) for node in found.arguments]
+        for word, node in words:
+            # A quoted word stays even if it is empty, unless it is an empty list such as "$@".
+            if not word.text and node.type in _QUOTED and "@" not in source_of(node):
+                yield word
             yield from (word._replace(text=text) for text in word.text.split(SEPARATOR) if text)
 
     def _word(self, node: Node, *, quoted: bool = True) -> Word:

@@ -29,6 +29,10 @@ KNOWN = [
     "A=1; (A=2; probe $A); probe $A",
     "export A=1; B=2 bash -c 'probe $A $B $1' name one",
     "set -- a b; probe $2; ! true || probe not",
+    "set -- +a b; probe $1; set -f; probe $2; set --; probe c $1",
+    'f() { probe $2; }; f "" a; A=(); probe "$EMPTY" \'\' $EMPTY "$@" "${A[@]}" b',
+    "set +x -a; A=1; set -u +a; B=2; bash +x -c 'probe $A'",
+    "cat >t.sh <<E\n#!/usr/bin/env -S bash -e\nprobe a\nE\nchmod +x t.sh; ./t.sh",
     "[ $RANK != 0 ] && exec probe worker; probe master",
     "f() { [ $RANK = 3 ] && return; probe a; }; f; probe b; exit; probe c",
     'C="probe $RANK"; eval $C; $C again',
@@ -122,6 +126,23 @@ def test_a_value_that_cannot_be_known_is_not_guessed(script):
 )
 def test_a_written_script_is_not_followed_once_it_may_have_changed(change):
     assert probes(f"cat > t.sh <<E\nprobe a\nE\n{change}\nbash t.sh") == []
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "set -e; probe; true",
+        "set +x -e; probe; true",
+        "set -u +x -o errexit; probe; true",
+        "set -e +e; probe; true",
+        "set -eu; set +o errexit -u; probe; true",
+        "set +x -o pipefail; probe | true",
+        "env SHELLOPTS=errexit bash -c 'probe; true'",
+    ],
+)
+def test_a_failure_is_hidden_only_where_bash_hides_it(script):
+    is_hidden = subprocess.call(["bash", "-c", script.replace("probe", "false")]) == 0
+    assert [bool(call.hidden_by) for call in probes(script)] == [is_hidden]
 
 
 def test_a_call_in_a_heredoc_has_its_own_line():
