@@ -50,6 +50,16 @@ def test_every_pod_is_foreseen(job):
     assert sorted(map(outline, pods)) == sorted(map(outline, made)) != []
 
 
+def test_a_ray_cluster_is_foreseen_without_a_job():
+    job = workloads.ray_job()
+    cluster = job | {"kind": "RayCluster", "spec": job["spec"]["rayClusterSpec"]}
+    (told,) = fake_apiserver.preview([cluster])
+    assert {each.role: each.count for each in told.pod_sets} == {"head": 1, "gpu": 2}
+    assert [each["metadata"]["name"] for each in told.objects] == ["demo-head-svc"]
+    cluster["spec"]["headGroupSpec"]["template"] = {}
+    assert "at least one container" in fake_apiserver.preview([cluster])[0].refusal["message"]
+
+
 def test_a_missing_runtime_has_the_parts_that_the_job_counts_on():
     job = workloads.train_job()
     job["spec"] |= {

@@ -23,9 +23,6 @@ _DRIVER_POLICY = [
 
 
 def foresee(job: Object, _lookup: resources.Lookup) -> Iterator[Object | outlook.Copies]:
-    def worker_of(group: Object, number: int) -> Object:
-        return worker(cluster, group, *divmod(number, group.get("numOfHosts", 1)))
-
     from fake_apiserver._job_kinds.ray import validation  # It loads YAML, which slows the start.
 
     name = job["metadata"]["name"]
@@ -36,14 +33,31 @@ def foresee(job: Object, _lookup: resources.Lookup) -> Iterator[Object | outlook
     status = {"jobId": name, "rayClusterName": name}
     cluster = cluster_for(job, status)
     cluster["metadata"]["uid"] = job["metadata"]["uid"]
+    yield from _nodes_and_service(cluster)
+    if job["spec"]["submissionMode"] == "K8sJobMode":
+        status["dashboardURL"] = dashboard(cluster)
+        yield outlook.Copies("submitter", 1, lambda _: submitter(job, cluster, status))
+
+
+def foresee_cluster(
+    cluster: Object, _lookup: resources.Lookup
+) -> Iterator[Object | outlook.Copies]:
+    from fake_apiserver._job_kinds.ray import validation  # It loads YAML, which slows the start.
+
+    for problem in validation.cluster_problems(cluster["spec"], cluster["metadata"]):
+        raise errors.bad_request(problem)
+    yield from _nodes_and_service(cluster)
+
+
+def _nodes_and_service(cluster: Object) -> Iterator[Object | outlook.Copies]:
+    def worker_of(group: Object, number: int) -> Object:
+        return worker(cluster, group, *divmod(number, group.get("numOfHosts", 1)))
+
     yield outlook.Copies("head", 1, lambda _: head(cluster))
     for group in model.groups_of(cluster["spec"]):
         make = functools.partial(worker_of, group)
         yield outlook.Copies(group["groupName"], model.pods_of(group), make)
-    if job["spec"]["submissionMode"] == "K8sJobMode":
-        status["dashboardURL"] = dashboard(cluster)
-        yield outlook.Copies("submitter", 1, lambda _: submitter(job, cluster, status))
-    yield head_service(cluster, name)
+    yield head_service(cluster, cluster["metadata"]["name"])
 
 
 def head_host(cluster: Object) -> str:

@@ -234,6 +234,7 @@ KINDS = (
         resource=model.RAY_CLUSTERS,
         definitions=_cluster_definitions,
         decide=_decide_cluster,
+        foresee=children.foresee_cluster,
         owns=[resources.PODS, resources.SERVICES],
         identify=_identify_node,
         is_embedded_only=True,

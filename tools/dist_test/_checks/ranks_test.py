@@ -34,6 +34,13 @@ def test_num_gpus_is_held_against_the_container(told, limits, expected):
     assert checked.verdict(ray_job(told, limits)) == expected
 
 
+@pytest.mark.parametrize(("told", "expected"), [("8", WARNING), ("4", "")])
+def test_so_it_is_in_a_cluster_without_a_job(told, expected):
+    job = ray_job(told, {"nvidia.com/gpu": 4})
+    cluster = job | {"kind": "RayCluster", "spec": job["spec"]["rayClusterSpec"]}
+    assert checked.verdict(cluster) == expected
+
+
 def test_so_it_is_in_a_script():
     assert checked.verdict(*checked.indexed("ray start --num-gpus 2 --block", gpus=1)) == WARNING
 
