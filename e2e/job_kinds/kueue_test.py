@@ -151,6 +151,20 @@ class TestQuota:
         selectors = [pod["spec"].get("nodeSelector") for pod in kueue.request("GET", PODS)["items"]]
         assert selectors == [None, {"pool": "spot"}]
 
+    @pytest.mark.parametrize(("key", "flavor"), [("gpu", "h100"), ("zone", "a100")])
+    def test_node_affinity_rules_out_a_flavor_by_the_labels_it_sets(self, kueue, key, flavor):
+        for name in ("a100", "h100"):
+            create(kueue, "ResourceFlavor", name, spec={"nodeLabels": {"gpu": name}})
+        describe(kueue, flavors=("a100", "h100"))
+        terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": ["h100"]}]}]
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        template = workloads.template(affinity={"nodeAffinity": required})
+        template["spec"]["containers"][0]["resources"] = {"limits": {"cpu": 1}}
+        kueue.submit(queued(workloads.batch_job(template=template)))
+        kueue.sleep(2)
+        (pod,) = kueue.request("GET", PODS)["items"]
+        assert (pod["spec"]["nodeSelector"], pod["status"]["phase"]) == ({"gpu": flavor}, "Running")
+
 
 def test_a_queue_that_lacks_its_flavor_is_inactive(cluster):
     describe(cluster)

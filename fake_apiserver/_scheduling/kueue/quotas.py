@@ -244,7 +244,22 @@ def _mismatch(pod_spec: Object, name: str, flavor: Object) -> str | None:
         is_tolerated = any(placement.tolerates(each, taint) for each in tolerations)
         if taint["effect"] != "PreferNoSchedule" and not is_tolerated:
             return f"untolerated taint {taint['key']} in flavor {name}"
-    labels, wanted = flavor.get("nodeLabels", {}), pod_spec.get("nodeSelector", {})
-    if any(labels.get(key, value) != value for key, value in wanted.items()):
+    if not _may_run_on(pod_spec, flavor.get("nodeLabels", {})):
         return f"flavor {name} doesn't match node affinity"
     return None
+
+
+def _may_run_on(pod_spec: Object, labels: Mapping[str, str]) -> bool:
+    """Only the labels that the flavor sets count, as its nodes may have any others."""
+    selector = pod_spec.get("nodeSelector", {})
+    if any(labels.get(key, value) != value for key, value in selector.items()):
+        return False
+    required = pod_spec.get("affinity", {}).get("nodeAffinity", {}).get(placement.REQUIRED, {})
+    return any(
+        all(
+            placement.holds(each, labels[each["key"]])
+            for each in term.get("matchExpressions") or ()
+            if each["key"] in labels
+        )
+        for term in required.get("nodeSelectorTerms") or [{}]
+    )
