@@ -8,8 +8,8 @@ from functools import partial
 import dist_test
 from _dist_test_formats import errors
 from dist_test._suites import admission, endings, ownership, processes
+from dist_test._suites.case_runs import CaseRun
 from dist_test._suites.manifests import PYTORCHJOB, JobShape
-from dist_test._suites.trial import CaseRun
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,14 +18,14 @@ class SuiteCase:
 
     Attributes:
         id: SUITE.CASE.
-        obstacle: Says why the case must be skipped on a cluster.
+        why_skip: Says why the case must be skipped on a cluster.
         submits: False leaves it to `check` to send the job.
     """
 
     id: str
-    plan: JobShape
+    shape: JobShape
     check: Callable[[CaseRun], None]
-    obstacle: Callable[["dist_test.Cluster"], str | None] = lambda _: None
+    why_skip: Callable[["dist_test.Cluster"], str | None] = lambda _: None
     submits: bool = True
 
     @property
@@ -96,8 +96,8 @@ CASES = (
         submits=False,
     ),
     *(
-        SuiteCase(case_id, replace(plan, program=program), check, processes.lacks_processes)
-        for case_id, plan, program, check in (
+        SuiteCase(case_id, replace(shape, program=program), check, processes.lacks_processes)
+        for case_id, shape, program, check in (
             ("cluster_config.tfjob", _TENSORFLOW, "report", processes.tensorflow_config),
             ("cluster_config.pytorchjob", _PYTORCH, "report", processes.pytorch_config),
             ("distributed_training.tfjob", _TENSORFLOW, "train", processes.training),

@@ -12,7 +12,7 @@ from test_support import broken_operator
 
 def run(name, *, gang_scheduler="volcano"):
     (case,) = catalog.named([name])
-    local = case.plan.program is not None
+    local = case.shape.program is not None
     found = []
     with (
         fake_apiserver.FakeCluster(

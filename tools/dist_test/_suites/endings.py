@@ -6,39 +6,39 @@ from typing import Literal
 
 import dist_test
 from dist_test._suites import manifests
-from dist_test._suites.trial import CaseRun, Unmet, require
+from dist_test._suites.case_runs import CaseRun, Unmet, require
 
 AfterExit = Literal["restarted", "replaced", "Succeeded", "Failed"]
 
 
-def simple_job(trial: CaseRun) -> None:
+def simple_job(run: CaseRun) -> None:
     """Every replica gets a pod, a Service and events for both, and the job succeeds."""
-    trial.expect_running()
-    trial.expect("the Services", trial.services, sorted(trial.plan.members()))
+    run.expect_running()
+    run.expect("the Services", run.services, sorted(run.shape.members()))
     creations = {"SuccessfulCreatePod", "SuccessfulCreateService"}
-    trial.expect("the job's events", lambda: trial.event_reasons() & creations, creations)
-    for member in reversed(list(trial.plan.members())):
-        trial.end(member, 0)
-    trial.expect_conditions("Succeeded")
-    require("has a completionTime", "completionTime" in trial.status(), True)
+    run.expect("the job's events", lambda: run.event_reasons() & creations, creations)
+    for member in reversed(list(run.shape.members())):
+        run.end(member, 0)
+    run.expect_conditions("Succeeded")
+    require("has a completionTime", "completionTime" in run.status(), True)
 
 
-def shutdown_policy(trial: CaseRun, deciding: str, other: str) -> None:
+def shutdown_policy(run: CaseRun, deciding: str, other: str) -> None:
     """The exit of one replica ends the job, while the rest still run; that of another does not."""
-    trial.expect_running()
-    trial.end(other, 0)
-    trial.expect(f"the phase of {other}", lambda: trial.phases().get(other), "Succeeded")
-    trial.expect_still(f"the conditions after {other}", trial.conditions, ["Created", "Running"])
-    trial.end(deciding, 0)
-    trial.expect_conditions("Succeeded")
+    run.expect_running()
+    run.end(other, 0)
+    run.expect(f"the phase of {other}", lambda: run.phases().get(other), "Succeeded")
+    run.expect_still(f"the conditions after {other}", run.conditions, ["Created", "Running"])
+    run.end(deciding, 0)
+    run.expect_conditions("Succeeded")
 
 
-def restart_policy(trial: CaseRun, code: int, wanted: AfterExit) -> None:
-    trial.expect_running()
-    first_uid = trial.pods()["ps-0"]["metadata"]["uid"]
+def restart_policy(run: CaseRun, code: int, wanted: AfterExit) -> None:
+    run.expect_running()
+    first_uid = run.pods()["ps-0"]["metadata"]["uid"]
 
     def fate() -> str:
-        pod = trial.pods().get("ps-0")
+        pod = run.pods().get("ps-0")
         if pod is None:
             return "deleted"
         if pod["status"]["phase"] != "Running":
@@ -48,19 +48,19 @@ def restart_policy(trial: CaseRun, code: int, wanted: AfterExit) -> None:
         status = pod["status"]["containerStatuses"][0]
         return "restarted" if status["restartCount"] and "running" in status["state"] else "Running"
 
-    what = f"ps-0 after exit code {code} under {trial.plan.restart_policies['PS']}"
-    trial.end("ps-0", code)
-    trial.expect(what, fate, wanted)
-    trial.expect_conditions("Failed" if wanted == "Failed" else "Running")
-    trial.expect_still(what, fate, wanted)
+    what = f"ps-0 after exit code {code} under {run.shape.restart_policies['PS']}"
+    run.end("ps-0", code)
+    run.expect(what, fate, wanted)
+    run.expect_conditions("Failed" if wanted == "Failed" else "Running")
+    run.expect_still(what, fate, wanted)
 
 
-def without_replica_specs(trial: CaseRun) -> None:
+def without_replica_specs(run: CaseRun) -> None:
     """The CRD's schema refuses a job that has no replicas."""
-    manifest = copy.deepcopy(trial.manifest)
+    manifest = copy.deepcopy(run.manifest)
     del manifest["spec"]["tfReplicaSpecs"]
     try:
-        trial.send(manifest)
+        run.send(manifest)
     except dist_test.ApiError as error:
         if "spec.tfReplicaSpecs: Required value" not in str(error):
             raise
@@ -68,21 +68,21 @@ def without_replica_specs(trial: CaseRun) -> None:
         raise Unmet("a TFJob without tfReplicaSpecs was accepted")
 
 
-def without_main_container(trial: CaseRun) -> None:
+def without_main_container(run: CaseRun) -> None:
     """A webhook refuses the job, or else the operator says in an event that it will not run it."""
-    manifest = copy.deepcopy(trial.manifest)
+    manifest = copy.deepcopy(run.manifest)
     template = manifest["spec"]["tfReplicaSpecs"]["Worker"]["template"]
     template["spec"]["containers"][0]["name"] = "misnamed"
     try:
-        trial.send(manifest)
+        run.send(manifest)
     except dist_test.ApiError as error:
         is_refusal = error.code < http.HTTPStatus.INTERNAL_SERVER_ERROR
         if is_refusal and manifests.TFJOB.container in str(error):
             return
         raise
-    trial.expect(
+    run.expect(
         "the events of a TFJob with no container named tensorflow",
-        trial.event_reasons,
+        run.event_reasons,
         {"TFJobFailedValidation"},
     )
-    trial.expect_still("the pods of an invalid job", trial.phases, {})
+    run.expect_still("the pods of an invalid job", run.phases, {})

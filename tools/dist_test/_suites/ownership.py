@@ -2,50 +2,50 @@
 
 from collections.abc import Mapping
 
-from dist_test._suites.trial import CaseRun, Unmet, require
+from dist_test._suites.case_runs import CaseRun, Unmet, require
 
 TTL_SECONDS = 5
 
 
-def pod_names(trial: CaseRun) -> None:
+def pod_names(run: CaseRun) -> None:
     """Pods and Services are named JOB-TYPE-INDEX, and labelled to match."""
-    members = sorted(trial.plan.members())
-    trial.expect("the names of the pods", lambda: sorted(trial.pods()), members)
-    trial.expect("the names of the Services", trial.services, members)
-    for member, pod in trial.pods().items():
+    members = sorted(run.shape.members())
+    run.expect("the names of the pods", lambda: sorted(run.pods()), members)
+    run.expect("the names of the Services", run.services, members)
+    for member, pod in run.pods().items():
         labels = pod["metadata"]["labels"]
         parts = [labels.get(f"training.kubeflow.org/replica-{key}") for key in ("type", "index")]
         require(f"the type and index labels of {member}", parts, member.split("-"))
 
 
-def clean_pod_policy(trial: CaseRun, left: Mapping[str, str]) -> None:
+def clean_pod_policy(run: CaseRun, left: Mapping[str, str]) -> None:
     """Once the job has succeeded, exactly these pods are left, each with its Service."""
-    trial.expect_running()
-    trial.end("chief-0", 0)
-    trial.expect_conditions("Succeeded")
-    what = f"what cleanPodPolicy {trial.plan.run_policy['cleanPodPolicy']} leaves"
+    run.expect_running()
+    run.end("chief-0", 0)
+    run.expect_conditions("Succeeded")
+    what = f"what cleanPodPolicy {run.shape.run_policy['cleanPodPolicy']} leaves"
     wanted = {"pods": left, "services": sorted(left)}
-    for expect in (trial.expect, trial.expect_still):
-        expect(what, lambda: {"pods": trial.phases(), "services": trial.services()}, wanted)
+    for expect in (run.expect, run.expect_still):
+        expect(what, lambda: {"pods": run.phases(), "services": run.services()}, wanted)
 
 
-def garbage_collection(trial: CaseRun, propagation: str) -> None:
+def garbage_collection(run: CaseRun, propagation: str) -> None:
     """Deleting a running job takes its pods and Services with it."""
-    trial.expect_running()
-    trial.expect("the Services", trial.services, sorted(trial.plan.members()))
-    trial.delete(propagation)
-    trial.expect("the job exists", trial.exists, False)
-    trial.expect_nothing_left()
+    run.expect_running()
+    run.expect("the Services", run.services, sorted(run.shape.members()))
+    run.delete(propagation)
+    run.expect("the job exists", run.exists, False)
+    run.expect_nothing_left()
 
 
-def time_to_live(trial: CaseRun) -> None:
+def time_to_live(run: CaseRun) -> None:
     """The job is deleted that long after it has ended, and no sooner."""
-    trial.expect_running()
-    trial.expect_still("the running job exists", trial.exists, True)
-    told = trial.cluster.now()
-    trial.end("worker-0", 0)
-    trial.expect("the job exists past its TTL", trial.exists, False)
+    run.expect_running()
+    run.expect_still("the running job exists", run.exists, True)
+    told = run.cluster.now()
+    run.end("worker-0", 0)
+    run.expect("the job exists past its TTL", run.exists, False)
     # completionTime is cut to a whole second.
-    if (lasted := trial.cluster.now() - told) < TTL_SECONDS - 1:
+    if (lasted := run.cluster.now() - told) < TTL_SECONDS - 1:
         raise Unmet(f"the job was deleted within {lasted:.1f} s, before its TTL of {TTL_SECONDS} s")
-    trial.expect_nothing_left()
+    run.expect_nothing_left()

@@ -13,8 +13,7 @@ import dist_test
 from dist_test._process import interrupts
 from dist_test._results import results
 from dist_test._running import runs
-from dist_test._suites import catalog
-from dist_test._suites import trial as trials
+from dist_test._suites import case_runs, catalog
 
 DEFAULT_IMAGE = "python:3.12-slim"
 
@@ -79,8 +78,8 @@ class _Runner:
         began = time.monotonic()
         result = results.Result(case=_label(case, number), cluster=self._cluster.mode)
         try:
-            if obstacle := case.obstacle(self._cluster):
-                return dataclasses.replace(result, problem=results.Problem.skipped(obstacle))
+            if why := case.why_skip(self._cluster):
+                return dataclasses.replace(result, problem=results.Problem.skipped(why))
             if case.submits:
                 return self._submit_and_check(case, result.case)
             self._check_unsubmitted(case)
@@ -89,39 +88,39 @@ class _Runner:
         return dataclasses.replace(result, seconds=time.monotonic() - began)
 
     def _submit_and_check(self, case: catalog.SuiteCase, label: results.Case) -> results.Result:
-        trial = self._trial(case)
+        case_run = self._case_run(case)
         result = runs.run(
             self._cluster,
             dataclasses.replace(label, label=case.id),  # Each case gets a folder of artifacts.
-            trial.manifest,
+            case_run.manifest,
             runs.Settings(keep_name=True, artifacts_path=self._settings.artifacts_path),
-            check=lambda live: case.check(dataclasses.replace(trial, job=live.job)),
+            check=lambda live: case.check(dataclasses.replace(case_run, job=live.job)),
         )
         if result.problem is None:
-            # Many a case makes its job fail, and that diagnosis would only alarm.
+            # Many cases make their job fail on purpose, so its diagnosis would mislead.
             return dataclasses.replace(result, case=label, diagnosis=None)
         if result.cleanup:
             with contextlib.suppress(dist_test.ClusterError):
-                trial.delete_orphans()
+                case_run.delete_orphans()
         return dataclasses.replace(result, case=label)
 
     def _check_unsubmitted(self, case: catalog.SuiteCase) -> None:
-        trial = self._trial(case)
-        if trial.exists():
-            raise dist_test.UsageError(f"a job named {trial.name} exists; choose another name")
+        case_run = self._case_run(case)
+        if case_run.exists():
+            raise dist_test.UsageError(f"a job named {case_run.name} exists; choose another name")
         try:
-            case.check(trial)
+            case.check(case_run)
         finally:
-            if trial.exists():
-                trial.delete("Background")
+            if case_run.exists():
+                case_run.delete("Background")
 
-    def _trial(self, case: catalog.SuiteCase) -> trials.CaseRun:
+    def _case_run(self, case: catalog.SuiteCase) -> case_runs.CaseRun:
         settings = self._settings
         name = f"{settings.name}-{catalog.CASES.index(case) + 1}"
-        return trials.CaseRun(
+        return case_runs.CaseRun(
             cluster=self._cluster,
-            plan=case.plan,
-            manifest=case.plan.manifest(name, str(settings.namespace), settings.image),
+            shape=case.shape,
+            manifest=case.shape.manifest(name, str(settings.namespace), settings.image),
             patience=settings.patience,
             cancelled=self.cancelled,
         )
@@ -136,7 +135,7 @@ def _trial_numbers(settings: SuiteSettings) -> Sequence[int | None]:
 
 
 def _require_operator(cluster: "dist_test.Cluster") -> None:
-    served = trials.find(cluster, "/apis/kubeflow.org/v1") or {"resources": ()}
+    served = case_runs.find(cluster, "/apis/kubeflow.org/v1") or {"resources": ()}
     if not any(resource["name"] == "tfjobs" for resource in served["resources"]):
         raise dist_test.UsageError(
             f"{cluster.server} serves no TFJobs. Install Kubeflow's training operator, "
@@ -149,7 +148,7 @@ def _namespace(cluster: "dist_test.Cluster", name: str) -> Iterator[None]:
     """Makes a missing namespace for all cases, or the first to end would remove it."""
     path = f"/api/v1/namespaces/{name}"
     try:
-        exists = bool(trials.find(cluster, path))
+        exists = bool(case_runs.find(cluster, path))
     except dist_test.ApiError as error:
         if error.code != http.HTTPStatus.FORBIDDEN:
             raise

@@ -28,13 +28,13 @@ class CaseRun:
     """One run of one case. Pods and Services go by their member's name, such as "worker-1".
 
     Attributes:
-        manifest: The job that `plan` comes to, with its name and namespace.
+        manifest: The job that is built from `shape`, with its name and namespace.
         patience: How many seconds one expectation may take.
         job: None in a case that sends the manifest itself.
     """
 
     cluster: "dist_test.Cluster"
-    plan: manifests.JobShape
+    shape: manifests.JobShape
     manifest: Object
     patience: float
     cancelled: threading.Event
@@ -100,7 +100,7 @@ class CaseRun:
 
     def expect(self, what: str, read: Callable[[], object], wanted: object) -> None:
         """Waits until `read` returns what is wanted."""
-        for waited in self._looks(self.patience):
+        for waited in self._polls(self.patience):
             if (seen := read()) == wanted:
                 return
             if waited > _SUSPICIOUS_SECONDS:
@@ -111,11 +111,11 @@ class CaseRun:
         self, what: str, read: Callable[[], object], wanted: object, seconds: float = _QUIET_SECONDS
     ) -> None:
         """Requires `read` to return what is wanted now, and for a while."""
-        for _ in self._looks(seconds):
+        for _ in self._polls(seconds):
             require(what, read(), wanted)
 
     def expect_running(self) -> None:
-        self.expect("the pods", self.phases, dict.fromkeys(self.plan.members(), "Running"))
+        self.expect("the pods", self.phases, dict.fromkeys(self.shape.members(), "Running"))
         self.expect_conditions("Running")
 
     def expect_conditions(self, *types: str) -> None:
@@ -135,7 +135,7 @@ class CaseRun:
 
     @property
     def _jobs_path(self) -> str:
-        return f"/apis/kubeflow.org/v1/namespaces/{self.namespace}/{self.plan.kind.plural}"
+        return f"/apis/kubeflow.org/v1/namespaces/{self.namespace}/{self.shape.kind.plural}"
 
     def _core_path(self, plural: str) -> str:
         return f"/api/v1/namespaces/{self.namespace}/{plural}"
@@ -145,14 +145,14 @@ class CaseRun:
         found = self.cluster.request("GET", self._core_path(plural), query=query)["items"]
         return {each["metadata"]["name"].removeprefix(f"{self.name}-"): each for each in found}
 
-    def _looks(self, seconds: float) -> Iterator[float]:
-        """Yields the time waited, ever more seldom, and a last time once `seconds` are over."""
+    def _polls(self, seconds: float) -> Iterator[float]:
+        """Yields the time waited so far, with a back-off, until `seconds` have passed."""
         started, waited = self.cluster.now(), 0.0
         yield waited
         while waited < seconds:
             if self.cancelled.is_set():
                 raise Cancelled
-            # A long pause costs nothing in simulated time, where it is the looks that are slow.
+            # A long pause costs nothing in simulated time, where only the requests are slow.
             pause = max(1, waited) if self.cluster.mode == "simulated" else max(0.25, waited / 8)
             self.cluster.sleep(min(pause, seconds - waited + 0.01))
             yield (waited := self.cluster.now() - started)
@@ -163,7 +163,7 @@ class CaseRun:
             return
         diagnosis = self.job.diagnose()
         # Replicas that are told how to exit may well be meant to fail the job.
-        has_crashed = self.plan.program and diagnosis.verdict is dist_test.Verdict.FAILED
+        has_crashed = self.shape.program and diagnosis.verdict is dist_test.Verdict.FAILED
         if has_crashed or diagnosis.verdict is dist_test.Verdict.STUCK:
             raise dist_test.JobFailed(diagnosis)
 
