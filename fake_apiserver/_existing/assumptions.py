@@ -5,7 +5,7 @@ A job is told by Events: `Assumed`, and `NotAssumed` for a name that is taken fo
 
 from collections.abc import Iterator
 
-from fake_apiserver._existing import blanks, furnishing, kinds, mix_ups, references, spelling
+from fake_apiserver._existing import blanks, kinds, loading, mix_ups, references, spelling
 from fake_apiserver._existing.references import Reference
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._job_kinds import table
@@ -38,7 +38,7 @@ _Note = tuple[str, str]  # An Event's reason and message.
 
 
 class Assumer:
-    """Lives on the cluster's loop.
+    """Hooks into every create, to supply what the new object names. Runs on the cluster's loop.
 
     Attributes:
         assumed: All that has been assumed so far. Any thread may read it.
@@ -53,31 +53,32 @@ class Assumer:
         self._registry = plane.context.api
         self._scenario = scenario
         self._snapshot = scenario.snapshot
-        self._is_asked_to = assume_existing
-        self._unchecked: set[str] = set()  # The resources of `assume_kind`.
+        self._assume_existing = assume_existing
+        self._unchecked: set[str] = set()  # Resources that `assume_kind` has added.
+        # Stand-ins that a manifest's own objects have replaced. Each returns if it is needed again.
         self._replaced: dict[_Key, Object] = {}
-        self._brought = mix_ups.Brought(self._registry, _JOBS)
-        # About objects that came before their job.
+        self._manifest_objects = mix_ups.ManifestObjects(self._registry, _JOBS)
+        # Notes on objects that are no jobs. They are told to the next job that is created.
         self._for_the_next_job: dict[_Key, str] = {}
         self._told: set[tuple[str, _Note]] = set()
 
     async def start(self, *, kept_gang_scheduler: str | None) -> None:
         """Creates the scenario's objects, or raises FormatError."""
         registry, work = self._registry, self._plane.context.work
-        await furnishing.Furnisher(registry, work, self._scenario, self.assume_kind).furnish()
+        await loading.ObjectLoader(registry, work, self._scenario, self.assume_kind).load()
         if self._snapshot:
             kept = [gangs.SCHEDULERS[kept_gang_scheduler]] if kept_gang_scheduler else []
             kinds.withdraw_absent(registry, self._snapshot, [each.resource.name for each in kept])
         await work.idle()
-        registry.writer.before_create.append(self._prepare)
-        registry.writer.after_create.append(self._notice)
+        registry.writer.before_create.append(self._before_create)
+        registry.writer.after_create.append(self._after_create)
 
     def assume_kind(self, api_version: str, kind: str) -> None:
         """Serves a kind that the fake does not know, or raises an `ApiError` that says why not."""
         served, snapshot = self._registry.resources, self._snapshot
         if served.of_kind(api_version, kind):
             return
-        if not (snapshot or self._is_asked_to):
+        if not (snapshot or self._assume_existing):
             raise errors.no_such_path()
         known = [each for each in served if each.name not in self._unchecked]
         doubt = spelling.doubt_about_kind(api_version, kind, known)
@@ -95,7 +96,7 @@ class Assumer:
         """Tells whether the default scheduler is to stand in for one that does not run."""
         # A snapshot knows a scheduler only by its pods, so it cannot show that one is absent.
         is_unknown = self._snapshot is not None and not self._snapshot.lists("pods")
-        if not (self._is_asked_to or is_unknown) or names.dns_subdomain(name):
+        if not (self._assume_existing or is_unknown) or names.dns_subdomain(name):
             return False
         if meant := spelling.meant_name(name, (*_SCHEDULERS, *self._scenario.schedulers)):
             self._tell(pod, [_refusal(f"The scheduler {name}", f"did you mean {meant}?")])
@@ -103,8 +104,8 @@ class Assumer:
         self._tell(pod, [(_ASSUMED, f"the scheduler {name} runs, and acts as the default one")])
         return True
 
-    def _prepare(self, resource: ServedResource, obj: Object) -> None:
-        """Supplies what admission will look for."""
+    def _before_create(self, resource: ServedResource, obj: Object) -> None:
+        """Creates the namespace and the stand-ins without which admission would refuse `obj`."""
         registry, metadata = self._registry, obj["metadata"]
         namespace = metadata.get("namespace", "")
         is_missing = namespace and registry.get("namespaces", "", namespace) is None
@@ -123,9 +124,9 @@ class Assumer:
             # A pod that is refused is never stored, and its owner must learn why.
             self._tell(obj, list(self._supply(resource.name, obj, namespace)))
 
-    def _notice(self, resource: ServedResource, obj: Object) -> None:
+    def _after_create(self, resource: ServedResource, obj: Object) -> None:
         key = resource.name, *objects.key_of(obj)
-        self._brought.note(resource.name, obj)
+        self._manifest_objects.note(resource.name, obj)
         if resource.name in self._unchecked:
             note = f"{_title(obj)} is valid, and its controller does what the job needs"
             self._for_the_next_job[key] = note
@@ -134,10 +135,12 @@ class Assumer:
         elif resource.name in _JOBS:
             notes = list(self._supply(resource.name, obj, key[1]))
             if objects.controller_of(obj) is None:
-                notes += [(_ASSUMED, each) for each in self._background(resource.name, obj)]
+                notes += [
+                    (_ASSUMED, each) for each in self._implicit_assumptions(resource.name, obj)
+                ]
             self._tell(obj, notes)
 
-    def _background(self, resource: str, job: Object) -> Iterator[str]:
+    def _implicit_assumptions(self, resource: str, job: Object) -> Iterator[str]:
         """Yields what is assumed for a job, beside the objects that it names."""
         waiting, self._for_the_next_job = self._for_the_next_job, {}
         yield from (note for key, note in waiting.items() if self._registry.get(*key))
@@ -150,7 +153,7 @@ class Assumer:
                 more = ", ..." if len(policies) > _MOST_POLICIES_NAMED else ""
                 named = ", ".join(policies[:_MOST_POLICIES_NAMED]) + more
                 yield f"the admission webhooks and policies ({named}) let the job in as it is"
-        elif self._is_asked_to and resource == runtimes.TRAIN_JOBS.name:
+        elif self._assume_existing and resource == runtimes.TRAIN_JOBS.name:
             runtime = runtimes.find(job, lambda of, *key: self._registry.get(of.name, *key))
             if group := runtime and rendering.scheduler_of(runtime):
                 yield f"the gang scheduler {group.scheduler_names[0]} runs"
@@ -176,7 +179,7 @@ class Assumer:
                 continue
             if found is not None and stand_ins.is_blank(found):
                 blanks.fill(registry, served.name, found, reference.needs)
-                yield from ((_ASSUMED, note) for note in _said_of(found, reference))
+                yield from ((_ASSUMED, note) for note in _assumptions_about(found, reference))
             elif found is not None:
                 yield from self._supply(served.name, found, namespace)
 
@@ -200,7 +203,7 @@ class Assumer:
         if earlier := self._replaced.pop(key, None):  # A run has removed its own copy.
             metadata = {k: v for k, v in earlier["metadata"].items() if k != "uid"}
             return registry.overwrite(resource, earlier | {"metadata": metadata})
-        if not (self._snapshot or self._is_asked_to):
+        if not (self._snapshot or self._assume_existing):
             return None
         is_to_be_made = self._is_made_by_a_companion(namespace, name)
         if not is_to_be_made and (doubt := self._doubt_about(key, user)):
@@ -217,27 +220,28 @@ class Assumer:
         whole = (other for other, each in beside.items() if not stand_ins.is_blank(each))
         if meant := spelling.meant_name(name, whole):
             return f"did you mean {meant}?"
-        # On a snapshot, a namesake is likelier to be another team's than the manifest's.
+        # An object of that name in another namespace is likely the one that was meant. Not so in
+        # a snapshot, where it may well be another team's.
         for other in () if self._snapshot else registry.list(resource):
             if other["metadata"]["name"] == name and not stand_ins.is_blank(other):
                 return (
                     f"it is in namespace {other['metadata']['namespace']}; define it in {namespace}"
                 )
-        return self._brought.doubt_about(key, user)
+        return self._manifest_objects.doubt_about(key, user)
 
     def _may_assume(self, resource: str, namespace: str) -> bool:
         snapshot = self._snapshot
-        return not snapshot.lists(resource, namespace) if snapshot else self._is_asked_to
+        return not snapshot.lists(resource, namespace) if snapshot else self._assume_existing
 
     def _is_made_by_a_companion(self, namespace: str, name: str) -> bool:
         """A controller that the fake lacks may make it, as one does an ExternalSecret's Secret."""
         companions = (
             obj for each in self._unchecked for obj in self._registry.list(each, namespace)
         )
-        return any(_holds(obj, name) for obj in companions)
+        return any(_mentions(obj, name) for obj in companions)
 
     def _leave_unbound(self, claim: Object) -> None:
-        """With no class to provide a volume, a claim needs one that is there."""
+        """A claim whose StorageClass is missing stays Pending, unless a volume has that class."""
         wanted = claim["spec"]["storageClassName"]
         offered = self._registry.list(volumes.VOLUMES)
         if all(each["spec"].get("storageClassName") != wanted for each in offered):
@@ -245,6 +249,7 @@ class Assumer:
             self._registry.overwrite(blanks.CLAIMS, unbound)
 
     def _tell(self, about: Object, notes: list[_Note]) -> None:
+        """Records each note once on the topmost owner, if that has been stored and so has a UID."""
         job = self._top_owner(about) if notes else about
         for note in notes if "uid" in job["metadata"] else ():
             if (job["metadata"]["uid"], note) not in self._told:
@@ -272,7 +277,7 @@ class Assumer:
         return obj
 
 
-def _said_of(blank: Object, reference: Reference) -> Iterator[str]:
+def _assumptions_about(blank: Object, reference: Reference) -> Iterator[str]:
     if stand_ins.mark_of(blank) == stand_ins.ASSUMED:
         yield f"{_title(blank)} exists"
     elif reference.resource not in ("configmaps", "secrets", "serviceaccounts"):
@@ -289,7 +294,9 @@ def _title(obj: Object) -> str:
     return f"{obj['kind']} {'/'.join(filter(None, objects.key_of(obj)))}"
 
 
-def _holds(value: object, text: str) -> bool:
+def _mentions(value: object, text: str) -> bool:
     if isinstance(value, dict):
         value = list(value.values())
-    return any(_holds(each, text) for each in value) if isinstance(value, list) else value == text
+    return (
+        any(_mentions(each, text) for each in value) if isinstance(value, list) else value == text
+    )

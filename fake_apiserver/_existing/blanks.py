@@ -1,4 +1,7 @@
-"""The objects that stand in where only a name is known. Each asks as little as it can of a job."""
+"""Makes blanks: the objects that stand in where only a name is known.
+
+A blank is the least restrictive valid object of its kind, so that it never holds a job back.
+"""
 
 from collections.abc import Mapping
 
@@ -83,7 +86,7 @@ CONTENTS: Mapping[str, Object] = {
 
 
 def make(registry: Registry, resource: str, namespace: str, name: str, mark: str) -> Object:
-    """Stores a blank, past any quota. Raises ValueError if no such object can have that name."""
+    """Stores a blank, bypassing quotas. Raises ValueError if the name is invalid for its kind."""
     served = registry.resources.require(resource)
     metadata = {"name": name, "annotations": {stand_ins.ANNOTATION: mark}}
     metadata |= {"namespace": namespace} if served.namespaced else {}

@@ -31,7 +31,7 @@ _OTHER_USERS = (
 _Key = tuple[str, str, str]  # A resource, a namespace and a name.
 
 
-class Brought:
+class ManifestObjects:
     """The objects that clients have created and that a job could name."""
 
     def __init__(self, registry: Registry, jobs: Collection[str]) -> None:

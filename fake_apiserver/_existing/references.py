@@ -77,6 +77,7 @@ def _of_pod(spec: Object) -> Iterator[Reference]:
 
 
 def _keyed(holder: Object, suffix: str) -> Iterator[Reference]:
+    """Reads such fields as `secret`, `secretRef` and `secretKeyRef`, by their `suffix`."""
     for field, (resource, value) in _KEYED.items():
         if (source := holder.get(field + suffix)) and not source.get("optional"):
             keys = [each["key"] for each in (source, *source.get("items", ())) if each.get("key")]
@@ -88,7 +89,7 @@ def _of_other(resource: str, obj: Object) -> Iterator[Reference]:
     spec, labels = obj.get("spec") or {}, obj["metadata"].get("labels") or {}
     if resource in _QUEUED and kueue.QUEUE_LABEL in labels:
         yield Reference(kueue.LOCAL_QUEUES.name, labels[kueue.QUEUE_LABEL])
-        yield Reference(kueue.PRIORITY_CLASSES.name, labels.get(f"{kueue.GROUP}/priority-class"))
+        yield Reference(kueue.PRIORITY_CLASSES.name, labels.get(kueue.PRIORITY_LABEL))
     if resource == runtimes.TRAIN_JOBS.name and (runtime := runtimes.resource_of(obj)):
         name = spec["runtimeRef"]["name"]
         yield Reference(runtime.name, name, {"spec": blanks.runtime_for(spec, name)})

@@ -1,4 +1,4 @@
-"""Tells a slip of the hand from the name of something else, which may well exist."""
+"""Tells a typo from the name of something else, which may well exist."""
 
 import difflib
 import re
@@ -10,7 +10,7 @@ from fake_apiserver._registry.strategy import ServedResource
 _API_VERSION = re.compile(r"(.+\..+)/v\d+((alpha|beta)\d+)?")
 _LIKE_GROUP = 0.8
 _SHORTEST_JUDGED = 6  # Short names differ in one letter by chance.
-# What siblings differ in: `data-1` and `data-2`, `team-a` and `team-b`.
+# Names that differ only here are siblings, not typos: `data-1` and `data-2`, `team-a` and `team-b`.
 _ORDINAL = re.compile(r"\d+|\b[a-z]\b")
 
 
@@ -20,8 +20,8 @@ def meant_name(name: str, known: Iterable[str]) -> str | None:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """Returns the known name that this one is a single slip away from."""
-    near = (each for each in known if _is_slip(name, each))
+    """Returns the known name that this one is one typo away from."""
+    near = (each for each in known if _is_typo(name, each))
     return next((each for each in near if _ORDINAL.sub("", each) != _ORDINAL.sub("", name)), None)
 
 
@@ -50,7 +50,7 @@ def doubt_about_kind(api_version: str, kind: str, served: Iterable[ServedResourc
 
 def _is_like_kind(kind: str, resource: ServedResource) -> bool:
     typed, right = kind.lower(), resource.kind.lower()
-    return typed in (right, resource.plural) or _is_slip(typed, right)
+    return typed in (right, resource.plural) or _is_typo(typed, right)
 
 
 def _is_within(group: str, other: str) -> bool:
@@ -61,7 +61,7 @@ def _likeness(one: str, other: str) -> float:
     return difflib.SequenceMatcher(None, one, other).ratio()
 
 
-def _is_slip(typed: str, right: str) -> bool:
+def _is_typo(typed: str, right: str) -> bool:
     """Tells whether one letter is missing, added or wrong, or two have changed places."""
     if typed == right or abs(len(typed) - len(right)) > 1:
         return False

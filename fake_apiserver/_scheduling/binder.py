@@ -42,12 +42,16 @@ class Binder:
     def unusable_claim(self, pod: Object) -> str | None:
         """Returns the message for a pod that must wait for a PersistentVolumeClaim."""
         if why := self.volumes.needs_of(pod).unusable:
-            # The stray ending is the real scheduler's.
+            # The real scheduler ends this message with a stray "not found" too.
             return f"{refusals.none_available(self.ledger.node_count, why)} not found"
         return None
 
     def demand_of(self, pod: Object) -> placement.Demand:
-        """Until nodes are described, there is an exclusive domain for everyone."""
+        """Returns what the pod needs of a node.
+
+        Exclusive placement is enforced only on described nodes. An elastic cluster is taken to have
+        a free domain for every group.
+        """
         pod = self._growth.prepare(pod) if self.is_elastic else self._domains.confine(pod)
         needs = self.volumes.needs_of(pod)
         return placement.demand_of(pod, needs.sole_claims, needs.reaches)
@@ -59,13 +63,13 @@ class Binder:
             found = self.ledger.find(demand)
         if isinstance(found, str):
             if not self.is_elastic and gangs.exclusive_wish(demand.pod):
-                self._domains.note_seat(demand.pod, self._api.get("nodes", "", found) or {})
+                self._domains.note_placement(demand.pod, self._api.get("nodes", "", found) or {})
         elif self.is_elastic and self._growth.grow(demand, found):
             return self.ledger.find(demand)
         return found
 
     def bind(self, pod: Object, node: str, ignored: Sequence[str] = ()) -> None:
-        """`ignored` is what else the choice of the node should have depended on."""
+        """`ignored` names constraints that were not heeded. Each becomes a NotModelled Event."""
         if self.is_elastic:
             is_crowded = attachments.needs_another_node(self._api, pod, node)
             node = self._growth.isolate(pod, node, is_crowded=is_crowded)
@@ -79,7 +83,7 @@ class Binder:
         namespace, name = objects.key_of(pod)
         self._record(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
         for each in ignored:
-            self.disclaim(pod, f"placed a pod without regard to {each}")
+            self.record_not_modelled(pod, f"placed a pod without regard to {each}")
 
     def refuse(self, pod: Object, message: str) -> None:
         pod = self._api.get("pods", *objects.key_of(pod)) or pod  # It may have been nominated.
@@ -89,7 +93,7 @@ class Binder:
             )
             self._record(pod, "FailedScheduling", message, warning=True)
 
-    def disclaim(self, pod: Object, what: str) -> None:
+    def record_not_modelled(self, pod: Object, what: str) -> None:
         """Says what the scheduler did that a real one might not. The client shows this Event."""
         self._record(pod, "NotModelled", f"dist-test's scheduler {what}", warning=True)
 

@@ -101,7 +101,7 @@ class Census:
 
     @property
     def is_outgrown(self) -> bool:
-        """Tells whether most of the tallies must be those of pods that have gone."""
+        """Tells whether it is mostly tallies for departed pods, and so is cheaper to rebuild."""
         return not self._pods or len(self._tallies) > 8 * len(self._pods)
 
     def add_node(self, node: Object) -> None:

@@ -44,7 +44,7 @@ class Domains:
             term.setdefault("matchExpressions", []).extend({"key": key} | rule for rule in rules)
         return pod | {"spec": spec}
 
-    def note_seat(self, pod: Object, node: Object) -> None:
+    def note_placement(self, pod: Object, node: Object) -> None:
         if wish := gangs.exclusive_wish(pod):
             group, key = wish
             hold = _Hold(key, node["metadata"]["labels"][key], set())

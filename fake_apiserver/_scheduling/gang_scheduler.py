@@ -12,7 +12,7 @@ from fake_apiserver._node import placement
 from fake_apiserver._scheduling import binder, peer_terms, pod_groups, refusals
 
 # A gang is incomplete while its pods are being made. That is reported only once it lasts.
-_PATIENCE = 1.0
+_REPORT_DELAY = 1.0
 
 _Key = tuple[str, str]
 
@@ -27,7 +27,7 @@ class _Gang:
     pending: dict[str, Object] = dataclasses.field(default_factory=dict)
 
 
-class _Seat(NamedTuple):
+class _Placement(NamedTuple):
     pod: Object
     demand: placement.Demand
     node: str
@@ -35,7 +35,11 @@ class _Seat(NamedTuple):
 
 
 class GangScheduler:
-    """Unless it `is_chosen` for the whole cluster, it takes only pods whose PodGroup exists."""
+    """Volcano's scheduler, or the coscheduling plugin.
+
+    One that `is_chosen` by `--gang_scheduler` holds a pod until its PodGroup appears. Otherwise it
+    is there for Volcano's own Jobs, and leaves alone any pod whose PodGroup it has not seen.
+    """
 
     def __init__(
         self,
@@ -120,51 +124,51 @@ class GangScheduler:
             self._waiting.pop(key, None)
             return
         with self._preemptor.turn_of(gang.pending.values()):
-            standing = None if group is None else self._place(gang, group)
-        is_waiting = bool(gang.pending) or (standing is not None and not standing.is_placed)
-        has_lasted = self._clock.now() >= gang.changed_at + _PATIENCE
+            state = None if group is None else self._place(gang, group)
+        is_waiting = bool(gang.pending) or (state is not None and not state.is_placed)
+        has_lasted = self._clock.now() >= gang.changed_at + _REPORT_DELAY
         if is_waiting:
-            was_tried = standing is not None and standing.shortage is not None
+            was_tried = state is not None and state.shortage is not None
             self._waiting[key] = was_tried and any(
                 map(peer_terms.awaits_peers, gang.pending.values())
             )
             if not has_lasted:
-                self._queue.add_at(key, gang.changed_at + _PATIENCE)
+                self._queue.add_at(key, gang.changed_at + _REPORT_DELAY)
         else:
             self._waiting.pop(key, None)
-        if group is not None and standing is not None:
-            self._report(group, standing, with_condition=has_lasted or not is_waiting)
+        if group is not None and state is not None:
+            self._report(group, state, with_condition=has_lasted or not is_waiting)
         if has_lasted:
             for pod in list(gang.pending.values()):
-                self._binder.refuse(pod, self._refusal(pod, key, standing))
+                self._binder.refuse(pod, self._refusal(pod, key, state))
 
-    def _refusal(self, pod: Object, key: _Key, standing: pod_groups.Standing | None) -> str:
-        if standing is None:
+    def _refusal(self, pod: Object, key: _Key, state: pod_groups.GangState | None) -> str:
+        if state is None:
             return refusals.message(self._ledger.node_count, "PodGroup not found")
         if why := self._binder.unusable_claim(pod):
             return why
-        return self._reporter.refusal(pod, standing, self._ledger.node_count)
+        return self._reporter.refusal(pod, state, self._ledger.node_count)
 
-    def _place(self, gang: _Gang, group: Object) -> pod_groups.Standing:
+    def _place(self, gang: _Gang, group: Object) -> pod_groups.GangState:
         spec = group.get("spec") or {}
         needed, on_nodes = spec.get("minMember") or 0, len(gang.phases) - len(gang.pending)
         is_admitted = (
             bool(on_nodes)
             or self._binder.is_elastic
             or group.get("status", {}).get("phase") == "Inqueue"
-            or self._ledger.has_in_all(placement.thousandths(spec.get("minResources") or {}))
+            or self._ledger.has_total_room(placement.thousandths(spec.get("minResources") or {}))
         )
         if not is_admitted or len(gang.phases) < needed:
             self._preemptor.withdraw(gang.pending.values())
-            return pod_groups.Standing(needed, +gang.counts, is_admitted)
-        seats, shortage = self._try_out(gang)
-        if on_nodes + len(seats) < needed:
+            return pod_groups.GangState(needed, +gang.counts, is_admitted)
+        placements, shortage = self._dry_run(gang)
+        if on_nodes + len(placements) < needed:
             self._preempt(objects.key_of(group), gang, needed - on_nodes)
-            return pod_groups.Standing(needed, +gang.counts, True, shortage, len(seats))
-        for seat in seats:
-            self._binder.bind(seat.pod, seat.node, self._ignored_in(spec))
+            return pod_groups.GangState(needed, +gang.counts, True, shortage, len(placements))
+        for placed in placements:
+            self._binder.bind(placed.pod, placed.node, self._ignored_in(spec))
         self._preemptor.withdraw(gang.pending.values())
-        return pod_groups.Standing(needed, +gang.counts, True, shortage)
+        return pod_groups.GangState(needed, +gang.counts, True, shortage)
 
     def _preempt(self, key: _Key, gang: _Gang, needed: int) -> None:
         """Evicts nobody unless that lets the gang start."""
@@ -175,19 +179,19 @@ class GangScheduler:
             return
         if any(self._preemptor.awaits_victims(self._binder.demand_of(pod)) for pod in pods):
             return
-        seats, _ = self._try_out(gang, may_preempt=True)
-        if len(seats) < needed:
+        placements, _ = self._dry_run(gang, may_preempt=True)
+        if len(placements) < needed:
             self._preemptor.withdraw(gang.pending.values())
         elif self._reporter.preempts:
-            for seat in seats:
-                self._preemptor.nominate(seat.demand, seat.node, seat.victims)
-            if not any(seat.victims for seat in seats):
-                self._queue.add(
-                    key
-                )  # The nodes' turns fell better this time, so nobody will leave.
+            for placed in placements:
+                self._preemptor.nominate(placed.demand, placed.node, placed.victims)
+            if not any(placed.victims for placed in placements):
+                # This search began at another node and needed no victim. No departure will wake
+                # the gang, so it is tried again now.
+                self._queue.add(key)
         else:
             what = "preempted nobody for a gang, which Volcano does if its preempt action is on"
-            self._binder.disclaim(seats[0].pod, what)
+            self._binder.record_not_modelled(placements[0].pod, what)
 
     def _ignored_in(self, spec: Object) -> list[str]:
         fields = [field for field in ("networkTopology", "subGroupPolicy") if spec.get(field)]
@@ -196,49 +200,47 @@ class GangScheduler:
             fields.append("queue")
         return [f"the {field} of its PodGroup" for field in fields]
 
-    def _try_out(
+    def _dry_run(
         self, gang: _Gang, *, may_preempt: bool = False
-    ) -> tuple[list[_Seat], dict[str, int] | None]:
+    ) -> tuple[list[_Placement], dict[str, int] | None]:
         """Returns the pending pods that fit side by side, and what the first other one lacks."""
-        seats: list[_Seat] = []
+        placements: list[_Placement] = []
         pods = sorted(gang.pending.values(), key=objects.key_of)
         left = [pod for pod in pods if not self._binder.unusable_claim(pod)]
         try:
             while True:
                 trying, left, shortage = left, [], None
                 for pod in trying:
-                    seat = self._seat(pod, may_preempt=may_preempt)
-                    if isinstance(seat, _Seat):
-                        self._ledger.reserve(pod["metadata"]["uid"], seat.node, seat.demand)
-                        seats.append(seat)
+                    placed = self._place_pod(pod, may_preempt=may_preempt)
+                    if isinstance(placed, _Placement):
+                        self._ledger.reserve(pod["metadata"]["uid"], placed.node, placed.demand)
+                        placements.append(placed)
                     else:
                         left.append(pod)
-                        shortage = dict(seat.reasons) if shortage is None else shortage
+                        shortage = dict(placed.reasons) if shortage is None else shortage
                 # A pod may have been waiting for one that came after it.
                 if len(left) == len(trying) or not any(map(peer_terms.awaits_peers, left)):
-                    return seats, shortage
+                    return placements, shortage
         finally:
-            for seat in seats:
-                self._ledger.release(seat.pod["metadata"]["uid"])
+            for placed in placements:
+                self._ledger.release(placed.pod["metadata"]["uid"])
 
-    def _seat(self, pod: Object, *, may_preempt: bool) -> _Seat | refusals.Refusal:
+    def _place_pod(self, pod: Object, *, may_preempt: bool) -> _Placement | refusals.Refusal:
         demand = self._binder.demand_of(pod)
         found = self._binder.find(demand)
         if isinstance(found, str):
-            return _Seat(pod, demand, found)
+            return _Placement(pod, demand, found)
         if may_preempt and not isinstance(choice := self._preemptor.choose(demand, found), str):
-            return _Seat(pod, demand, choice.node, choice.victims)
+            return _Placement(pod, demand, choice.node, choice.victims)
         return found
 
-    def _report(
-        self, group: Object, standing: pod_groups.Standing, *, with_condition: bool
-    ) -> None:
-        status: Object = {"phase": self._reporter.phase(standing)}
+    def _report(self, group: Object, state: pod_groups.GangState, *, with_condition: bool) -> None:
+        status: Object = {"phase": self._reporter.phase(state)}
         for phase in ("Running", "Succeeded", "Failed"):
-            if count := standing.counts.get(phase):
+            if count := state.counts.get(phase):
                 status[phase.lower()] = count
         known = group.get("status", {}).get("conditions", [])
-        condition = self._reporter.condition(standing) if with_condition else None
+        condition = self._reporter.condition(state) if with_condition else None
         if condition and not (known and condition.items() <= known[-1].items()):
             stamped = {**condition, "lastTransitionTime": objects.format_time(self._clock.now())}
             known = [*(each for each in known if each["type"] != condition["type"]), stamped]

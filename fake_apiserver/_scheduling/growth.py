@@ -1,4 +1,4 @@
-"""Keeps a cluster whose nodes are not described ample: it gets whichever node a pod needs."""
+"""Acts as an autoscaler when no nodes are described: it adds whichever node a pod needs."""
 
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import nodes, placement, rules
@@ -32,21 +32,26 @@ class Growth:
         reasons = refusal.reasons.keys()
         if reasons <= {placement.CORDONED, placement.TAINTED} and self._fleet.is_restricted:
             return False  # The user has shut every node, which a new one would undo.
-        telling = None
+        closest = None
         for draft in self._fleet.drafts(demand, self._ledger.peers_of(demand)):
             objection = self._ledger.objection(draft, demand)
             if objection is None:
                 self._fleet.put(draft)
                 return True
             if reasons.isdisjoint(objection.reasons) and not placement.mismatch(draft, demand):
-                telling = telling or draft
-        # No node would do. Without this one, the message would blame what a node can mend.
-        if telling is not None:
-            self._fleet.put(telling)
-        return telling is not None
+                closest = closest or draft
+        # No new node would take the pod. One that fails for another reason is added all the same,
+        # so that FailedScheduling names that cause, and not just the shortage on the old nodes.
+        if closest is not None:
+            self._fleet.put(closest)
+        return closest is not None
 
     def isolate(self, pod: Object, node: str, *, is_crowded: bool) -> str:
-        """Returns a node of its own for a pod that will lose it, or would overfill a real one."""
+        """Returns the node to bind to, which is a new one if the pod should not share `node`.
+
+        That is so if a rule will take the pod's node down, which must not harm other pods, or if
+        it `is_crowded`: the pods that share the pod's disk would not fit on a real machine.
+        """
         is_doomed = any(isinstance(each, outcomes.LoseNode) for each in self._rules.foresee(pod))
         if not (is_doomed or is_crowded) or peer_terms.shares_a_node(pod):
             return node

@@ -26,7 +26,11 @@ class Tenant(NamedTuple):
 
 
 class Ledger:
-    """Pods go by their UIDs."""
+    """What kube-scheduler calls its cache. Pods are keyed by UID.
+
+    A failed search is remembered by the pod's shape, so that a thousand like pods cost one search.
+    Whatever could make room forgets those refusals, or reopens the node concerned.
+    """
 
     def __init__(self, labels_of_namespace: peer_terms.NamespaceLabels) -> None:
         self._labels_of_namespace = labels_of_namespace
@@ -38,7 +42,7 @@ class Ledger:
         self._priorities: collections.Counter[int] = collections.Counter()
         self._claim_users: collections.Counter[tuple[str, str]] = collections.Counter()
         # The pods with anti-affinity, which any other pod has to reckon with.
-        self._aloof: set[str] = set()
+        self._with_anti_affinity: set[str] = set()
         self._census: census.Census | None = None
         self._refused: dict[Hashable, refusals.Refusal] = {}
 
@@ -53,7 +57,9 @@ class Ledger:
         name = node["metadata"]["name"]
         if name not in self._nodes:
             self._rotation.appendleft(name)
-        elif name in self._by_node and _placing(node) != _placing(self._nodes[name][0]):
+        elif name in self._by_node and _labels_and_taints(node) != _labels_and_taints(
+            self._nodes[name][0]
+        ):
             self._refused.clear()  # Its pods may now be in other domains.
         if self._census is not None:
             with self.without(list(self._by_node.get(name, ()))):
@@ -84,7 +90,7 @@ class Ledger:
         self._priorities[demand.priority] += 1
         self._claim_users.update(volumes.claims_of(demand.pod))
         if peer_terms.anti_affinity(demand.pod):
-            self._aloof.add(uid)
+            self._with_anti_affinity.add(uid)
         if self._census is not None:
             self._census.add_pod(uid, demand.pod, node)
 
@@ -96,7 +102,7 @@ class Ledger:
         return tenant
 
     def take_back(self, uid: str) -> Tenant:
-        """Releases a pod but lets failed searches stand, for a change that is soon undone."""
+        """Releases a pod but keeps the remembered refusals, for a change that is soon undone."""
         node, demand = tenant = self._tenants.pop(uid)
         del self._by_node[node][uid]
         self._used[node].subtract(demand.amounts)
@@ -105,7 +111,7 @@ class Ledger:
         _count_down(self._priorities, demand.priority)
         for claim in volumes.claims_of(demand.pod):
             _count_down(self._claim_users, claim)
-        self._aloof.discard(uid)
+        self._with_anti_affinity.discard(uid)
         if self._census is not None:
             self._census.remove_pod(uid)
         return tenant
@@ -136,7 +142,7 @@ class Ledger:
     def has_priority_below(self, priority: int) -> bool:
         return any(each < priority for each in self._priorities)
 
-    def has_in_all(self, amounts: Mapping[str, int]) -> bool:
+    def has_total_room(self, amounts: Mapping[str, int]) -> bool:
         """Tells whether the free room of all nodes together comes to this much."""
         return all(
             sum(
@@ -181,7 +187,7 @@ class Ledger:
 
     def peers_of(self, demand: placement.Demand) -> "peer_filter.PeerFilter | None":
         """Returns None if other pods matter only by what they use."""
-        if not (self._aloof or peer_terms.topology_keys(demand.pod)):
+        if not (self._with_anti_affinity or peer_terms.topology_keys(demand.pod)):
             return None
         from fake_apiserver._scheduling import census, peer_filter  # Most clusters need neither.
 
@@ -205,7 +211,7 @@ class Ledger:
         demand: placement.Demand,
         peers: "peer_filter.PeerFilter | None",
     ) -> refusals.Objection | None:
-        """Looks in the order of kube-scheduler's filters, of which the first to object is heard."""
+        """Runs the filters in kube-scheduler's order, and returns the first objection."""
         if mismatch := placement.mismatch(node, demand):
             return refusals.Objection((mismatch,), is_final=True)
         if shortage := _shortage(room, self._used.get(node["metadata"]["name"], _NOTHING), demand):
@@ -222,7 +228,7 @@ def _shape(demand: placement.Demand, peers: "peer_filter.PeerFilter | None") -> 
     return demand.shape, peers and peers.signature
 
 
-def _placing(node: Object) -> object:
+def _labels_and_taints(node: Object) -> object:
     return placement.labels_of(node), node.get("spec", {}).get("taints")
 
 
@@ -239,6 +245,7 @@ def _count_down(counts: collections.Counter[Any], key: Hashable) -> None:
 def _shortage(
     room: Mapping[str, int], used: Mapping[str, int], demand: placement.Demand
 ) -> refusals.Objection | None:
+    # A host port is counted as a resource with a name such as ":8080/TCP".
     if any(resource[0] == ":" and used.get(resource) for resource in demand.amounts):
         return _PORT_TAKEN
     short = [

@@ -16,11 +16,11 @@ _UNWANTED = refusals.Objection(("node(s) didn't satisfy existing pods anti-affin
 
 
 class PeerFilter:
-    """Holds for as long as no pod comes or goes.
+    """The filter for one incoming pod. It is valid only until a pod is placed or leaves.
 
     Attributes:
-        signature: All that the pod's labels have to do with where it fits.
-        stamp: Changes if a pod that arrives makes a place for this one.
+        signature: Equal for two pods whose labels have the same effect on where they fit.
+        stamp: Changes when another pod's arrival may have opened a domain to this one.
     """
 
     def __init__(self, counted: census.Census, demand: placement.Demand) -> None:
@@ -35,22 +35,25 @@ class PeerFilter:
             tally = counted.spread_tally(spread, demand, keys)
             least = tally.least if len(tally.counts) >= spread.min_domains else 0
             self._spreads.append((tally, least + spread.max_skew - own))
-        # A pod is company only if it matches all the terms.
+        # Another pod satisfies the affinity only if it matches all the terms.
         sets = [term.pods for term in near]
-        self._near = [counted.tally(sets, term.key) for term in near]
-        is_own_company = counted.is_in_all(pod, sets)
-        self._is_first = is_own_company and not any(tally.counts for tally in self._near)
-        self._far = [counted.tally([term.pods], term.key) for term in peer_terms.anti_affinity(pod)]
+        self._affinity = [counted.tally(sets, term.key) for term in near]
+        matches_itself = counted.is_in_all(pod, sets)
+        # The first of a group of pods with affinity to each other may go anywhere.
+        self._is_first = matches_itself and not any(tally.counts for tally in self._affinity)
+        self._anti_affinity = [
+            counted.tally([term.pods], term.key) for term in peer_terms.anti_affinity(pod)
+        ]
         self._repelling = counted.repelling(pod)
-        self.signature: Hashable = (*picks_itself, is_own_company, frozenset(self._repelling))
+        self.signature: Hashable = (*picks_itself, matches_itself, frozenset(self._repelling))
         self.stamp: Hashable = (
             *(most for _, most in self._spreads),
-            *(len(tally.counts) for tally in self._near),
+            *(len(tally.counts) for tally in self._affinity),
         )
 
     def candidates(self) -> Iterator[str] | None:
         """Returns the nodes of the domains that could do, if that narrows the search."""
-        tallies = [tally for tally in self._near if tally.counts]
+        tallies = [tally for tally in self._affinity if tally.counts]
         tallies = tallies or [tally for tally, _ in self._spreads]
         if not tallies:
             return None
@@ -69,7 +72,7 @@ class PeerFilter:
         return all(about != key for about, _ in self._objections({key: domain}))
 
     def sought(self, key: str) -> Iterable[str]:
-        return next((census.in_turn(each.counts) for each in self._near if each.key == key), ())
+        return next((census.in_turn(each.counts) for each in self._affinity if each.key == key), ())
 
     def _objections(self, labels: Mapping[str, str]) -> Iterator[tuple[str, refusals.Objection]]:
         """Yields each with its topology key, in the order in which kube-scheduler looks."""
@@ -78,11 +81,14 @@ class PeerFilter:
                 yield tally.key, _UNLABELLED
             elif tally.counts.get(labels[tally.key], 0) > most:
                 yield tally.key, _TOO_MANY
-        for tally in self._near:
+        for tally in self._affinity:
             domain = labels.get(tally.key)
             if domain is None or not (self._is_first or domain in tally.counts):
                 yield tally.key, _TOO_FAR
-        for tallies, why in ((self._far, _TOO_NEAR), (self._repelling.values(), _UNWANTED)):
+        for tallies, why in (
+            (self._anti_affinity, _TOO_NEAR),
+            (self._repelling.values(), _UNWANTED),
+        ):
             for tally in tallies:
                 if labels.get(tally.key) in tally.counts:
                     yield tally.key, why

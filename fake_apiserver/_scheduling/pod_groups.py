@@ -9,8 +9,8 @@ from fake_apiserver._scheduling import refusals
 
 
 @dataclasses.dataclass(frozen=True)
-class Standing:
-    """How far a gang has come.
+class GangState:
+    """The outcome of one attempt to schedule a gang.
 
     Attributes:
         counts: Its pods by phase, where one that is pending on a node is "Bound".
@@ -47,66 +47,66 @@ class GangReporter(Protocol):
 
     preempts: bool
 
-    def phase(self, standing: Standing) -> str: ...
+    def phase(self, state: GangState) -> str: ...
 
-    def condition(self, standing: Standing) -> Object | None:
+    def condition(self, state: GangState) -> Object | None:
         """Returns the PodGroup's condition, less its time."""
 
-    def refusal(self, pod: Object, standing: Standing, nodes: int) -> str:
+    def refusal(self, pod: Object, state: GangState, nodes: int) -> str:
         """Returns the message for a pod that is held back."""
 
 
 class Volcano:
     preempts = False
 
-    def phase(self, standing: Standing) -> str:
-        if standing.is_placed and standing.total:
-            return "Completed" if standing.counts.get("Succeeded") == standing.total else "Running"
-        return "Inqueue" if standing.is_admitted else "Pending"
+    def phase(self, state: GangState) -> str:
+        if state.is_placed and state.total:
+            return "Completed" if state.counts.get("Succeeded") == state.total else "Running"
+        return "Inqueue" if state.is_admitted else "Pending"
 
-    def condition(self, standing: Standing) -> Object | None:
-        if standing.is_placed:
+    def condition(self, state: GangState) -> Object | None:
+        if state.is_placed:
             reason = "tasks in gang are ready to be scheduled"
             return {"type": "Scheduled", "status": "True", "reason": reason}
         return {
             "type": "Unschedulable",
             "status": "True",
             "reason": "NotEnoughResources",
-            "message": _summary(standing),
+            "message": _summary(state),
         }
 
-    def refusal(self, pod: Object, standing: Standing, nodes: int) -> str:
-        if standing.shortage is None:
-            return _summary(standing)
-        return f"0/{nodes} nodes are unavailable: {refusals.histogram(standing.shortage)}."
+    def refusal(self, pod: Object, state: GangState, nodes: int) -> str:
+        if state.shortage is None:
+            return _summary(state)
+        return f"0/{nodes} nodes are unavailable: {refusals.histogram(state.shortage)}."
 
 
 class Coscheduling:
     preempts = True
 
-    def phase(self, standing: Standing) -> str:
+    def phase(self, state: GangState) -> str:
         running, succeeded, failed = (
-            standing.counts.get(phase, 0) for phase in ("Running", "Succeeded", "Failed")
+            state.counts.get(phase, 0) for phase in ("Running", "Succeeded", "Failed")
         )
-        if standing.total < standing.needed:
+        if state.total < state.needed:
             return "Pending"
-        if succeeded >= standing.needed:
+        if succeeded >= state.needed:
             return "Finished"
-        if failed and failed + running + succeeded >= standing.needed:
+        if failed and failed + running + succeeded >= state.needed:
             return "Failed"
-        return "Running" if running + succeeded >= standing.needed else "Scheduling"
+        return "Running" if running + succeeded >= state.needed else "Scheduling"
 
-    def condition(self, standing: Standing) -> Object | None:
+    def condition(self, state: GangState) -> Object | None:
         return None
 
-    def refusal(self, pod: Object, standing: Standing, nodes: int) -> str:
-        if standing.shortage is not None:
-            return refusals.message(nodes, refusals.histogram(standing.shortage))
-        if standing.total < standing.needed:
+    def refusal(self, pod: Object, state: GangState, nodes: int) -> str:
+        if state.shortage is not None:
+            return refusals.message(nodes, refusals.histogram(state.shortage))
+        if state.total < state.needed:
             return refusals.message(
                 nodes,
                 f"pre-filter pod {pod['metadata']['name']} cannot find enough sibling pods, "
-                f"current pods number: {standing.total}, minMember of group: {standing.needed}",
+                f"current pods number: {state.total}, minMember of group: {state.needed}",
             )
         return refusals.message(
             nodes, "resource gap: the free resources are less than minResources"
@@ -116,15 +116,15 @@ class Coscheduling:
 REPORTERS: Mapping[str, GangReporter] = {"volcano": Volcano(), "scheduler-plugins": Coscheduling()}
 
 
-def _summary(standing: Standing) -> str:
-    counts = refusals.histogram({**standing.counts, "minAvailable": standing.needed})
-    missing = standing.needed - (standing.total - standing.pending) - standing.placeable
+def _summary(state: GangState) -> str:
+    counts = refusals.histogram({**state.counts, "minAvailable": state.needed})
+    missing = state.needed - (state.total - state.pending) - state.placeable
     summary = (
-        f"{missing}/{standing.total} tasks in gang unschedulable: pod group is not ready, {counts}"
+        f"{missing}/{state.total} tasks in gang unschedulable: pod group is not ready, {counts}"
     )
     fates = {
-        "Schedulable": standing.placeable,
-        "Unschedulable": standing.pending - standing.placeable,
+        "Schedulable": state.placeable,
+        "Unschedulable": state.pending - state.placeable,
     }
     pending = refusals.histogram({fate: count for fate, count in fates.items() if count})
     return f"{summary}; Pending: {pending}" if pending else summary

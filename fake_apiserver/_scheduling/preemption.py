@@ -36,12 +36,17 @@ class Preemptor:
         """Returns the pods that are nominated to this node, or to any."""
         if node is None or not self._nominees:
             return [nominee.demand.pod for nominee in self._nominees.values()]
+        # A nominee's entry has the key of `_place_of`, which is not its pod's UID.
         seated = self._ledger.tenants_on(node).items()
         return [demand.pod for uid, demand in seated if uid != demand.pod["metadata"]["uid"]]
 
     @contextlib.contextmanager
     def turn_of(self, pods: Iterable[Object]) -> Iterator[None]:
-        """Frees for a while the places that are kept for these pods, and for lesser ones."""
+        """Frees the room that is reserved for these pods and for nominees of lower priority.
+
+        Pods are scheduled within this block, so that only the nominations of equal or higher
+        priority stand in their way, as in kube-scheduler.
+        """
         lifted: dict[str, None] = {}
         if self._nominees and (pods := list(pods)):
             priority = min(pod["spec"].get("priority", 0) for pod in pods)

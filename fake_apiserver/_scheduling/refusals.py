@@ -11,7 +11,7 @@ class Objection(NamedTuple):
     """Why one node does not take a pod.
 
     Attributes:
-        is_final: No pod's leaving would lift it.
+        is_final: Preemption cannot help, which kube-scheduler calls UnschedulableAndUnresolvable.
         awaits_peers: Another pod's arrival could lift it.
     """
 
@@ -21,7 +21,7 @@ class Objection(NamedTuple):
 
 
 class Refusal:
-    """A search that failed. It answers for like pods too, until room is made.
+    """A failed search, as kube-scheduler's FitError. Like pods reuse it until room is made.
 
     Attributes:
         untried: The nodes that have yet to be asked, as they are new or have changed.
@@ -51,7 +51,10 @@ class Refusal:
         return sum(nodes for objection, nodes in self._counts.items() if objection.is_final)
 
     def renew(self, stamp: Hashable) -> bool:
-        """Catches up with the pods that have arrived, unless a new search would be quicker."""
+        """Reopens the nodes that awaited peers, if the `PeerFilter`'s stamp has changed.
+
+        Returns False if those are so many that a new search would be quicker.
+        """
         if stamp != self._stamp:
             if len(self._awaiting) ** 2 > len(self.by_node):
                 return False

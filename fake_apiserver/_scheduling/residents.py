@@ -15,11 +15,11 @@ from fake_apiserver._scheduling import ledger, volumes
 
 
 class Residents:
-    """One that is preempted returns when its node has room again, for the next job to meet.
+    """A preempted pod returns once its node has room, so later jobs meet the same cluster.
 
     Attributes:
         present: Those that are on their nodes, by UID.
-        on_room: Is told the node that one of them has left.
+        on_room: Is called with the node that one of them has left.
     """
 
     def __init__(

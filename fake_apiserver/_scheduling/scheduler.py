@@ -92,8 +92,8 @@ class Scheduler:
     def _note_room(self, *, nodes_changed: bool = False) -> None:
         if self._short_of_room:
             self._retries.add(nodes_changed)
-        for gangs_of in self._gangs:
-            gangs_of.note_room()
+        for each in self._gangs:
+            each.note_room()
 
     def _note_departure(self, node: str) -> None:
         self._retry_nominees(node)
@@ -102,15 +102,18 @@ class Scheduler:
     def _note_arrival(self) -> None:
         if self._awaiting_peers:
             self._retries.add(False)
-        for gangs_of in self._gangs:
-            gangs_of.note_arrival()
+        for each in self._gangs:
+            each.note_arrival()
 
     def _retry_nominees(self, node: str | None = None) -> None:
         for pod in self._preemptor.nominees(node):
             self._pods.add(objects.key_of(pod))
 
     def _retry_waiting_pods(self, nodes_changed: bool) -> None:
-        """Goes by priority, then age. Only new nodes are worth a new message on every pod."""
+        """Tries the pods of each shape, by priority and then age, until one does not fit.
+
+        If the nodes have changed, every pod is tried, as its FailedScheduling message counts them.
+        """
         by_priority = sorted(self._short_of_room.items(), key=lambda item: self._rank(item[1]))
         for shape, waiting in by_priority:
             if nodes_changed:
@@ -157,7 +160,7 @@ class Scheduler:
             if isinstance(found, str):
                 self._binder.bind(pod, found)
                 return
-            why, prospects = refusals.histogram(found.reasons), self._preempt(demand, found)
+            why, preemption = refusals.histogram(found.reasons), self._preempt(demand, found)
             shape = self._ledger.shape_of(demand)
         is_nominated = self._preemptor.node_of(pod) is not None
         if is_retry and not is_nominated and self._shapes.get(key) == shape:
@@ -168,7 +171,7 @@ class Scheduler:
             self._short_of_room.setdefault(shape, {})[key] = None
             if peer_terms.awaits_peers(pod):
                 self._awaiting_peers.add(shape)
-        self._binder.refuse(pod, refusals.message(self._ledger.node_count, why, prospects))
+        self._binder.refuse(pod, refusals.message(self._ledger.node_count, why, preemption))
 
     def _preempt(self, demand: placement.Demand, refusal: refusals.Refusal) -> str:
         """Returns why nobody was preempted, or nothing."""

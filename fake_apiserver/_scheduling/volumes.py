@@ -90,8 +90,8 @@ class Volumes:
                 self._api.get("nodes", "", node) or {}, self._candidates(wanted)
             )
             chosen = static_volumes.match(wanted, usable)
-            # A gang's pods were each promised the same volumes, and an ephemeral claim is never
-            # stored here, so nothing would set its volume free again.
+            # A gang's pods are all checked before any is bound, so the volumes can run out here.
+            # An ephemeral claim has no UID and reserves none, as nothing would free it again.
             if chosen is None or not all(claim["metadata"]["uid"] for claim in wanted):
                 ignored.append(f"how many volumes of the class {name} are left for other pods")
             for volume in chosen or ():

@@ -11,8 +11,8 @@ from fake_apiserver._kinds.jobs import schedules
 from fake_apiserver._machinery import component, conditions, errors, objects
 from fake_apiserver._machinery.objects import Object
 
-# A schedule never runs out, so a long wait in simulated time would be all CronJob. This is enough
-# for a day of one run a minute.
+# A schedule never ends, so a long jump in simulated time would start Jobs without number. This
+# limit allows a day of one run a minute.
 MOST_SIMULATED_RUNS = 1500
 
 _RESOURCE = "cronjobs.batch"
@@ -47,8 +47,8 @@ class CronJobController:
         status = objects.clone(cron_job["status"])
         jobs = self._api.owned_by(_JOBS, cron_job["metadata"]["uid"])
         try:
-            self._take_stock(cron_job, status, jobs)
-            self._forget(cron_job, jobs)
+            self._update_status(cron_job, status, jobs)
+            self._prune_history(cron_job, jobs)
             if not (cron_job["spec"]["suspend"] or objects.is_deleting(cron_job)):
                 self._follow_schedule(cron_job, status)
         finally:
@@ -56,7 +56,7 @@ class CronJobController:
             if status != cron_job["status"]:
                 self._api.set_status(_RESOURCE, cron_job, status)
 
-    def _take_stock(self, cron_job: Object, status: Object, jobs: Sequence[Object]) -> None:
+    def _update_status(self, cron_job: Object, status: Object, jobs: Sequence[Object]) -> None:
         by_uid = {job["metadata"]["uid"]: job for job in jobs}
         listed, status["active"] = status.get("active", ()), []
         for reference in listed:
@@ -71,7 +71,7 @@ class CronJobController:
         times = [job["status"].get("completionTime", "") for job in jobs]
         status["lastSuccessfulTime"] = max([status.get("lastSuccessfulTime", ""), *times])
 
-    def _forget(self, cron_job: Object, jobs: Sequence[Object]) -> None:
+    def _prune_history(self, cron_job: Object, jobs: Sequence[Object]) -> None:
         for ending, limit in _HISTORY_LIMITS.items():
             ended = [job for job in jobs if _ending(job) == ending and not objects.is_deleting(job)]
             ended.sort(key=lambda job: job["status"].get("startTime", ""))
@@ -89,7 +89,8 @@ class CronJobController:
             return
         try:
             zone = zoneinfo.ZoneInfo(spec["timeZone"]) if "timeZone" in spec else datetime.UTC
-        except (zoneinfo.ZoneInfoNotFoundError, ValueError):  # Validation had no database either.
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError):
+            # Without a time zone database, validation accepts any name.
             message = f"This machine does not know the time zone {spec['timeZone']}; install tzdata"
             self._jobs.record(cron_job, "UnknownTimeZone", message, warning=True)
             return
@@ -102,7 +103,7 @@ class CronJobController:
             if spec["concurrencyPolicy"] == "Forbid" and status["active"]:
                 why = "prior execution is running and concurrency policy is Forbid"
                 self._jobs.record(cron_job, "JobAlreadyActive", f"Not starting job because {why}")
-                return  # The end of that Job is the next chance.
+                return  # The end of that Job wakes the CronJob again.
             self._start(cron_job, status, datetime.datetime.fromtimestamp(due, zone))
         elif due is not None:
             self._runs[key] += 1

@@ -76,11 +76,11 @@ class DeploymentStatus:
         if self._spec["progressDeadlineSeconds"] == _NO_DEADLINE:
             self._remove(_PROGRESSING)
         elif self._reason == _COMPLETE and not _outdated(self.value):
-            pass  # Pods that come and go after a rollout do not start it anew.
+            pass  # Pods that come and go after a rollout do not start it again.
         elif self.is_complete:
             self._progress("True", _COMPLETE, f"{subject} has successfully progressed.")
         elif self._has_moved:
-            self._progress("True", "ReplicaSetUpdated", f"{subject} is progressing.", anew=True)
+            self._progress("True", "ReplicaSetUpdated", f"{subject} is progressing.", refresh=True)
         elif self.deadline is not None and self._now >= self.deadline:
             self._progress("False", _TIMED_OUT, f"{subject} has timed out progressing.")
         failures = (conditions.find(each["status"], "ReplicaFailure") for each in everything[::-1])
@@ -102,14 +102,16 @@ class DeploymentStatus:
             for count in counts
         )
 
-    def _progress(self, status: str, reason: str, message: str, *, anew: bool = False) -> None:
+    def _progress(self, status: str, reason: str, message: str, *, refresh: bool = False) -> None:
         if self._spec["progressDeadlineSeconds"] != _NO_DEADLINE:
-            self._set(_PROGRESSING, status, reason, message, anew=anew)
+            self._set(_PROGRESSING, status, reason, message, refresh=refresh)
 
-    def _set(self, kind: str, status: str, reason: str, message: str, anew: bool = False) -> None:
-        """A condition that changes goes to the end. `anew` counts a repetition as a change."""
+    def _set(
+        self, kind: str, status: str, reason: str, message: str, refresh: bool = False
+    ) -> None:
+        """A condition that changes goes to the end. With `refresh`, so does an unchanged one."""
         old, now = conditions.find(self.value, kind), objects.format_time(self._now)
-        if (old.get("status"), old.get("reason")) == (status, reason) and not anew:
+        if (old.get("status"), old.get("reason")) == (status, reason) and not refresh:
             return
         since = old.get("lastTransitionTime", now) if old.get("status") == status else now
         condition = {"type": kind, "status": status, "lastUpdateTime": now}

@@ -22,7 +22,7 @@ _LONGEST_HISTORY = 2000
 
 
 class DeploymentController:
-    """`overwrite` stores an object as it is, so that noting its revision makes no generation."""
+    """Writes through `overwrite`, since an update of its annotations would raise the generation."""
 
     def __init__(
         self, context: component.ControllerContext, overwrite: Callable[[str, Object], Object]
@@ -92,7 +92,7 @@ class DeploymentController:
             if status.deadline is not None:
                 self._sets.queue.add_at(objects.key_of(deployment), status.deadline)
         if spec.get("paused") or status.is_complete:
-            self._forget(old, spec["revisionHistoryLimit"])
+            self._prune_history(old, spec["revisionHistoryLimit"])
 
     def _replica_sets(self, deployment: Object) -> tuple[Object | None, list[Object]]:
         """Returns the one that has its present template, and the others, oldest first."""
@@ -142,10 +142,10 @@ class DeploymentController:
             self._sets.record(deployment, "ReplicaSetCreateError", message, warning=True)
             raise
         status.note_new(name, is_created=True)
-        self._announce(deployment, name, 0, size)
+        self._record_scaling(deployment, name, 0, size)
 
     def _promote(self, deployment: Object, new: Object, old: Sequence[Object]) -> Object:
-        """Makes a ReplicaSet the latest revision, as it is not when a rollout has been undone."""
+        """Gives the ReplicaSet the highest revision. After `rollout undo`, it has an old one."""
         annotations = _inherited(deployment)
         if _revision(new) < _next_revision(old):
             annotations[_REVISION] = str(_next_revision(old))
@@ -159,7 +159,7 @@ class DeploymentController:
     def _resize(self, deployment: Object, steps: Iterable[rollouts.Step]) -> None:
         for each, size in steps:
             self._change(each, _sized_for(deployment["spec"]), replicas=size)
-            self._announce(deployment, each["metadata"]["name"], rollouts.size(each), size)
+            self._record_scaling(deployment, each["metadata"]["name"], rollouts.size(each), size)
 
     def _change(self, replica_set: Object, annotations: dict[str, str], **spec: int) -> Object:
         is_alike = all(replica_set["spec"].get(field, 0) == value for field, value in spec.items())
@@ -170,13 +170,13 @@ class DeploymentController:
         changed = replica_set | {"metadata": metadata, "spec": replica_set["spec"] | spec}
         return self._api.update(_REPLICA_SETS, changed)
 
-    def _announce(self, deployment: Object, name: str, before: int, after: int) -> None:
+    def _record_scaling(self, deployment: Object, name: str, before: int, after: int) -> None:
         if before != after:
             way = "up" if after > before else "down"
             message = f"Scaled {way} replica set {name} from {before} to {after}"
             self._sets.record(deployment, "ScalingReplicaSet", message)
 
-    def _forget(self, old: Sequence[Object], limit: int) -> None:
+    def _prune_history(self, old: Sequence[Object], limit: int) -> None:
         kept = [each for each in old if not objects.is_deleting(each)]
         for each in kept[: max(len(kept) - limit, 0)]:
             if not rollouts.size(each) and not each["status"]["replicas"]:

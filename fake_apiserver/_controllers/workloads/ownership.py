@@ -83,11 +83,12 @@ class Ownership:
             owner = objects.controller_of(child)
             if owner and owner["kind"] == self._kind:
                 self.queue.add((namespace, owner["name"]))
-        is_news = change.old is None or any(
+        # An orphan that is new or relabelled may be adopted by any owner in its namespace.
+        may_match = change.old is None or any(
             change.old["metadata"].get(field) != change.obj["metadata"].get(field)
             for field in ("labels", "ownerReferences")
         )
-        if self._owners and is_news and objects.controller_of(change.obj) is None:
+        if self._owners and may_match and objects.controller_of(change.obj) is None:
             for key in sorted(key for key in self._owners if key[0] == namespace):
                 self.queue.add(key)
 

@@ -16,6 +16,8 @@ _LONGEST_PAUSE = 300
 
 @dataclasses.dataclass
 class _Streak:
+    """How often an owner has replaced pods that were lost within a second of their creation."""
+
     rounds: int = 0
     lost_at: float = 0
     is_replaced: bool = True
@@ -30,7 +32,7 @@ class Pacing:
         context.api.subscribe(resource, self._note_owner)
 
     def pause_until(self, owner: Object) -> float | None:
-        """Returns None if the owner may make pods now, which it is then taken to do."""
+        """Returns when the owner may make pods. None means now, and counts as one more round."""
         streak = self._streaks.get(owner["metadata"]["uid"])
         if streak is None or streak.is_replaced:
             return None

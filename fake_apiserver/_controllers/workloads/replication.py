@@ -50,8 +50,10 @@ class ReplicationManager:
     def _scale(self, owner: Object, active: Sequence[Object]) -> None:
         spec = owner["spec"]
         surplus = len(active) - spec["replicas"]
-        if surplus >= 0:
-            for pod in pods.most_expendable_first(active)[:surplus] if surplus else ():
+        if not surplus:
+            return
+        if surplus > 0:
+            for pod in pods.most_expendable_first(active)[:surplus]:
                 self._pods.delete(owner, pod)
         elif due := self._pacing.pause_until(owner):
             self._pods.queue.add_at(objects.key_of(owner), due)

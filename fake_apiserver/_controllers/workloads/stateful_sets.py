@@ -35,9 +35,9 @@ class StatefulSetController:
         if owner is None or objects.is_deleting(owner):
             return
         selector = selectors.from_label_selector(owner["spec"]["selector"])
-        member = re.compile(rf"{re.escape(key[1])}-(0|[1-9][0-9]*)")
+        pod_name = re.compile(rf"{re.escape(key[1])}-(0|[1-9][0-9]*)")
         owned = self._pods.claim(
-            owner, selector, fits=lambda pod: bool(member.fullmatch(pod["metadata"]["name"]))
+            owner, selector, fits=lambda pod: bool(pod_name.fullmatch(pod["metadata"]["name"]))
         )
         members = {int(pod["metadata"]["name"].rpartition("-")[2]): pod for pod in owned}
         history = self._pods.claim(owner, selector, resource=revisions.RESOURCE)
@@ -46,8 +46,8 @@ class StatefulSetController:
         current = next((each for each in history if each["metadata"]["name"] == settled), update)
         try:
             for ordinal, pod in members.items():
-                self._tie_claims(owner, pod, ordinal)
-            if self._fill(owner, members, current, update) and self._shrink(owner, members):
+                self._apply_retention_policy(owner, pod, ordinal)
+            if self._scale_up(owner, members, current, update) and self._scale_down(owner, members):
                 self._update(owner, members, update)
         finally:
             status = self._status(owner, current["metadata"]["name"], update["metadata"]["name"])
@@ -56,7 +56,7 @@ class StatefulSetController:
         in_use = {status["currentRevision"], status["updateRevision"], *map(_revision_of, owned)}
         revisions.truncate(self._api, history, in_use, owner["spec"]["revisionHistoryLimit"])
 
-    def _fill(self, owner: Object, members: _Members, current: Object, update: Object) -> bool:
+    def _scale_up(self, owner: Object, members: _Members, current: Object, update: Object) -> bool:
         """Makes the pods that are missing. Returns whether the next stage may begin."""
         missing = []
         for ordinal in _ordinals(owner):
@@ -73,16 +73,16 @@ class StatefulSetController:
         self._create_all(owner, missing, current, update)
         return not missing
 
-    def _shrink(self, owner: Object, members: _Members) -> bool:
+    def _scale_down(self, owner: Object, members: _Members) -> bool:
         """Deletes the pods beyond its size. Returns whether the next stage may begin."""
         surplus = [members[n] for n in sorted(members) if n not in _ordinals(owner)]
         if not _is_ordered(owner):
             for pod in reversed(surplus):
                 self._delete(owner, pod)
             return True
-        # The last waits for any other that is unwell, unless it is itself the first such.
-        unwell = [pod for pod in surplus if not self._is_available(owner, pod)]
-        if surplus and (not unwell or unwell[0] is surplus[-1] or unwell[-1] is not surplus[-1]):
+        # The highest ordinal goes first. If it is unavailable, it waits for any lower one that is.
+        unavailable = [pod for pod in surplus if not self._is_available(owner, pod)]
+        if surplus and surplus[-1] not in unavailable[1:]:
             self._delete(owner, surplus[-1])
         return not surplus
 
@@ -132,8 +132,8 @@ class StatefulSetController:
             self._api.create(_CLAIMS, template | {"metadata": metadata | {"labels": labels}})
             self._pods.record(owner, "SuccessfulCreate", f"create Claim {name} {subject} success")
 
-    def _tie_claims(self, owner: Object, pod: Object, ordinal: int) -> None:
-        """Makes each claim the property of what it is to be deleted with, if anything."""
+    def _apply_retention_policy(self, owner: Object, pod: Object, ordinal: int) -> None:
+        """Sets each claim's owner, so that it is collected with the pod, with the set or never."""
         policy, holders = owner["spec"]["persistentVolumeClaimRetentionPolicy"], []
         if policy["whenScaled"] == "Delete" and ordinal not in _ordinals(owner):
             holders = [objects.controller_reference(pod)]

@@ -1,4 +1,4 @@
-"""The launcher's Job, the workers, and what lets the one reach the others."""
+"""An MPIJob's launcher Job, worker pods, Service, host files and PodGroup."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,7 +23,7 @@ def foresee(obj: Object, _lookup: resources.Lookup) -> Iterator[Object | outlook
 
 def worker(job: MPIJob, index: int, flags: decisions.OperatorFlags) -> Object:
     name = job.worker_name(index)
-    template = _template(job, "Worker", name, index + job.launcher_works, flags)
+    template = _template(job, "Worker", name, index + job.launcher_is_worker, flags)
     spec, container = template["spec"], template["spec"]["containers"][0]
     searches = spec.setdefault("dnsConfig", {}).setdefault("searches", [])
     searches.append(f"{job.name}.{job.namespace}.svc.cluster.local")
@@ -33,7 +33,7 @@ def worker(job: MPIJob, index: int, flags: decisions.OperatorFlags) -> Object:
 
 
 def launcher(job: MPIJob, flags: decisions.OperatorFlags) -> Object:
-    index = 0 if job.launcher_works else None
+    index = 0 if job.launcher_is_worker else None
     template = _template(job, "Launcher", job.launcher_name, index, flags)
     container = template["spec"]["containers"][0]
     container["env"] += _launcher_env(job)
@@ -48,13 +48,13 @@ def launcher(job: MPIJob, flags: decisions.OperatorFlags) -> Object:
 def service(job: MPIJob) -> Object:
     spec = {"clusterIP": "None", "selector": job.selector}
     return _child(job, resources.SERVICES, job.name) | {
-        "spec": spec | {"publishNotReadyAddresses": job.launcher_works}
+        "spec": spec | {"publishNotReadyAddresses": job.launcher_is_worker}
     }
 
 
 def config_map(job: MPIJob, running: Iterable[str], flags: decisions.OperatorFlags) -> Object:
     domain = ".".join(filter(None, (job.name, job.namespace, "svc", flags.cluster_domain)))
-    first = [job.launcher_name] if job.launcher_works else []
+    first = [job.launcher_name] if job.launcher_is_worker else []
     separator = " slots=" if job.spec["mpiImplementation"] == "OpenMPI" else ":"
     slots = f"{separator}{job.spec.get('slotsPerWorker', 1)}"
     data = {
@@ -98,16 +98,18 @@ def _template(
 
 
 def _launcher_env(job: MPIJob) -> list[Object]:
-    hosts, patience = ssh.HOST_FILE, ssh.RETRY_FLAG
+    hosts, ssh_flag = ssh.HOST_FILE, ssh.RETRY_FLAG
     slots = job.spec.get("slotsPerWorker", 1)
     by_implementation = {
         "OpenMPI": ssh.open_mpi_env(slots),
         "Intel": decisions.env(
             I_MPI_HYDRA_HOST_FILE=hosts,
-            I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=patience,
+            I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=ssh_flag,
             I_MPI_PERHOST=slots,
         ),
-        "MPICH": decisions.env(HYDRA_HOST_FILE=hosts, HYDRA_LAUNCH_EXTRA_ARGS=patience),
+        "MPICH": decisions.env(HYDRA_HOST_FILE=hosts, HYDRA_LAUNCH_EXTRA_ARGS=ssh_flag),
     }
-    no_gpus = decisions.env(NVIDIA_VISIBLE_DEVICES="", NVIDIA_DRIVER_CAPABILITIES="")
-    return by_implementation[job.spec["mpiImplementation"]] + no_gpus * (not job.launcher_works)
+    env = by_implementation[job.spec["mpiImplementation"]]
+    if job.launcher_is_worker:
+        return env
+    return env + decisions.env(NVIDIA_VISIBLE_DEVICES="", NVIDIA_DRIVER_CAPABILITIES="")

@@ -42,7 +42,7 @@ def _definitions(built_in: schemas.BuiltIn) -> Iterator[Object]:
 
 
 def _admit_v1(review: webhooks.Review) -> None:
-    """The schema of `v1` has the new fields only so that they are stored."""
+    """Refuses `v2beta1`'s fields in a `v1` job. That schema has them only so as to store them."""
     new = sorted(_NEW_FIELDS.keys() & review.obj.get("spec", {}).keys())
     if new and not (review.old and model.is_v2beta1(review.old)):
         message = f'unknown field "spec.{new[0]}": it needs apiVersion {model.MPI_JOBS.api_version}'

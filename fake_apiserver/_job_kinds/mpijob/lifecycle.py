@@ -25,14 +25,14 @@ def decide(snapshot: decisions.Snapshot) -> decisions.Decision:
         return decisions.Decision(writes=_clean_up(job, snapshot))
     launcher = snapshot.children[resources.JOBS].get(job.launcher_name)
     workers = [pods[name] for name in job.worker_names if name in pods]
-    _report(job, status, launcher, workers)
+    _update_status(job, status, launcher, workers)
     if launcher and not status.is_finished:
         _judge(job, status, snapshot, launcher)
     writes = () if status.is_finished else _sync(job, snapshot, launcher, workers)
     return decisions.Decision(status=status.fields, events=status.events, writes=writes)
 
 
-def _report(
+def _update_status(
     job: model.MPIJob, status: Status, launcher: Object | None, workers: Sequence[Object]
 ) -> None:
     title = f"MPIJob {job.namespace}/{job.name}"
@@ -99,8 +99,8 @@ def _sync(
     yield from _stop(snapshot, "All") if job.is_suspended else _sync_workers(job, snapshot)
     if launcher is None:
         ready = sum(conditions.holds(pod.get("status"), "Ready") for pod in workers)
-        is_patient = job.spec.get("launcherCreationPolicy") == "WaitForWorkersReady"
-        if job.is_suspended or not is_patient or ready == job.worker_count:
+        awaits_workers = job.spec.get("launcherCreationPolicy") == "WaitForWorkersReady"
+        if job.is_suspended or not awaits_workers or ready == job.worker_count:
             yield _creation(resources.JOBS, children.launcher(job, flags), "launcher")
     elif job.is_suspended and not launcher["spec"].get("suspend"):
         yield suspension.suspend(launcher)

@@ -15,7 +15,7 @@ _DEFAULTS = {"Launcher": (1, "OnFailure"), "Worker": (0, "Never")}
 
 
 def is_v2beta1(job: Object) -> bool:
-    """Both versions are one resource. Only this one has that field, and it has a default."""
+    """`v1` and `v2beta1` share one CRD. Only `v2beta1` defaults `mpiImplementation`."""
     return "mpiImplementation" in job.get("spec", ())
 
 
@@ -27,7 +27,7 @@ class MPIJob:
         self.spec: Object = obj["spec"]
         self.run_policy: Object = self.spec.get("runPolicy", {})
         self.is_suspended: bool = self.run_policy.get("suspend", False)
-        self.launcher_works: bool = self.spec.get("runLauncherAsWorker", False)
+        self.launcher_is_worker: bool = self.spec.get("runLauncherAsWorker", False)
         self.launcher_name = f"{self.name}-launcher"
         self.roles: dict[str, Object] = {
             name: {"replicas": count, "restartPolicy": policy, "template": {}} | given

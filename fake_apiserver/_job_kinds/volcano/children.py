@@ -42,7 +42,7 @@ def pod(job: model.Job, task: model.Task, index: int, status: Object) -> Object:
         claim = {"claimName": volume.get("volumeClaimName") or _claim_name(job, position)}
         source = {"name": f"volcano-{position}", "persistentVolumeClaim": claim}
         decisions.mount(spec, source, volume["mountPath"], spec["containers"])
-    plugins.equip(job, task, index, spec)
+    plugins.apply(job, task, index, spec)
     return decisions.pod_from(job.obj, job.pod_name(task, index), template)
 
 

@@ -11,7 +11,7 @@ from fake_apiserver._machinery import conditions, objects
 from fake_apiserver._machinery.objects import Object
 
 _GROUPS = gangs.VOLCANO.resource
-_GOING = ("Pending", "Running")
+_ACTIVE = ("Pending", "Running")  # Phases of both a job and a pod.
 _STOPS = {"AbortJob": "Aborting", "CompleteJob": "Completing", "TerminateJob": "Terminating"}
 _STOPPED = {"Aborting": "Aborted", "Completing": "Completed", "Terminating": "Terminated"}
 _RESTARTS = ("RestartJob", "RestartTask", "RestartPod", "RestartPartition")
@@ -33,7 +33,7 @@ class _Reconcile:
         self._wake_at: float | None = None
         self._pods = snapshot.children[resources.PODS]
         version = str(self._status.get("version", 0))
-        # By task, the pods that are of this run and are to stay.
+        # By task, the pods that were made since the last RestartJob and are not being deleted.
         self._live = {
             task.name: [
                 pod
@@ -55,7 +55,7 @@ class _Reconcile:
                 self._events.append(decisions.JobEvent("NotModelled", note, warning=True))
         state = self._status["state"]["phase"]
         writes: Iterable[decisions.Write] = ()
-        if state not in (*_GOING, "Restarting"):
+        if state not in (*_ACTIVE, "Restarting"):
             writes = self._stop(state)
         elif state == "Restarting":
             has_retries = self._status["retryCount"] < self._job.max_retry
@@ -121,10 +121,11 @@ class _Reconcile:
 
     def _sync(self) -> Iterator[decisions.Write]:
         job, snapshot = self._job, self._snapshot
-        yield from plugins.support(job, snapshot)
+        yield from plugins.sync(job, snapshot)
         group = snapshot.children[_GROUPS].get(job.group_name)
-        for claim in () if group else children.claims(job):
-            yield decisions.Create(resources.CLAIMS, claim, None, "PVCError", may_exist=True)
+        if not group:  # Claims are not watched, so they are made once, along with the PodGroup.
+            for claim in children.claims(job):
+                yield decisions.Create(resources.CLAIMS, claim, None, "PVCError", may_exist=True)
         yield from decisions.converge(_GROUPS, children.pod_group(job), group)
         kept = {pod["metadata"]["name"] for pod in self._all_live()}
         stale = [pod for name, pod in self._pods.items() if name not in kept]
@@ -150,8 +151,8 @@ class _Reconcile:
         return enough(map(is_up, awaited.get("name", ())))
 
     def _stop(self, state: str) -> Sequence[decisions.Write]:
-        going = [pod for pod in self._pods.values() if pod_phases.of(pod) in _GOING]
-        if state in _STOPPED and not going:
+        active = [pod for pod in self._pods.values() if pod_phases.of(pod) in _ACTIVE]
+        if state in _STOPPED and not active:
             self._enter(_STOPPED[state])
         ttl = self._job.spec.get("ttlSecondsAfterFinished")
         if ttl is not None and state in _EXPIRING:
@@ -160,7 +161,7 @@ class _Reconcile:
                 return [decisions.Delete(model.JOBS, self._job.obj)]
             self._wake_at = expiry
         groups = self._snapshot.children[_GROUPS].values()
-        return [*decisions.deletions(resources.PODS, going), *decisions.deletions(_GROUPS, groups)]
+        return [*decisions.deletions(resources.PODS, active), *decisions.deletions(_GROUPS, groups)]
 
     def _count(self) -> None:
         counts = collections.Counter(pod_phases.of(pod).lower() for pod in self._all_live())

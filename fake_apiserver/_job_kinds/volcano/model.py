@@ -21,7 +21,7 @@ _IMPLIED_PLUGINS = {"mpi": ("svc", "ssh")} | dict.fromkeys(
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """Like pods. Its `policies` are its own and then the job's, as they apply in that order."""
+    """The pods of one template. `policies` has its own before the job's, as the first one wins."""
 
     name: str
     replicas: int

@@ -1,4 +1,4 @@
-"""The plugins of a Volcano Job, from which all that its pods know of each other comes."""
+"""The plugins of a Volcano Job, which give its pods their peers' names, ranks and SSH keys."""
 
 import itertools
 import json
@@ -26,7 +26,7 @@ def problems(job: model.Job) -> Iterator[str]:
         yield "The specified mpi master task was not found"
 
 
-def equip(job: model.Job, task: model.Task, index: int, pod_spec: Object) -> None:
+def apply(job: model.Job, task: model.Task, index: int, pod_spec: Object) -> None:
     """Changes `pod_spec` as each of the job's plugins would."""
     containers = [*pod_spec.get("initContainers", ()), *pod_spec["containers"]]
     for name in sorted(job.plugins):
@@ -43,7 +43,7 @@ def equip(job: model.Job, task: model.Task, index: int, pod_spec: Object) -> Non
         decisions.mount(pod_spec, ssh.volume(name, name, path), path, containers)
 
 
-def support(job: model.Job, snapshot: decisions.Snapshot) -> Iterator[decisions.Write]:
+def sync(job: model.Job, snapshot: decisions.Snapshot) -> Iterator[decisions.Write]:
     """Yields the writes for the objects that the plugins need."""
     owned = snapshot.children
     if "ssh" in job.plugins and not owned[resources.SECRETS]:
@@ -100,11 +100,12 @@ def _hosts(job: model.Job, task: model.Task | None) -> list[str]:
 
 
 def _svc(job: model.Job, _task: model.Task, _index: int) -> list[Object]:
+    if _options(job, "svc")["inject-hosts-env"] != "true":
+        return []
     prefixes = [f"VC_{name.replace('-', '_').upper()}" for name in job.tasks]
     return [
         {"name": key, "valueFrom": {"configMapKeyRef": {"name": f"{job.name}-svc", "key": key}}}
         for key in (f"{prefix}_{what}" for prefix in prefixes for what in ("HOSTS", "NUM"))
-        if _options(job, "svc")["inject-hosts-env"] == "true"
     ]
 
 
@@ -122,6 +123,8 @@ def _pytorch(job: model.Job, task: model.Task, index: int) -> list[Object]:
 
 
 def _tensorflow(job: model.Job, task: model.Task, index: int) -> list[Object]:
+    if job.size <= 1:  # A lone pod is not distributed.
+        return []
     options = _options(job, "tensorflow")
     roles = {options[role]: role for role in ("ps", "worker", "chief", "evaluator")}
     cluster = {
@@ -130,7 +133,7 @@ def _tensorflow(job: model.Job, task: model.Task, index: int) -> list[Object]:
         if name in job.tasks
     }
     config = {"cluster": cluster, "task": {"type": roles.get(task.name, task.name), "index": index}}
-    return decisions.env(TF_CONFIG=json.dumps(config, separators=(",", ":"))) * (job.size > 1)
+    return decisions.env(TF_CONFIG=json.dumps(config, separators=(",", ":")))
 
 
 def _mpi(job: model.Job, task: model.Task, _index: int) -> list[Object]:

@@ -1,6 +1,7 @@
 """Finds the policies that a Volcano Job's pods set off.
 
-Upstream acts on each change of a pod. Here the same events are read from how things stand.
+Upstream acts on each change of a pod. A decision here is a pure function of the current state, so
+it infers the same events from the pods and from the status that it last wrote.
 """
 
 import dataclasses
@@ -28,7 +29,8 @@ def triggers(task: model.Task, pods: Sequence[Object], status: Object) -> Iterat
         code = _end_of(pod).get("exitCode") if event == "PodFailed" else None
         if (policy := model.policy_for(task, event, code)) is None:
             continue
-        # With a timeout, an eviction counts only while the pod's successor is pending.
+        # An eviction is seen twice: as a missing pod, and then as its pending replacement. A policy
+        # without a timeout acts on the first. One with a timeout acts if the second lasts.
         if event != "PodEvicted" or bool(pod) == ("timeout" in policy):
             due = objects.parse_time(since) + durations.parse(policy.get("timeout", 0))
             action = policy.get("action", "")

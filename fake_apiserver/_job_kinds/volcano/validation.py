@@ -26,7 +26,7 @@ def admit(review: webhooks.Review) -> None:
 
 
 def not_modelled(job: model.Job, queue: Object) -> Iterator[str]:
-    """Names what a job or its queue asks for in vain."""
+    """Names the features that a job or its queue uses and that have no effect here."""
     for limit in ("capability", "deserved", "guarantee"):
         if queue.get("spec", {}).get(limit):
             yield f"the {limit} of the queue {job.queue}"
@@ -47,7 +47,7 @@ def not_modelled(job: model.Job, queue: Object) -> Iterator[str]:
 
 
 def _queue_problems(job: model.Job, review: webhooks.Review) -> Iterator[str]:
-    """As with nodes: until a queue is described, there is one of any name."""
+    """A queue of any name is assumed to exist, until a scenario or a client defines one."""
     queues = {queue["metadata"]["name"]: queue for queue in review.list(model.QUEUES)}
     is_parent = any(each.get("spec", {}).get("parent") == job.queue for each in queues.values())
     if is_parent or job.queue == "root":

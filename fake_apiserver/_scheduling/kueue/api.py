@@ -12,6 +12,7 @@ from fake_apiserver._machinery.objects import Object
 
 GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = f"{GROUP}/queue-name"
+PRIORITY_LABEL = f"{GROUP}/priority-class"
 
 
 def _resource(kind: str, plural: str, *, namespaced: bool = False) -> ApiResource:
@@ -47,7 +48,7 @@ _COUNTS = [
 
 
 def ignored_marks(job: Object) -> list[str]:
-    """Returns the labels and annotations by which a job, or its pods, ask in vain."""
+    """Returns Kueue's labels and annotations on a job or its pods that are not modelled."""
     text = orjson.dumps(
         [job["metadata"].get("labels"), job["metadata"].get("annotations"), job["spec"]]
     )

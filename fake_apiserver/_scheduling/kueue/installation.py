@@ -24,7 +24,7 @@ class HostCluster(Protocol):
 
 
 def install(plane: HostCluster, queues: Sequence[model.Queue], *, is_described: bool) -> None:
-    """With `is_described`, a cluster that has no queue is not taken to have any that is named."""
+    """Unless `is_described`, a cluster with no queues admits a job to any queue that it names."""
     for crd in kueue.definitions():
         plane.install_crd(schemas.as_ours(crd))
     reconciler = jobs.JobReconciler(plane.context, expects_labels=bool(queues))

@@ -97,7 +97,9 @@ class JobReconciler:
         if is_let_in and is_suspended:
             self._start(resource, kind, job, workload)
         elif not is_let_in and not is_suspended:
-            self._stop(resource, kind, job, workload.said("Evicted")[1] or "Not admitted")
+            self._stop(
+                resource, kind, job, workload.reason_and_message("Evicted")[1] or "Not admitted"
+            )
         elif workload.admitted_by is not None and is_suspended and not kind.is_active(job):
             status = workloads.released(workload, self._clock.now())
             self._api.set_status(kueue.WORKLOADS.name, workload.obj, status)
@@ -131,7 +133,7 @@ class JobReconciler:
 
     def _priority(self, job: Object, pod_sets: Sequence[Object]) -> int:
         """Raises, so that the job is tried again, while its priority class is missing."""
-        if name := job["metadata"]["labels"].get(f"{kueue.GROUP}/priority-class"):
+        if name := job["metadata"]["labels"].get(kueue.PRIORITY_LABEL):
             found = self._api.get(kueue.PRIORITY_CLASSES.name, "", name)
             if found is None and self._api.list(kueue.CLUSTER_QUEUES.name):
                 message = f'WorkloadPriorityClass.kueue.x-k8s.io "{name}" not found'

@@ -116,7 +116,9 @@ class _Cycle:
             del lines[name]
 
     def _rank(self, workload: Workload) -> tuple[int, float, int]:
-        has_timed_out = workload.is_evicted and workload.said("Evicted")[0] == _TIMED_OUT
+        has_timed_out = (
+            workload.is_evicted and workload.reason_and_message("Evicted")[0] == _TIMED_OUT
+        )
         queued_at = workload.since("Evicted") if has_timed_out else workload.created_at
         return -workload.priority, queued_at, self._arrivals.get(workload.uid, 0)
 
@@ -142,10 +144,10 @@ class _Cycle:
                 return "Suspended", f"{which} is inactive"
         if not self._takes_namespace(queue, workload.obj["metadata"]["namespace"]):
             return "Misconfigured", "workload namespace doesn't match ClusterQueue selector"
-        if workload.is_evicted and workload.said("Evicted")[0] == _TIMED_OUT:
+        if workload.is_evicted and workload.reason_and_message("Evicted")[0] == _TIMED_OUT:
             back_off = _FIRST_BACK_OFF * 2 ** (workload.evictions(_TIMED_OUT) - 1)
             if not self._is_due(workload.since("Evicted") + min(back_off, _LONGEST_BACK_OFF)):
-                return workload.said("Evicted")
+                return workload.reason_and_message("Evicted")
         if (script := self._scripts.get(name)) and not self._is_due(_opens_at(script, workload)):
             return "WaitingForQuota", f"insufficient unused quota in ClusterQueue {name}"
         return None
@@ -168,7 +170,7 @@ class _Cycle:
         ):
             if (spec or {}).get("stopPolicy") == "HoldAndDrain":
                 return f"{which}Stopped", f"The {which} is stopped"
-        is_starting = workload.said("PodsReady")[0] == "WaitForStart"
+        is_starting = workload.reason_and_message("PodsReady")[0] == "WaitForStart"
         if is_starting and self._is_due(since + _PODS_READY_TIMEOUT):
             title = "/".join(objects.key_of(workload.obj))
             return _TIMED_OUT, f"Exceeded the PodsReady timeout {title}"
@@ -184,7 +186,7 @@ class _Cycle:
         self._write(workload, status, "Admitted", f"Admitted by ClusterQueue {queue}")
 
     def _hold(self, workload: Workload, reason: str, message: str) -> None:
-        if workload.said("QuotaReserved") != (reason, message):
+        if workload.reason_and_message("QuotaReserved") != (reason, message):
             status = workloads.held(workload.status, reason, message, self._now)
             self._write(workload, status, reason, message, warning=True)
 

@@ -1,4 +1,4 @@
-"""Reads a Workload, and works out the status that it has after each thing that befalls it."""
+"""Reads a Workload, and builds its status after an admission, an eviction or a hold."""
 
 import collections
 import functools
@@ -41,7 +41,7 @@ class Workload:
         stamp = conditions.find(self.status, condition_type).get("lastTransitionTime")
         return objects.parse_time(stamp) if stamp else self.created_at
 
-    def said(self, condition_type: str) -> tuple[str, str]:
+    def reason_and_message(self, condition_type: str) -> tuple[str, str]:
         condition = conditions.find(self.status, condition_type)
         return condition.get("reason", ""), condition.get("message", "")
 
@@ -61,15 +61,15 @@ def requests_of(pod_set: Object) -> dict[str, Fraction]:
     return {name: amount * pod_set.get("count", 1) for name, amount in each.items() if amount}
 
 
-def with_conditions(status: Object, now: float, **said: tuple[bool, str, str]) -> Object:
+def with_conditions(status: Object, now: float, **changes: tuple[bool, str, str]) -> Object:
     """Returns `status` with these conditions, each given as its value, reason and message."""
-    for name, (value, reason, message) in said.items():
+    for name, (value, reason, message) in changes.items():
         status = conditions.put(status, conditions.build(status, name, value, now, reason, message))
     return status
 
 
 def admitted(workload: Workload, admission: Mapping[str, object], now: float) -> Object:
-    said = {
+    changes = {
         "QuotaReserved": (
             True,
             "QuotaReserved",
@@ -79,8 +79,12 @@ def admitted(workload: Workload, admission: Mapping[str, object], now: float) ->
     }
     for name in ("Evicted", "Preempted"):
         if conditions.holds(workload.status, name):
-            said[name] = False, "QuotaReserved", f"Previously: {workload.said(name)[1]}"
-    return with_conditions(workload.status | {"admission": admission}, now, **said)
+            changes[name] = (
+                False,
+                "QuotaReserved",
+                f"Previously: {workload.reason_and_message(name)[1]}",
+            )
+    return with_conditions(workload.status | {"admission": admission}, now, **changes)
 
 
 def evicted(workload: Workload, reason: str, message: str, now: float) -> Object:
@@ -102,6 +106,6 @@ def held(status: Object, reason: str, message: str, now: float) -> Object:
 
 
 def released(workload: Workload, now: float) -> Object:
-    reason, message = workload.said("Evicted")
+    reason, message = workload.reason_and_message("Evicted")
     status = held(workload.status, reason, message, now)
     return with_conditions(status, now, Requeued=(reason == "Preempted", reason, message))

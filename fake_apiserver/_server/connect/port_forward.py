@@ -1,4 +1,8 @@
-"""Port-forward: one connection for each port over channels, or any number in a tunnel of SPDY."""
+"""Serves port-forward over a WebSocket, in either of two protocols.
+
+channel.k8s.io, which Python clients speak, carries one connection for each port. kubectl tunnels
+SPDY, which carries any number.
+"""
 
 import asyncio
 import contextlib
@@ -12,7 +16,7 @@ from aiohttp import web
 from fake_apiserver._machinery import streams
 from fake_apiserver._server.connect import spdy, websockets
 
-MOST_PORTS = 128  # A channel's number is one byte.
+MOST_PORTS = 128  # Each port takes two channels, and a channel's number is one byte.
 
 _READ_BYTES = 32 * 1024
 _TIME_TO_DELIVER = 1  # Real seconds, for what a client sent just before it left.
@@ -78,9 +82,8 @@ class _Tunnel:
         self._dial = dial
         self._send = functools.partial(websockets.send, websocket)
         self._encoder = spdy.Encoder()
-        self._error_streams: dict[
-            str, int
-        ] = {}  # By the request's id, until its data stream comes.
+        # By the request's ID, until its data stream is opened.
+        self._error_streams: dict[str, int] = {}
         self._connections: dict[int, _Connection] = {}  # By the data stream.
 
     async def take(self, frame: spdy.Frame) -> None:
@@ -94,7 +97,7 @@ class _Tunnel:
                 if frame.is_last:
                     connection.inbox.close()
             case spdy.Reset() if connection := self._connections.get(frame.stream):
-                # Not at once: a reset can come right behind the last data.
+                # Data that came just before the reset must still reach the pod.
                 connection.inbox.close()
                 asyncio.get_running_loop().call_later(_TIME_TO_DELIVER, connection.task.cancel)
 
@@ -163,5 +166,6 @@ async def _relay(
                         await send(data)
             finally:
                 delivering.cancel()
-                await asyncio.wait([delivering])  # The loop must let go before the socket closes.
+                # The loop must stop polling the socket before it is closed.
+                await asyncio.wait([delivering])
     return b""

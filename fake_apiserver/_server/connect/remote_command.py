@@ -83,7 +83,9 @@ class _Client:
 
     async def write(self, stream: int, data: bytes) -> None:
         stream = streams.STDOUT if self._is_tty else stream
-        for start in range(0, len(data), _MESSAGE_BYTES) if stream in self.outputs else ():
+        if stream not in self.outputs:
+            return
+        for start in range(0, len(data), _MESSAGE_BYTES):
             piece = data[start : start + _MESSAGE_BYTES]
             await websockets.send(self._websocket, bytes([stream]) + piece)
 

@@ -35,8 +35,8 @@ async def answer(
     except streams.Unreachable as address:
         raise errors.unclassified(f"error dialing backend: {_no_route(address)}") from None
     websocket = await call.start_websocket(protocol)
-    # The handler is cancelled when the client leaves. What that sent last must still arrive, and
-    # its command runs on, as on a real node. So the cancellation waits for the session.
+    # aiohttp cancels this handler when the client leaves. The session is shielded from that, so
+    # that the client's last input still arrives and its command runs on, as on a real node.
     task = asyncio.create_task(serve(websocket))
     try:
         await asyncio.shield(task)
@@ -64,12 +64,12 @@ def _run(
         else:
             session = node.exec(pod, call.query.get("command", ()), wanted)
     except (streams.KubeletError, streams.Unreachable) as error:
-        # The real server passes v4 through to the kubelet. It speaks v5 itself, and asks the
-        # kubelet only after the upgrade.
+        # For v4 the real server is a plain proxy, so the kubelet's error is the HTTP answer. For v5
+        # it upgrades first and calls the kubelet afterwards, so the error comes as a Status.
         if _V5 not in _offered(call):
             raise
         path = f"{target.subresource}/{target.namespace}/{target.name}/{container}"
-        session = functools.partial(_fail, _as_translated(error, path))
+        session = functools.partial(_fail, _v5_message(error, path))
     protocol = _choose(call, (_V5, _V4))
     return protocol, functools.partial(remote_command.serve, session, wanted)
 
@@ -108,7 +108,11 @@ def _offered(call: calls.Call) -> list[str]:
 
 
 def _choose(call: calls.Call, spoken: Sequence[str], default: str = "") -> str:
-    """Comes last, as kubectl repeats a refused request over SPDY, and shows that one's error."""
+    """Returns the subprotocol. Call it only after the checks of the pod.
+
+    kubectl retries a refused WebSocket over SPDY, and prints only the second error. That must be
+    the real cause, and not that SPDY is not modelled.
+    """
     if call.method != "GET" or call.header("Upgrade").lower() != "websocket":
         raise errors.not_modelled("SPDY outside a WebSocket, which kubectl used before 1.31")
     for protocol in _offered(call) or [default]:
@@ -134,7 +138,7 @@ def _no_route(address: Exception) -> str:
     return f"dial tcp {address}: connect: no route to host"
 
 
-def _as_translated(error: Exception, path: str) -> str:
+def _v5_message(error: Exception, path: str) -> str:
     if isinstance(error, streams.Unreachable):
         return f'error sending request: Post "https://{error}/{path}": {_no_route(error)}'
     return f"unable to upgrade connection: {str(error).strip()}"

@@ -1,4 +1,4 @@
-"""What both kinds of session need of a WebSocket."""
+"""Reads, writes and closes a WebSocket whose client may leave at any time."""
 
 import asyncio
 import collections
@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 
 from aiohttp import WSMsgType, web
 
-_MOST_WAITING = 16
-_TIME_TO_SAY_GOODBYE = 10
+_MOST_CHUNKS = 16
+_CLOSE_TIMEOUT = 10
 
 
 async def messages(websocket: web.WebSocketResponse) -> AsyncIterator[bytes]:
@@ -33,12 +33,12 @@ async def close(websocket: web.WebSocketResponse, reading: asyncio.Task[None]) -
     reading.cancel()
     await asyncio.wait([reading])
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_TIME_TO_SAY_GOODBYE):
+        async with asyncio.timeout(_CLOSE_TIMEOUT):
             await websocket.close()
 
 
 class Inbox:
-    """Bytes on their way to a reader. A full one holds the sender up until it is closed."""
+    """A bounded queue of bytes that can be closed, which `asyncio.Queue` cannot before 3.13."""
 
     def __init__(self) -> None:
         self._chunks: collections.deque[bytes] = collections.deque()
@@ -46,14 +46,14 @@ class Inbox:
         self._changed = asyncio.Event()
 
     async def put(self, data: bytes) -> None:
-        while len(self._chunks) >= _MOST_WAITING and not self._is_closed:
+        while len(self._chunks) >= _MOST_CHUNKS and not self._is_closed:
             await self._changed.wait()
         if data and not self._is_closed:
             self._chunks.append(data)
             self._wake()
 
     async def get(self) -> bytes:
-        """Returns nothing once it is closed and empty."""
+        """Returns b"" once it is closed and empty."""
         while not self._chunks and not self._is_closed:
             await self._changed.wait()
         self._wake()

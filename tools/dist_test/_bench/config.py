@@ -67,7 +67,9 @@ def load(path: str, given: Given) -> list[points.Point]:
                 entries.append((node, sweep := _sweep(node, method, given)))
                 runs += sweep.point_count * sweep.method.runs
             else:
-                entries.append((node, listed := _old_points(node, method, given, series_by_family)))
+                entries.append(
+                    (node, listed := _tensorflow_points(node, method, given, series_by_family))
+                )
                 runs += sum(point.method.runs for point in listed)
             _check_runs(runs)
     found: dict[str, points.Point] = {}
@@ -142,7 +144,7 @@ def _expand(sweep: sweeps.Sweep, node: Node) -> list[points.Point]:
         raise node.children["manifest"].error(str(error)) from None
 
 
-def _old_points(
+def _tensorflow_points(
     node: Node, method: points.Method, given: Given, series_by_family: dict[str, str]
 ) -> list[points.Point]:
     entry, method = _read_entry(tensorflow_entries.Benchmark, node, method)

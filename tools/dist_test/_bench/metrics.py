@@ -199,7 +199,9 @@ def _check_whole(match: re.Match[str]) -> None:
         is_signed = re.fullmatch(r"[\s=:]-", lead) and not re.search(r"-\??\(", match.re.pattern)
         sign = "-" if is_signed and start == numeral.start() else ""
         unit = _THOUSANDS.match(match.string, end) if end == match.end() else None
+        # The group has left out a minus sign, a suffix such as `k`, or leading digits.
         is_cut = sign or unit or match.string[numeral.start() : start].isdecimal()
+        # Commas that neither group digits nor mark a fraction make a list, as in `1,22,333,4`.
         is_list = "," in whole and not (
             _GROUPED.fullmatch(whole)
             or _GROUPED.fullmatch(whole.translate(_SWAP_MARKS))

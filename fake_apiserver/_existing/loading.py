@@ -1,4 +1,4 @@
-"""Gives a new cluster the objects of its scenario."""
+"""Creates the objects of a scenario in a new cluster."""
 
 import logging
 import re
@@ -21,12 +21,13 @@ from fake_apiserver._scenario import model
 
 _logger = logging.getLogger(__name__)
 
-# What others need comes first. Limits come last, as what exists already is not held to them.
+# CRDs and namespaces come first, as other objects need them. Limits and quotas come last: they
+# must not refuse objects that the real cluster already has.
 _ORDER = {"CustomResourceDefinition": -2, "Namespace": -1, "LimitRange": 1, "ResourceQuota": 2}
 _FIELD = re.compile(r'(?:unknown field "|is invalid: \[?)([^":\s]+)')
 
 
-class Furnisher:
+class ObjectLoader:
     def __init__(
         self,
         registry: Registry,
@@ -39,9 +40,9 @@ class Furnisher:
         self._scenario = scenario
         self._assume_kind = assume_kind
         self._for_every_namespace: list[tuple[ServedResource, Entry]] = []
-        self._made: set[tuple[str, str, str]] = set()
+        self._created: set[tuple[str, str, str]] = set()
 
-    async def furnish(self) -> None:
+    async def load(self) -> None:
         """Raises FormatError for an entry that is wrong."""
         registry = self._registry
         self._remove_presets()
@@ -55,7 +56,7 @@ class Furnisher:
             try:
                 self._add(entry)
             except FormatError as error:
-                self._do_without(entry, error)
+                self._fall_back(entry, error)
             if entry.kind == "CustomResourceDefinition":
                 await self._work.idle()
         await self._work.idle()
@@ -63,13 +64,15 @@ class Furnisher:
             if entry.kind == "ResourceQuota":
                 self._deduct_usage(entry)
         if self._for_every_namespace:
-            registry.writer.after_create.append(self._furnish_namespace)
+            registry.writer.after_create.append(self._fill_new_namespace)
 
     def _remove_presets(self) -> None:
-        """A real cluster has the usual runtimes and queues only if its snapshot says so."""
+        """A real cluster has the preset runtimes and queues only if its snapshot says so."""
         registry, snapshot = self._registry, self._scenario.snapshot
-        for resource in registry.resources.stored() if snapshot else ():
-            if snapshot and resource.custom and snapshot.lists(resource.name):
+        if snapshot is None:
+            return
+        for resource in registry.resources.stored():
+            if resource.custom and snapshot.lists(resource.name):
                 for obj in registry.list(resource.name):
                     if int(obj["metadata"]["resourceVersion"]) in registry.writer.stand_ins:
                         registry.delete(resource.name, obj)
@@ -78,25 +81,28 @@ class Furnisher:
         resource = self._resource_of(entry)
         if entry.namespace and not resource.namespaced:
             raise entry.node.error(f"a {entry.kind} belongs to no namespace; drop `namespace`")
-        if (key := (resource.name, entry.namespace, entry.name)) in self._made:
+        if (key := (resource.name, entry.namespace, entry.name)) in self._created:
             raise entry.node.error(f"{entry.kind} {entry.name} is listed twice")
         if entry.namespace or not resource.namespaced:
             self._create(resource, entry, entry.namespace)
         else:
             for namespace in self._registry.list("namespaces"):
-                if (resource.name, namespace["metadata"]["name"], entry.name) not in self._made:
+                if (resource.name, namespace["metadata"]["name"], entry.name) not in self._created:
                     self._create(resource, entry, namespace["metadata"]["name"])
             self._for_every_namespace.append((resource, entry))
-        self._made.add(key)
+        self._created.add(key)
 
-    def _do_without(self, entry: Entry, error: FormatError) -> None:
-        """A real cluster may be newer than the fake, and its snapshot must load all the same."""
+    def _fall_back(self, entry: Entry, error: FormatError) -> None:
+        """Replaces a snapshot's refused object with a blank, or leaves it out. Else re-raises.
+
+        A real cluster may be newer than the fake, and its snapshot must load all the same.
+        """
         if self._scenario.snapshot is None or not entry.is_whole:
             raise error
         served = self._registry.resources.stored()
         named = (each for each in served if each.kind == entry.kind)
         if resource := next((each for each in named if each.name in blanks.CONTENTS), None):
-            self._name(resource, entry, entry.namespace or self._scenario.namespace)
+            self._create_blank(resource, entry, entry.namespace or self._scenario.namespace)
         _logger.warning("%s. Only its name is used." if resource else "%s. It is left out.", error)
 
     def _resource_of(self, entry: Entry) -> ServedResource:
@@ -114,10 +120,10 @@ class Furnisher:
         assert resource is not None
         return resource
 
-    def _furnish_namespace(self, resource: ServedResource, namespace: Object) -> None:
-        for its_resource, entry in (
-            self._for_every_namespace if resource.name == "namespaces" else ()
-        ):
+    def _fill_new_namespace(self, resource: ServedResource, namespace: Object) -> None:
+        if resource.name != "namespaces":
+            return
+        for its_resource, entry in self._for_every_namespace:
             try:
                 self._create(its_resource, entry, namespace["metadata"]["name"])
             except FormatError as error:  # The namespace may have a policy of its own.
@@ -128,12 +134,12 @@ class Furnisher:
             if entry.is_whole:
                 self._create_whole(resource, entry, namespace)
             else:
-                self._name(resource, entry, namespace)
+                self._create_blank(resource, entry, namespace)
         except errors.ApiError as refusal:
             field = _FIELD.search(refusal.message)
-            raise _at(entry.node, field[1] if field else "").error(refusal.message) from None
+            raise _node_at(entry.node, field[1] if field else "").error(refusal.message) from None
 
-    def _name(self, resource: ServedResource, entry: Entry, namespace: str) -> None:
+    def _create_blank(self, resource: ServedResource, entry: Entry, namespace: str) -> None:
         registry = self._registry
         if resource.name != "namespaces":
             try:
@@ -155,15 +161,16 @@ class Furnisher:
             _logger.warning("%s, so it has no effect.", entry.node.error(warning))
         obj = decoded.obj
         obj["metadata"].pop("resourceVersion", None)  # It may have been saved from a cluster.
-        if usual := registry.get(resource.name, namespace, entry.name):
-            registry.writer.stand_ins.add(int(usual["metadata"]["resourceVersion"]))
+        if preset := registry.get(resource.name, namespace, entry.name):
+            # Such as the ServiceAccount `default`. A create may replace what is marked a stand-in.
+            registry.writer.stand_ins.add(int(preset["metadata"]["resourceVersion"]))
         status = obj.pop("status", None) or {}
         target = RequestTarget(resource, namespace)
         stored = registry.writer.create(target, obj, WriteOptions("dist-test")).obj
         if resource.name == blanks.CLAIMS and status.get("phase") == "Bound":
             spec = stored["spec"]
-            usual = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
-            registry.set_status(resource.name, stored, usual | status)
+            bound = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
+            registry.set_status(resource.name, stored, bound | status)
 
     def _deduct_usage(self, entry: Entry) -> None:
         """Lowers a quota by what its status says is used by objects that the cluster lacks."""
@@ -181,7 +188,7 @@ class Furnisher:
             registry.update("resourcequotas", objects.clone(quota) | {"spec": spec})
 
 
-def _at(node: Node, field: str) -> Node:
+def _node_at(node: Node, field: str) -> Node:
     """Returns the node of a field such as `spec.ports[0].name`, or else of its nearest parent."""
     for step in re.findall(r"[^.\[\]]+", field):
         if (child := node.children.get(int(step) if step.isdecimal() else step)) is None:
