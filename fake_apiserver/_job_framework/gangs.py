@@ -48,6 +48,7 @@ COSCHEDULING = PodGroupApi(
     "scheduling.x-k8s.io/pod-group",
     admits_groups=False,
 )
+VOLCANO_TASK = "volcano.sh/task-spec"
 EXCLUSIVE_TOPOLOGY = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 SCHEDULERS: Mapping[str, PodGroupApi] = {"volcano": VOLCANO, "scheduler-plugins": COSCHEDULING}
 

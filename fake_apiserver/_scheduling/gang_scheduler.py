@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
-from fake_apiserver._scheduling import binder, peer_terms, pod_groups, refusals
+from fake_apiserver._scheduling import binder, peer_terms, pod_groups, refusals, task_minimums
 
 # A gang is incomplete while its pods are being made. That is reported only once it lasts.
 _REPORT_DELAY = 1.0
@@ -25,6 +26,15 @@ class _Gang:
     phases: dict[str, str] = dataclasses.field(default_factory=dict)
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     pending: dict[str, Object] = dataclasses.field(default_factory=dict)
+    tasks: dict[str, str] = dataclasses.field(default_factory=dict)  # Of each pod, by its UID.
+
+    def can_start(self, spec: Object, placed: Collection[Object]) -> bool:
+        """Tells whether the PodGroup's minimums are met once these pending pods have nodes too."""
+        if len(self.phases) - len(self.pending) + len(placed) < (spec.get("minMember") or 0):
+            return False
+        on_nodes = (task for uid, task in self.tasks.items() if uid not in self.pending)
+        tasks = itertools.chain(on_nodes, map(task_minimums.task_of, placed))
+        return task_minimums.are_met(task_minimums.of(spec), tasks)
 
 
 class _Placement(NamedTuple):
@@ -103,9 +113,11 @@ class GangScheduler:
         before = gang.phases.pop(uid, None)
         if before is not None:
             gang.counts[before] -= 1
+            del gang.tasks[uid]
         if phase is not None:
             gang.phases[uid] = phase
             gang.counts[phase] += 1
+            gang.tasks[uid] = task_minimums.task_of(pod)
         if phase == "Pending":
             gang.pending[uid] = pod
         else:
@@ -158,19 +170,23 @@ class GangScheduler:
             or group.get("status", {}).get("phase") == "Inqueue"
             or self._ledger.has_total_room(placement.thousandths(spec.get("minResources") or {}))
         )
-        if not is_admitted or len(gang.phases) < needed:
+        # With nothing pending, the tasks of a large gang need not be counted on each change.
+        is_whole = (
+            gang.can_start(spec, gang.pending.values()) if gang.pending else on_nodes >= needed
+        )
+        if not (is_admitted and is_whole):
             self._preemptor.withdraw(gang.pending.values())
             return pod_groups.GangState(needed, +gang.counts, is_admitted)
-        placements, shortage = self._dry_run(gang)
-        if on_nodes + len(placements) < needed:
-            self._preempt(objects.key_of(group), gang, needed - on_nodes)
+        placements, shortage = self._dry_run(gang, spec)
+        if gang.pending and not gang.can_start(spec, [each.pod for each in placements]):
+            self._preempt(objects.key_of(group), gang, spec)
             return pod_groups.GangState(needed, +gang.counts, True, shortage, len(placements))
         for placed in placements:
             self._binder.bind(placed.pod, placed.node, self._ignored_in(spec))
         self._preemptor.withdraw(gang.pending.values())
         return pod_groups.GangState(needed, +gang.counts, True, shortage)
 
-    def _preempt(self, key: _Key, gang: _Gang, needed: int) -> None:
+    def _preempt(self, key: _Key, gang: _Gang, spec: Object) -> None:
         """Evicts nobody unless that lets the gang start."""
         pods = list(gang.pending.values())
         highest = max((pod["spec"].get("priority", 0) for pod in pods), default=0)
@@ -179,8 +195,8 @@ class GangScheduler:
             return
         if any(self._preemptor.awaits_victims(self._binder.demand_of(pod)) for pod in pods):
             return
-        placements, _ = self._dry_run(gang, may_preempt=True)
-        if len(placements) < needed:
+        placements, _ = self._dry_run(gang, spec, may_preempt=True)
+        if not gang.can_start(spec, [each.pod for each in placements]):
             self._preemptor.withdraw(gang.pending.values())
         elif self._reporter.preempts:
             for placed in placements:
@@ -201,11 +217,13 @@ class GangScheduler:
         return [f"the {field} of its PodGroup" for field in fields]
 
     def _dry_run(
-        self, gang: _Gang, *, may_preempt: bool = False
+        self, gang: _Gang, spec: Object, *, may_preempt: bool = False
     ) -> tuple[list[_Placement], dict[str, int] | None]:
         """Returns the pending pods that fit side by side, and what the first other one lacks."""
         placements: list[_Placement] = []
         pods = sorted(gang.pending.values(), key=objects.key_of)
+        if task_minimums.of(spec) and len(gang.phases) > spec.get("minMember", 0):
+            pods.sort(key=task_minimums.index_of)  # Else one task's spare pods could take all room.
         left = [pod for pod in pods if not self._binder.unusable_claim(pod)]
         try:
             while True:

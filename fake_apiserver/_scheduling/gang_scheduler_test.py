@@ -107,6 +107,55 @@ def test_a_pod_of_a_gang_can_seek_one_that_is_tried_after_it(flavour):
         assert chief == worker
 
 
+def add_tasks(rig, members, minimums, **replicas):
+    group = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup"}
+    for task, count in replicas.items():
+        marks = {"scheduling.k8s.io/group-name": "g", "volcano.sh/task-spec": task}
+        for index in range(count):
+            rig.add_pod(
+                f"g-{task}-{index}",
+                main={"resources": {"requests": {"cpu": "9" if task == "huge" else "1"}}},
+                metadata={"annotations": marks},
+                schedulerName="volcano",
+            )
+    group |= {"metadata": {"name": "g"}, "spec": {"minMember": members, "minTaskMember": minimums}}
+    rig.client.call("POST", f"/apis/{group['apiVersion']}/namespaces/default/podgroups", group)
+    rig.fake.advance(5)
+
+
+@pytest.mark.parametrize(
+    ("members", "minimums", "replicas", "expected"),
+    [
+        (2, {"huge": 1, "a": 1}, {"huge": 1, "a": 3}, []),
+        (2, {"absent": 1, "a": 1}, {"a": 3}, []),
+        (2, {"absent": 0, "a": 2}, {"a": 2}, ["g-a-0", "g-a-1"]),
+        # They add up to more than minMember, and so do not count.
+        (2, {"huge": 1, "a": 2}, {"huge": 1, "a": 2}, ["g-a-0", "g-a-1"]),
+        # The tasks take turns, which may or may not give each its minimum.
+        (4, {"a": 2, "b": 2}, {"a": 4, "b": 2}, ["g-a-0", "g-a-1", "g-b-0", "g-b-1"]),
+        (4, {"a": 1, "b": 3}, {"a": 3, "b": 3}, []),
+    ],
+)
+def test_volcano_wants_the_minimum_of_each_task(members, minimums, replicas, expected):
+    rule = Rule(outcome=Exit(after="1h"))
+    with pod_rig.start(rule, gang_scheduler="volcano", nodes=[Nodes(cpu=4)]) as rig:
+        add_tasks(rig, members, minimums, **replicas)
+        assert placed(rig) == expected
+        status = training_jobs.Bench(rig.fake).get("volcano/g")["status"]
+        said = status["phase"], status["conditions"][-1]["type"]
+        assert said == (("Running", "Scheduled") if expected else ("Inqueue", "Unschedulable"))
+
+
+def test_a_gang_starts_once_its_missing_task_comes():
+    with pod_rig.start(gang_scheduler="volcano") as rig:
+        add_tasks(rig, 2, {"a": 1, "b": 1}, a=2)
+        assert placed(rig) == []
+        marks = {"annotations": {"scheduling.k8s.io/group-name": "g"}}
+        marks["labels"] = {"volcano.sh/task-spec": "b"}
+        rig.add_pod("late", metadata=marks, schedulerName="volcano")
+        assert placed(rig) == ["g-a-0", "g-a-1", "late"]
+
+
 def test_a_volcano_queue_is_said_to_be_ignored():
     with pod_rig.start(gang_scheduler="volcano", nodes=[Nodes()]) as rig:
         training_jobs.Bench(rig.fake).create(job(queue="research"))

@@ -124,6 +124,6 @@ def _enrol(
 ) -> None:
     scheduler.mark(metadata, replica.job.name)
     if scheduler is gangs.VOLCANO:
-        metadata["annotations"]["volcano.sh/task-spec"] = replica.role.label
+        metadata["annotations"][gangs.VOLCANO_TASK] = replica.role.label
     if not spec.get("schedulerName"):
         spec["schedulerName"] = scheduler.scheduler_names[0]
