@@ -69,6 +69,16 @@ def test_an_elastic_job_may_lose_workers_down_to_its_minimum(fake_cluster, clust
     assert cluster.submit(manifest).wait().succeeded
 
 
+@pytest.mark.parametrize("policy", [{"rdzvBackend": "c10d"}, {"maxReplicas": 3}])
+def test_an_elastic_job_with_no_minimum_needs_all_its_workers(fake_cluster, cluster, policy):
+    fake_cluster.script(outcome=Exit(0, after="5m"))
+    fake_cluster.script(index=2, outcome=Exit(1, after=1))
+    manifest = workloads.pytorch_job(3, restart="OnFailure", elasticPolicy=policy)
+    del manifest["spec"]["pytorchReplicaSpecs"]["Master"]
+    diagnosis = unhappy(cluster.submit(manifest))
+    assert (diagnosis.verdict, diagnosis.first_failure.replica) == (Verdict.FAILED, "worker-2")
+
+
 @pytest.mark.parametrize(
     "companion", [workloads.batch_job("prep", backoffLimit=0), workloads.pod("prep")]
 )

@@ -21,11 +21,12 @@ class TrainingJob(kind.JobKind):
         spec = objects.mapping(job, "spec")
         if spec.get("enableDynamicWorker"):
             return math.inf
-        if spec.get("elasticPolicy") is None:
+        if (policy := spec.get("elasticPolicy")) is None:
             return 0
-        return self.total_pods(job) - objects.number(
-            spec, "elasticPolicy", "minReplicas", default=1
-        )
+        # The operator defaults minReplicas to maxReplicas, and that to the number of workers.
+        workers = sum(role.replicas for role in self.roles(job) if role.name == "worker")
+        most = objects.number(policy, "maxReplicas", default=workers)
+        return max(self.total_pods(job) - objects.number(policy, "minReplicas", default=most), 0)
 
     def awaits(self, job: Object, role: str) -> bool:
         """A TFJob that its first worker leads ends with that worker's main container."""
