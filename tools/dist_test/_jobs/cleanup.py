@@ -24,6 +24,7 @@ _COLLECTOR_LAG = 45  # It looks for new kinds only every 30 s.
 _OVERTIME = 10
 _BACKSTOP = 240
 _MOST_CONFLICTS = 50
+_NOT_DELETED = "it was not deleted"
 _IN_EVERY_NAMESPACE = (
     "ServiceAccount/default",
     "ConfigMap/kube-root-ca.crt",
@@ -61,7 +62,7 @@ class Removal:
         self, watcher: Watcher | None, jobs: Sequence[Creation], beside: list[Companion]
     ) -> _values.Cleanup:
         """Takes out of `beside` the companions that are neither kept nor leaked."""
-        self._leaked = dict.fromkeys((e.title for e in (*jobs, *beside)), "it was not deleted")
+        self._leaked = dict.fromkeys((e.title for e in (*jobs, *beside)), _NOT_DELETED)
         namespaces = [each for each in beside if each.resource == resources.NAMESPACES]
         try:
             async with self._within_the_timeout():
@@ -138,7 +139,9 @@ class Removal:
                 self._leaked[each.title] = str(error)
                 self.refusal = self.refusal or error
                 continue
-            self._leaked.pop(each.title, None)
+            # Any other reason is that of an object with the same title in another namespace.
+            if self._leaked.get(each.title) == _NOT_DELETED:
+                del self._leaked[each.title]
             if answer is not None:
                 self._deleted.append(each.title)
             if answer is not None and objects.is_terminating(answer):

@@ -204,3 +204,17 @@ def test_a_changed_companion_that_may_not_be_read_names_the_missing_right(fake_c
     fake_cluster.inject(ApiFault("error", code=403, verb="get", resource="configmaps", times=None))
     (leak,) = job.delete().leaked
     assert leak.endswith("may not be read again: a fault injected by dist-test")
+
+
+@pytest.mark.parametrize("refusing", ["default", "kube-public"])
+def test_a_leak_is_reported_although_its_namesake_elsewhere_goes(fake_cluster, cluster, refusing):
+    twin = workloads.config_map(rate="1")
+    twin["metadata"]["namespace"] = "kube-public"
+    job = cluster.submit([twin, *MANIFEST])
+    request = {"verb": "delete", "resource": "configmaps", "namespace": refusing}
+    fake_cluster.inject(ApiFault("error", code=403, **request))
+    (leak,) = job.delete().leaked
+    assert leak.startswith("ConfigMap/settings: ")
+    assert job.delete().leaked == ()
+    everywhere = cluster.request("GET", "/api/v1/configmaps")["items"]
+    assert "settings" not in [each["metadata"]["name"] for each in everywhere]
