@@ -114,6 +114,13 @@ def test_the_deadline_removes_the_jobset(bench):
     assert bench.names("jobsets") == bench.names("pods") == []
 
 
+def test_a_runtime_without_a_spec_runs_no_job(bench):
+    runtime = _runtime()
+    del runtime["spec"]
+    bench.create(runtime)
+    assert "a JobSet without Jobs would never end" in bench.refusal(_job(_OWN))
+
+
 def test_refusals(bench):
     bench.create(_runtime(mlPolicy={"flux": {}}, podGroupPolicy={"coscheduling": {}}))
     for complaint, spec in {

@@ -36,7 +36,8 @@ def find(train_job: Object, lookup: resources.Lookup) -> Object | None:
     if resource is None:
         return None
     namespace = train_job["metadata"]["namespace"] if resource.namespaced else ""
-    return lookup(resource, namespace, train_job["spec"]["runtimeRef"]["name"])
+    found = lookup(resource, namespace, train_job["spec"]["runtimeRef"]["name"])
+    return found and {"spec": {}} | found  # The schema does not require a spec.
 
 
 def members_of(runtime: Object) -> list[Object]:
