@@ -35,7 +35,8 @@ def test_the_rank_that_the_others_wait_for_is_named(tmp_path):
     found = caught.value.diagnosis
     assert (found.culprit, found.first_failure.rank) == ("worker-0", 1)
     assert "is in the data loader at resuming.py:32, while master-0 (rank 0) waits" in found.summary
-    assert [each.place.function for each in found.stacks if not each.is_of_ranks] == ["__getitem__"]
+    others = [each for each in found.stacks if each.processes[0].part in ("thread", "child")]
+    assert [each.place.function for each in others] == ["__getitem__"]
 
 
 def test_chaos_strikes_late_enough_for_a_checkpoint(capsys):

@@ -73,7 +73,7 @@ class Fleet:
 
     def start(self) -> None:
         for group in self._groups:
-            for name, like in group.each():
+            for name, like in group._each_node():
                 self._add(like, name)
 
     def replace(self, name: str) -> None:
@@ -110,7 +110,7 @@ class Fleet:
             known = (
                 self._get(chosen) if is_named else self._host(labels.get(placement.HOSTNAME, ""))
             )
-            node = known or _draft(chosen, labels, [], group.capacity)
+            node = known or _draft(chosen, labels, [], group._capacity)
             capacity = _enlarged(node["status"].get("allocatable", {}), demand)
             node = _labelled(node, {**labels, **placement.labels_of(node)})
             yield node | {"status": node["status"] | {"allocatable": capacity}}
@@ -151,7 +151,7 @@ class Fleet:
         self._group_of[name] = group
         domains = {key: next(self._domains) for key in self._topology_keys}
         labels = {**domains, **_usual_labels(name), **group.labels}
-        self.put(_draft(name, labels, group.parsed_taints, group.capacity))
+        self.put(_draft(name, labels, group._parsed_taints, group._capacity))
 
     def _free_name(self, group: model.Nodes) -> str:
         while self._is_name_taken(name := f"{group.name}-{self._numbers[group.name]}"):

@@ -146,7 +146,7 @@ class PodWorker:
             return
         match outcome:
             case outcomes.Kill():
-                attempt.strike(outcome.number)
+                attempt.strike(outcome._number)
             case outcomes.OOMKill():
                 attempt.end(runtime.Ending(runtime.KILLED, "OOMKilled"))
             case outcomes.Evict():

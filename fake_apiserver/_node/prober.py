@@ -59,12 +59,12 @@ class Prober:
         self._started_at = started_at
         self._probes = {
             kind: container[f"{kind}Probe"]
-            for kind in outcome.probes
+            for kind in outcome._probes
             if f"{kind}Probe" in container
         }
         # In seconds since the container's start.
         age = 0 if is_new else clock.now() - started_at
-        self._begins, self._ends = (age + each for each in outcome.span)
+        self._begins, self._ends = (age + each for each in outcome._span)
         self._timers: dict[str, clocks.Timer] = {}
         self._is_doomed = False
         self.has_started = "startup" not in self._probes
@@ -138,7 +138,7 @@ class Prober:
         """A program that has yet to start refuses a connection; one that has hung is silent."""
         if self._outcome.message:
             return self._outcome.message
-        is_hung = self._outcome.span[0] > 0 or "exec" in probe
+        is_hung = self._outcome._span[0] > 0 or "exec" in probe
         error = None if is_hung else OSError(errno.ECONNREFUSED, "")
         return handlers.complaint(probe, self._container, self._pod_ip, error)
 

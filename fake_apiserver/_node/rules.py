@@ -41,7 +41,7 @@ class _RuleState:
 
     @property
     def script(self) -> Sequence[outcomes.Outcome]:
-        return _completed(self.rule.outcomes)
+        return _completed(self.rule._outcomes)
 
     @property
     def complaint(self) -> str | None:
@@ -91,7 +91,7 @@ class RuleBook:
     def add(self, rule: container_rules.Rule) -> None:
         self._entries.append(entry := _RuleState(rule))
         self._by_precedence.insert(0, entry)
-        self._by_precedence.sort(key=lambda entry: -len(entry.rule.selectors))
+        self._by_precedence.sort(key=lambda entry: -len(entry.rule._selectors))
 
     def foresee(self, pod: Object) -> list[outcomes.Outcome]:
         """Returns all that may befall a pod. Its rules count as matched, even if it never runs."""
@@ -244,7 +244,7 @@ def _is_a_fault(outcome: outcomes.Outcome) -> bool:
 def _needs_a_new_attempt(outcome: outcomes.Outcome, container: Object) -> bool:
     """A start is over by now. A probe that the container lacks is reported at the next one."""
     return isinstance(outcome, outcomes.Unhealthy) and (
-        "startup" in outcome.probes or f"{outcome.probes[0]}Probe" not in container
+        "startup" in outcome._probes or f"{outcome._probes[0]}Probe" not in container
     )
 
 

@@ -55,14 +55,14 @@ class Rule:
     count_by: CountBy = "replica"
 
     def __post_init__(self) -> None:
-        if not self.outcomes:
+        if not self._outcomes:
             raise ValueError("a rule needs at least one outcome")
-        for outcome in self.outcomes:
+        for outcome in self._outcomes:
             if not isinstance(outcome, Outcome):
                 raise TypeError(f"an outcome is such as Exit(1) or Hang(), not {outcome!r}")
         if self.index is not None and (type(self.index) is not int or self.index < 0):
             raise ValueError(f"index must be a whole number from 0 up, not {self.index!r}")
-        for key, value in self.selectors.items():
+        for key, value in self._selectors.items():
             if key in TEXT_SELECTORS and not isinstance(value, str):
                 raise TypeError(f"{key} must be text, not {value!r}")
         if self.when is not None and not callable(self.when):
@@ -77,11 +77,11 @@ class Rule:
                 resource_bounds.check(resource, bound)
 
     @property
-    def outcomes(self) -> Sequence[Outcome]:
+    def _outcomes(self) -> Sequence[Outcome]:
         return self.outcome if isinstance(self.outcome, Sequence) else (self.outcome,)
 
     @property
-    def selectors(self) -> dict[str, object]:
+    def _selectors(self) -> dict[str, object]:
         """The selectors that are set."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         del values["outcome"], values["count_by"]
@@ -94,6 +94,6 @@ class Rule:
     def __str__(self) -> str:
         picks = ", ".join(
             f"{key}={getattr(value, '__name__', repr(value))}"
-            for key, value in self.selectors.items()
+            for key, value in self._selectors.items()
         )
         return f"the rule for {picks or 'every pod'}"

@@ -70,17 +70,17 @@ class Nodes:
         if not 0 <= self.count <= MOST_NODES:
             raise ValueError(f"count must be from 0 to {MOST_NODES}, not {self.count!r}")
         _check("name", self.name, names.dns_label(f"{self.name}-{self.count}"))
-        _check_quantities(self.capacity)
+        _check_quantities(self._capacity)
         _check_labels(self.labels)
         if len(self.members) > self.count:
             raise ValueError(f"count is {self.count}, but there are {len(self.members)} members")
         for name in self.members:
             _check("node name", name, names.dns_subdomain(name))
-        for taint in self.parsed_taints:
+        for taint in self._parsed_taints:
             _check("taint", taint["key"], _label_problems(taint["key"], taint.get("value", "")))
 
     @property
-    def capacity(self) -> dict[str, str]:
+    def _capacity(self) -> dict[str, str]:
         amounts = {"cpu": self.cpu, "memory": self.memory, "pods": self.pods}
         amounts |= {"ephemeral-storage": "1Ti", **self.resources}
         if self.gpus:
@@ -88,14 +88,14 @@ class Nodes:
         return {name: str(amount) for name, amount in amounts.items()}
 
     @property
-    def parsed_taints(self) -> list[dict[str, str]]:
+    def _parsed_taints(self) -> list[dict[str, str]]:
         taints = [self.taints] if isinstance(self.taints, str) else self.taints
         return [_parse_taint(taint) for taint in taints]
 
-    def each(self) -> Iterator[tuple[str, "Nodes"]]:
+    def _each_node(self) -> Iterator[tuple[str, "Nodes"]]:
         """Yields each node's name, if it has one, and a group of nodes just like it."""
         for name, member in self.members.items():
-            free = self.capacity
+            free = self._capacity
             for resource in free.keys() & member.used.keys():
                 left = quantities.subtract(free[resource], str(member.used[resource]))
                 free[resource] = left if quantities.parse(left) > 0 else "0"

@@ -169,12 +169,12 @@ class Unhealthy(Logged, abc.ABC):
 
     @property
     @abc.abstractmethod
-    def probes(self) -> Sequence[Probe]:
+    def _probes(self) -> Sequence[Probe]:
         """Those that fail."""
 
     @property
     @abc.abstractmethod
-    def span(self) -> tuple[float, float]:
+    def _span(self) -> tuple[float, float]:
         """From and until how many seconds into the attempt they fail."""
 
 
@@ -189,11 +189,11 @@ class SlowStart(Unhealthy):
         _check_durations(self, "takes")
 
     @property
-    def probes(self) -> Sequence[Probe]:
+    def _probes(self) -> Sequence[Probe]:
         return get_args(Probe)
 
     @property
-    def span(self) -> tuple[float, float]:
+    def _span(self) -> tuple[float, float]:
         return 0, durations.parse(self.takes)
 
 
@@ -220,11 +220,11 @@ class FailProbe(Unhealthy):
             raise ValueError("after: a startup probe that has passed once is not tried again")
 
     @property
-    def probes(self) -> Sequence[Probe]:
+    def _probes(self) -> Sequence[Probe]:
         return (self.probe,)
 
     @property
-    def span(self) -> tuple[float, float]:
+    def _span(self) -> tuple[float, float]:
         begins = durations.parse(self.after)
         return begins, math.inf if self.lasts is None else begins + durations.parse(self.lasts)
 
@@ -257,7 +257,7 @@ class Kill(Disruption):
         _check_choice("signal", self._short_name, _FATAL_SIGNALS)
 
     @property
-    def number(self) -> int:
+    def _number(self) -> int:
         return signals.Signals[f"SIG{self._short_name}"].value
 
     @property

@@ -54,12 +54,12 @@ class Reply:
                 raise ValueError(f"{key} must be an exit code from 0 to 255, not {code!r}")
         if self.times is not None and (type(self.times) is not int or self.times < 1):
             raise ValueError(f"times must be a whole number from 1 up, not {self.times!r}")
-        self.as_rule()  # Which checks the selectors.
+        self._as_rule()  # Which checks the selectors.
 
     def __str__(self) -> str:
         return f"the reply to `{self.command}`"
 
-    def as_rule(self) -> container_rules.Rule:
+    def _as_rule(self) -> container_rules.Rule:
         """Returns a rule that picks the same containers."""
         keys = (*container_rules.TEXT_SELECTORS, "index", "labels")
         selectors = {key: getattr(self, key) for key in keys}

@@ -35,7 +35,7 @@ def parse_annotation(
     return {
         name: readers.build(
             container_rules.Rule, node, {"outcome": node}, {"outcome": _outcomes}
-        ).outcomes
+        )._outcomes
         for name, node in records.entries(root, containers).items()
     }
 

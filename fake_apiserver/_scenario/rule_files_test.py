@@ -23,7 +23,7 @@ def test_conditions_and_a_count(read):
 
 def test_probes_and_rejections(read):
     text = "[reject, reject: lost, slow_start: 5m, {fail_probe: readiness, after: 1m, lasts: 9}]"
-    assert read(f"outcome: {text}").outcomes == (
+    assert read(f"outcome: {text}")._outcomes == (
         *(Reject(), Reject("lost")),
         *(SlowStart(300), FailProbe("readiness", after=60, lasts=9)),
     )

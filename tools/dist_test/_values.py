@@ -143,7 +143,7 @@ class Frame:
     is_own: bool
 
     @property
-    def is_wrapper(self) -> bool:
+    def _is_wrapper(self) -> bool:
         return bool(_WRAPPER.search(self.function))
 
     def __str__(self) -> str:
@@ -186,7 +186,7 @@ class Stack:
     frames: tuple[Frame, ...]
 
     @property
-    def is_of_ranks(self) -> bool:
+    def _is_of_ranks(self) -> bool:
         return self.processes[0].part in ("rank", "launcher")
 
     @property
@@ -195,10 +195,10 @@ class Stack:
         return next((each for each in self.frames if each.is_own), self.frames[0])
 
     @property
-    def library_calls(self) -> list[Frame]:
+    def _library_calls(self) -> list[Frame]:
         """The calls that went on from `place`, in their order, without those of decorators."""
         inside = [*itertools.takewhile(lambda each: each is not self.place, self.frames)]
-        return [each for each in reversed(inside) if not each.is_wrapper]
+        return [each for each in reversed(inside) if not each._is_wrapper]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -398,10 +398,12 @@ def _lines_of_stacks(stacks: Sequence[Stack]) -> Iterator[str]:
             continue
         outer = stack.frames[stack.frames.index(stack.place) + 1 :]
         callers = [each for each in outer if each.is_own]
-        callers = callers or [each for each in outer if not (stack.place.is_own or each.is_wrapper)]
+        callers = callers or [
+            each for each in outer if not (stack.place.is_own or each._is_wrapper)
+        ]
         yield f"  at {stack.place}"
         yield from (f"  called from {each}" for each in callers[:_CALLERS_SHOWN])
-        if calls := stack.library_calls:
+        if calls := stack._library_calls:
             yield f"  inside {calls[0]}" + f", down to {calls[-1]}" * (len(calls) > 1)
     if (hidden := len(stacks) - _STACKS_SHOWN) > 0:
         yield f"and {hidden} more, which the JSON has"

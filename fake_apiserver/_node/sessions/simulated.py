@@ -22,7 +22,7 @@ class _Entry:
 
     @property
     def precedence(self) -> tuple[int, bool]:
-        return len(self.rule.selectors) - (self.reply.container is None), bool(self.reply.times)
+        return len(self.rule._selectors) - (self.reply.container is None), bool(self.reply.times)
 
 
 class ReplyBook:
@@ -40,7 +40,7 @@ class ReplyBook:
 
     def add(self, reply: replies.Reply) -> None:
         self._entries.insert(
-            len(self._entries) if reply.times else 0, _Entry(reply, reply.as_rule())
+            len(self._entries) if reply.times else 0, _Entry(reply, reply._as_rule())
         )
 
     def find(
@@ -55,7 +55,7 @@ class ReplyBook:
         ]
         if not fitting and shells.stops_airflow_sidecar(container.name, spellings[0]):
             reply = replies.Reply("*", ends_container=0)
-            return _Entry(reply, reply.as_rule())
+            return _Entry(reply, reply._as_rule())
         return max(fitting, key=lambda entry: entry.precedence, default=None)
 
 

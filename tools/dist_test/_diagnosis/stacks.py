@@ -39,7 +39,7 @@ def fold(processes: Mapping[str, Sequence[Object]]) -> tuple[Stack, ...]:
         if process not in group:
             group.append(process)
     stacks = (Stack(processes=tuple(group), frames=key[2]) for key, group in groups.items())
-    return tuple(sorted(stacks, key=lambda each: (not each.is_of_ranks, len(each.processes))))
+    return tuple(sorted(stacks, key=lambda each: (not each._is_of_ranks, len(each.processes))))
 
 
 def from_dict(saved: Object) -> Stack:

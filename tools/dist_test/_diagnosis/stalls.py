@@ -27,7 +27,7 @@ _COLLECTIVE = re.compile(
 
 def account(state: JobState, *, is_stalled: bool) -> blame.Blame | None:
     """Returns None if the stacks show nothing that a line could say."""
-    groups = [each for each in state.stacks if each.is_of_ranks]
+    groups = [each for each in state.stacks if each._is_of_ranks]
     if len(groups) not in (1, 2) or not all(each.frames or _is_stopped(each) for each in groups):
         return None
     are_all_seen = _are_all_seen(state, groups)
@@ -96,7 +96,7 @@ def _whereabouts(stack: Stack, *, verb: str = "", is_all: bool = False) -> str:
     verb = (verb + "s" * (count == 1)) if verb else "is" if count == 1 else "are"
     if _is_stopped(stack):
         return f"{who} {verb} stopped by a signal"
-    frame, calls = stack.place, stack.library_calls
+    frame, calls = stack.place, stack._library_calls
     call = f"in {calls[0].function} " if calls else ""
     call = "in the data loader " if stacks.has(stack.frames, _DATA_LOADER) else call
     return f"{who} {verb} {call}at {PurePosixPath(frame.file).name}:{frame.line}"
