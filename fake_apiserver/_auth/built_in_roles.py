@@ -90,7 +90,7 @@ _BOUND: Mapping[str, tuple[list[Object], list[str]]] = {
     "system:discovery": (_at(_DISCOVERY_PATHS), [users.AUTHENTICATED]),
     "system:public-info-viewer": (
         _at("/healthz /livez /readyz /version /version/"),
-        [users.AUTHENTICATED, "system:unauthenticated"],
+        [users.AUTHENTICATED, users.UNAUTHENTICATED],
     ),
     "system:service-account-issuer-discovery": (_at(_ISSUER_PATHS), ["system:serviceaccounts"]),
 }

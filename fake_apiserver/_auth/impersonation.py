@@ -9,7 +9,6 @@ from fake_apiserver._machinery import errors
 
 _GROUP = "authentication.k8s.io"
 _PREFIX, _EXTRA = "impersonate-", "extra-"
-_UNAUTHENTICATED = "system:unauthenticated"
 
 
 def read(headers: Iterable[tuple[str, str]]) -> tuple[users.User, Sequence[Right]] | None:
@@ -39,7 +38,7 @@ def read(headers: Iterable[tuple[str, str]]) -> tuple[users.User, Sequence[Right
         groups = groups or [*users.account_groups(account[0])]
     else:
         needed.insert(0, Right("impersonate", "", "users", name=name))
-    implied = _UNAUTHENTICATED if name == "system:anonymous" else users.AUTHENTICATED
-    if not {implied, _UNAUTHENTICATED}.intersection(groups):
+    implied = users.UNAUTHENTICATED if name == "system:anonymous" else users.AUTHENTICATED
+    if not {implied, users.UNAUTHENTICATED}.intersection(groups):
         groups.append(implied)
     return users.User(name, groups, uid, extra), needed

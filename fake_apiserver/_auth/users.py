@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from fake_apiserver._machinery import names
 from fake_apiserver._machinery.objects import Object
 
-AUTHENTICATED, MASTERS = "system:authenticated", "system:masters"
+AUTHENTICATED, UNAUTHENTICATED = "system:authenticated", "system:unauthenticated"
+MASTERS = "system:masters"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

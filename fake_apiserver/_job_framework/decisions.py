@@ -134,8 +134,11 @@ def mount(pod_spec: Object, volume: Object, path: str, containers: Iterable[Obje
         container.setdefault("volumeMounts", []).append({"name": volume["name"], "mountPath": path})
 
 
-def deletions(resource: ApiResource, doomed: Iterable[Object]) -> Iterator[Delete]:
-    return (Delete(resource, obj) for obj in doomed if not objects.is_deleting(obj))
+def deletions(
+    resource: ApiResource, doomed: Iterable[Object], propagation: str = "Background"
+) -> Iterator[Delete]:
+    staying = (obj for obj in doomed if not objects.is_deleting(obj))
+    return (Delete(resource, obj, propagation=propagation) for obj in staying)
 
 
 def converge(resource: ApiResource, wanted: Object, existing: Object | None) -> list[Write]:

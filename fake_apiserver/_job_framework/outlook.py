@@ -1,7 +1,7 @@
 """All that a job's controller will make for it, told in advance and in no order of time."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from fake_apiserver._job_framework import decisions, resources
@@ -25,6 +25,5 @@ Foresee: TypeAlias = Callable[[Object, resources.Lookup], Iterable[Object | Copi
 
 
 def require_valid(job: Object, problems: Iterable[fields.FieldError]) -> None:
-    found: Sequence[fields.FieldError] = list(problems)
-    if found:
+    if found := list(problems):
         raise errors.invalid(job["kind"], job["metadata"]["name"], found)

@@ -137,9 +137,8 @@ def _identify(pod: Object, lookup: resources.Lookup) -> replicas.Replica | None:
 def _gang_of(role: str | None, jobset: model.JobSet) -> tuple[str, int]:
     """Where some replicated jobs wait for others to complete, each is a gang by itself."""
     members = [member for member in jobset.members if batch_job.is_a_gang(member.job_spec)]
-    awaited = (each["status"] for member in jobset.members for each in member.depends_on)
     name = jobset.obj["metadata"]["uid"]
-    if "Complete" in awaited:
+    if jobset.must_complete_first:
         members, name = [member for member in members if member.name == role], f"{name}/{role}"
     return name, sum(member.replicas * batch_job.size(member.job_spec) for member in members)
 
@@ -159,18 +158,12 @@ def _among_peers(
     whole = [member for member in jobset.members if "successPolicy" not in member.job_spec]
     if targets == names and policy.get("operator") != "Any" and len(whole) == len(names):
         return replica
-    awaited = {
-        dependency["name"]
-        for member in jobset.members
-        for dependency in member.depends_on
-        if dependency["status"] == "Complete"
-    }
     return dataclasses.replace(
         replica,
         job_uid=jobset.obj["metadata"]["uid"],
         quorum=sum(member.replicas * batch_job.size(member.job_spec) for member in whole),
         leads=replica.role in targets,
-        ends_alone=replica.role in awaited or batch_job.runs_in_waves(job_spec),
+        ends_alone=replica.role in jobset.must_complete_first or batch_job.runs_in_waves(job_spec),
         may_hang=True,
     )
 

@@ -95,8 +95,8 @@ class _Reconcile:
         if self._outdated and strategy == "BlockingRecreate":
             return
         if jobset.has_dns and jobset.subdomain not in self._snapshot.children[resources.SERVICES]:
-            reason = "HeadlessServiceCreationFailed"
-            yield decisions.Create(resources.SERVICES, children.service(jobset), None, reason, True)
+            service, reason = children.service(jobset), "HeadlessServiceCreationFailed"
+            yield decisions.Create(resources.SERVICES, service, None, reason, may_exist=True)
         for claim in () if existing else children.claims(jobset):
             yield decisions.Create(
                 resources.CLAIMS, claim, None, "PVCCreationFailed", may_exist=True
@@ -145,6 +145,4 @@ class _Reconcile:
 
 def _deletions(jobs: Iterable[Object]) -> Iterator[decisions.Write]:
     # In the foreground, so that a Job's successor starts only once its pods are gone.
-    for job in jobs:
-        if not objects.is_deleting(job):
-            yield decisions.Delete(resources.JOBS, job, propagation="Foreground")
+    return decisions.deletions(resources.JOBS, jobs, "Foreground")

@@ -60,6 +60,12 @@ class JobSet:
         job = f"{self.name}-{pod['replicatedJob']}-{pod.get('jobIndex', 0)}"
         return f"{job}-{pod.get('podIndex', 0)}.{self.subdomain}"
 
+    @property
+    def must_complete_first(self) -> set[str]:
+        """The names of the replicated jobs whose completion others depend on."""
+        dependencies = (each for member in self.members for each in member.depends_on)
+        return {each["name"] for each in dependencies if each["status"] == "Complete"}
+
     def job_name(self, member: ReplicatedJob, index: int) -> str:
         return f"{self.name}-{member.name}-{index}"
 

@@ -22,10 +22,8 @@ def decide(snapshot: decisions.Snapshot) -> decisions.Decision:
         _mirror(jobset.get("status", {}), status, now)
     if _has_ended(status):
         is_overdue = conditions.find(status, "Failed").get("reason") == "DeadlineExceeded"
-        doomed = [jobset] if jobset and is_overdue and not objects.is_deleting(jobset) else []
-        return decisions.Decision(
-            status=status, writes=[decisions.Delete(JOBSETS, j) for j in doomed]
-        )
+        doomed = [jobset] if jobset and is_overdue else []
+        return decisions.Decision(status=status, writes=[*decisions.deletions(JOBSETS, doomed)])
     is_suspended = job["spec"].get("suspend", False)
     word = "Suspended" if is_suspended else "Resumed"
     conditions.turn(status, "Suspended", is_suspended, now, word, f"TrainJob is {word.lower()}")

@@ -89,7 +89,7 @@ def _misfits(flags: OperatorFlags, spec: Object, runtime: Object) -> Iterator[st
     for framework in frameworks.named_by(runtime):
         if framework not in _POLICIES:
             known = ", ".join(_POLICIES)
-            yield f"dist-test's operator does not model the ML policy {framework}, only {known}"
+            yield f"{webhooks.NOT_MODELLED} the ML policy {framework}, only {known}"
         injection = runtime["spec"]["mlPolicy"][framework].get("envInjection", {})
         for target in injection.get("targets", ()):
             member = members.get(job_name := target["jobName"])

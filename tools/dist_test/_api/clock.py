@@ -17,8 +17,6 @@ Mode = Literal["real", "simulated", "local"]
 
 _CLOCK = "/dist-test/v1/clock"
 _NO_REVISION = "0"
-# The embedded cluster does not restart, so there is less point in waiting for it.
-_EMBEDDED_PATIENCE = 15
 # Real seconds. The embedded cluster gives up on coming to rest at 120.
 _LONGEST_STEP = 130
 # The Date header is too coarse to show less.
@@ -201,13 +199,12 @@ class Clock:
 
     async def _meet_cluster(self) -> Mode:
         headers = (await self._api.exchange("GET", "/version")).headers
-        embedded = headers.get("X-Dist-Test-Cluster")
+        embedded = headers.get(transport.EMBEDDED_HEADER)
         if embedded is None:
             if date := email.utils.parsedate_tz(headers.get("Date", "")):
                 skew = email.utils.mktime_tz(date) - self.now()
                 self._offset += skew if abs(skew) >= _SMALLEST_SKEW else 0
             return "real"
-        self._api.patience = min(self._api.patience, _EMBEDDED_PATIENCE)
         self._read(await self._api.call("GET", _CLOCK))
         return "local" if embedded == "local" else "simulated"
 

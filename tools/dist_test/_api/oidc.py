@@ -8,7 +8,6 @@ import asyncio
 import base64
 import concurrent.futures
 import contextlib
-import datetime
 import fcntl
 import json
 import os
@@ -189,7 +188,7 @@ def _main(file: str, name: str) -> None:
         token, expiry = id_token(_user(Path(file), name))
     except _errors.ClusterError as error:
         sys.exit(str(error))
-    until = datetime.datetime.fromtimestamp(int(expiry), datetime.UTC).isoformat()
+    until = objects.timestamp(int(expiry))
     credential = {"apiVersion": exec_plugin.API_VERSIONS[0], "kind": "ExecCredential"}
     print(json.dumps({**credential, "status": {"token": token, "expirationTimestamp": until}}))
 

@@ -65,13 +65,15 @@ class Transport:
     """The requests of one connection. It belongs to one event loop.
 
     Attributes:
-        patience: For how many seconds a failing request is retried.
         is_embedded: Whether the server has shown itself to be the embedded cluster.
+
+    Args:
+        patience: For how many seconds a failing request is retried.
     """
 
     def __init__(self, credentials: access.Credentials, patience: float) -> None:
         self.server = credentials.server
-        self.patience = patience
+        self._patience = patience
         # Half, so that a request whose reply is lost is sent again.
         self._answer_timeout = min(max(patience / 2, _SHORTEST_ANSWER_TIMEOUT), _ANSWER_TIMEOUT)
         self._credentials = credentials
@@ -207,12 +209,12 @@ class Transport:
                 is_throttled = response.status == http.HTTPStatus.TOO_MANY_REQUESTS
                 is_hopeful = is_throttled or (whole and may_pass(failure))
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    pause = max(pause, min(int(asked), self.patience, self._most_patience))
+                    pause = max(pause, min(int(asked), self._patience, self._most_patience))
                 if response.status == http.HTTPStatus.UNAUTHORIZED:
                     self._credentials.forget(current)
                     renewals += 1
                     is_hopeful = renewals <= _MOST_RENEWALS
-            patience = min(self.patience, self._most_patience)
+            patience = min(self._patience, self._most_patience)
             if not is_hopeful or (
                 self._length_of_outage(failing, sent_at, pause) > patience and attempt > 0
             ):

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Container
 from typing import Any
 
+from dist_test._api import objects
+
 _SERVER_METADATA = (
     "creationTimestamp",
     "deletionGracePeriodSeconds",
@@ -27,7 +29,7 @@ _GENERATED_LABELS = (*_UID_LABELS, "batch.kubernetes.io/job-name", "job-name")
 
 def is_made_by_another(obj: dict[str, Any], uids: Container[str]) -> bool:
     """Tells whether its owner was exported too, as by `kubectl get all`, and will make it again."""
-    owners = _mappings(obj["metadata"].get("ownerReferences"))
+    owners = objects.items(obj, "metadata", "ownerReferences")
     return any(str(owner.get("uid")) in uids for owner in owners)
 
 
@@ -40,34 +42,24 @@ def as_new(obj: dict[str, Any]) -> dict[str, Any]:
     obj.pop("status", None)
     # A copy that kept its owner would be collected with it; no one would lift its finalizers.
     _drop(metadata, *_SERVER_METADATA, "ownerReferences", "finalizers")
-    was_bound = "pv.kubernetes.io/bound-by-controller" in _at(metadata, "annotations")
-    _drop(_at(metadata, "annotations"), *_SERVER_ANNOTATIONS)
-    spec = _at(obj, "spec")
-    selected_by = _at(spec, "selector", "matchLabels").keys()
+    was_bound = "pv.kubernetes.io/bound-by-controller" in objects.mapping(metadata, "annotations")
+    _drop(objects.mapping(metadata, "annotations"), *_SERVER_ANNOTATIONS)
+    spec = objects.mapping(obj, "spec")
+    selected_by = objects.mapping(spec, "selector", "matchLabels").keys()
     if not selected_by.isdisjoint(_UID_LABELS) and not spec.get("manualSelector"):
         _drop(spec, "selector")  # The server generated it, and the labels to match.
-        _drop(_at(metadata, "labels"), *_GENERATED_LABELS)
-        _drop(_at(spec, "template", "metadata", "labels"), *_GENERATED_LABELS)
+        _drop(objects.mapping(metadata, "labels"), *_GENERATED_LABELS)
+        _drop(objects.mapping(spec, "template", "metadata", "labels"), *_GENERATED_LABELS)
     match obj["apiVersion"], obj["kind"]:
         case "v1", "Service" if spec.get("clusterIP") != "None":
             _drop(spec, "clusterIP", "clusterIPs", "healthCheckNodePort")
-            for port in _mappings(spec.get("ports")):
+            for port in objects.items(spec, "ports"):
                 _drop(port, "nodePort")
         case "v1", "Pod":
             _drop(spec, "nodeName", "priority", "ephemeralContainers")
         case "v1", "PersistentVolumeClaim" if was_bound:
             _drop(spec, "volumeName")
     return obj
-
-
-def _at(obj: dict[str, Any], *path: str) -> dict[str, Any]:
-    for key in path:
-        obj = found if isinstance(found := obj.get(key), dict) else {}
-    return obj
-
-
-def _mappings(items: object) -> list[dict[str, Any]]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _drop(fields: dict[str, Any], *keys: str) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 from _dist_test_formats import documents, encoding, temporary
 from _dist_test_formats.errors import FormatError
+from dist_test._api import objects
 from dist_test._manifest import overrides
 
 BUILD_SECONDS = 120
@@ -113,10 +114,10 @@ def _edit(
     generated = set()
     for file, fields in kustomizations.items():
         # An image keeps its placeholder name through the build, to be replaced afterwards.
-        for image in _entries(fields, "images"):
+        for image in objects.items(fields, "images"):
             if image.get("name") in changes.images:
                 fields["images"].remove(image)
-        for generator in _entries(fields, "configMapGenerator"):
+        for generator in objects.items(fields, "configMapGenerator"):
             generated.add(name := str(generator.get("name")))
             _set_literals(generator, changes.literals.get(name, {}), file.parent)
     plain = {name: values for name, values in changes.literals.items() if name not in generated}
@@ -141,11 +142,6 @@ def _set_literals(generator: dict[str, Any], values: Mapping[str, object], folde
             # Another generator may read the same file, so this one gets its own.
             generator["envs"][position] = own = f".{generator['name']}-{position}.env"
             (folder / own).write_text("\n".join(others(encoding.read_file(file).split("\n"))))
-
-
-def _entries(fields: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
-    entries = fields.get(key)
-    return [e for e in entries if isinstance(e, dict)] if isinstance(entries, list) else []
 
 
 def _run(folder: Path, root: Path, source: str) -> str:

@@ -21,9 +21,8 @@ from _dist_test_formats.errors import FormatError
 
 _MAX_CPU_SECONDS = 5
 _MAX_MEMORY = 256 * 2**20
-_MAX_WALL_SECONDS = (
-    120  # For a child that waits, as on a lock that another thread held at the fork.
-)
+# For a child that waits, as on a lock that another thread held at the fork.
+_MAX_WALL_SECONDS = 120
 _MAX_MESSAGE = 500
 
 _SUFFIXES = {".j2", ".jinja", ".jinja2", ".template", ".tmpl"}
