@@ -15,7 +15,7 @@ _COLLECTOR_FIELDS = ("ownerReferences", "finalizers", "managedFields", "resource
 
 def needs(api: component.Api, obj: Object, old: Object | None) -> Sequence[Right]:
     """Returns the least that lets a user write this role or binding."""
-    if _is_the_collectors(obj, old):
+    if _is_garbage_collection(obj, old):
         return ()
     role = authorizer.role_of(api, obj) if "roleRef" in obj else obj
     if role is None or _aggregates(obj, old):
@@ -28,7 +28,7 @@ def needs(api: component.Api, obj: Object, old: Object | None) -> Sequence[Right
 
 def prevent(api: component.Api, user: User, obj: Object, old: Object | None) -> None:
     """Raises the refusal, if the user may not write this role or binding."""
-    if _is_the_collectors(obj, old):
+    if _is_garbage_collection(obj, old):
         return
     exemption = _exemption(obj, old)
     if authorizer.decide(api, user, exemption).is_allowed:
@@ -69,7 +69,7 @@ def _aggregates(obj: Object, old: Object | None) -> bool:
     return "aggregationRule" in obj or "aggregationRule" in (old or ())
 
 
-def _is_the_collectors(obj: Object, old: Object | None) -> bool:
+def _is_garbage_collection(obj: Object, old: Object | None) -> bool:
     """Tells whether a write changes no more than the garbage collector would."""
 
     def rest(whole: Object) -> Object:

@@ -60,7 +60,7 @@ def problems(flags: OperatorFlags, job: Object, runtime: Object) -> Iterator[Fie
         found.append(fields.not_supported("spec.managedBy", spec["managedBy"], _MANAGERS))
     found += _trainer_problems(spec.get("trainer", {}), runtime)
     found += _patch_problems(spec.get("runtimePatches", []), runtime)
-    faults = [*map(str, _runtime_problems(runtime)), *_misfits(flags, spec, runtime)]
+    faults = [*map(str, _runtime_problems(runtime)), *_mismatches(flags, spec, runtime)]
     if not found and not faults:
         jobset = jobset_model.JobSet(rendering.jobset(job, runtime))
         faults = [f"its JobSet is invalid: {each}" for each in jobset_validation.problems(jobset)]
@@ -83,7 +83,7 @@ def _runtime_problems(runtime: Object) -> Iterator[FieldError]:
             yield fields.required(containers, f"must contain {name} for the ancestor: {step}")
 
 
-def _misfits(flags: OperatorFlags, spec: Object, runtime: Object) -> Iterator[str]:
+def _mismatches(flags: OperatorFlags, spec: Object, runtime: Object) -> Iterator[str]:
     """Yields the reasons why this runtime cannot run this job here."""
     members = {member["name"]: member for member in runtimes.members_of(runtime)}
     for framework in frameworks.named_by(runtime):

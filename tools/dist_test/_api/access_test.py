@@ -122,7 +122,7 @@ def test_an_intermediate_authority_is_trusted_but_not_its_siblings(world):
     get_as_kubectl_does(world.config(server=world.serve(issuer=middle), authority=middle))
     with pytest.raises(dist_test.ClusterError, match="certificate verify failed") as raised:
         get(world.config(server=world.serve(issuer=sibling), authority=middle))
-    assert not transport.may_pass(raised.value)
+    assert not transport.is_transient(raised.value)
 
 
 def test_verification_can_be_skipped(world):
@@ -222,7 +222,7 @@ def test_what_cannot_be_used_is_refused_by_name(world, user, cluster, words):
     with pytest.raises(dist_test.ClusterError, match=words) as raised:
         dist_test.connect(world.config(user, **cluster))
     assert "hush" not in str(raised.value)
-    assert not transport.may_pass(raised.value)
+    assert not transport.is_transient(raised.value)
 
 
 def test_a_plugin_runs_once_for_a_short_lived_token(world):
@@ -306,7 +306,7 @@ def test_a_plugin_that_keeps_failing_is_an_outage(world):
     user = plugin(credential(-1, token="t"), "echo 'sts: timeout' >&2; exit 1")
     with pytest.raises(dist_test.ClusterError, match="sts: timeout") as raised:
         get(world.config(user))
-    assert transport.may_pass(raised.value)
+    assert transport.is_transient(raised.value)
 
 
 def test_a_plugin_that_hangs_is_an_outage_and_ends_with_the_connection(world):
@@ -317,7 +317,7 @@ def test_a_plugin_that_hangs_is_an_outage_and_ends_with_the_connection(world):
         with pytest.raises(dist_test.ClusterError, match="still being renewed") as raised:
             get(config, patience=0)
         assert read_to_its_end.result() == ""
-    assert transport.may_pass(raised.value)
+    assert transport.is_transient(raised.value)
 
 
 def test_the_plugin_policy_of_kuberc_holds(world):
@@ -450,7 +450,7 @@ def test_a_proxys_refusal_names_it_without_its_password(world, scheme, status, w
     with pytest.raises(dist_test.ClusterError, match=f"{address}.* {words}") as raised:
         get(world.config(proxy_url=f"{scheme}://me:hush@{address}"), patience=0)
     assert "hush" not in repr(raised.value)
-    assert transport.may_pass(raised.value) == (status == 503)
+    assert transport.is_transient(raised.value) == (status == 503)
 
 
 @pytest.mark.usefixtures("world")

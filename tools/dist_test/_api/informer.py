@@ -29,7 +29,7 @@ _BARREN_WATCHES_BEFORE_A_LIST = 2
 # One watch can show a pod's whole life before another shows its owner.
 _DELETIONS_REMEMBERED = 256
 # A server that has just started refuses requests until it has loaded its roles and CRDs.
-_REFUSALS_THAT_MAY_PASS = 4
+_MOST_TRANSIENT_REFUSALS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,8 +104,8 @@ class Informer:
     def may_recover(self) -> bool:
         """Whether its error is one that passes, as an outage does."""
         if isinstance(self.error, _errors.ApiError) and self._version:
-            return self._refusals <= _REFUSALS_THAT_MAY_PASS
-        return self.error is not None and transport.may_pass(self.error)
+            return self._refusals <= _MOST_TRANSIENT_REFUSALS
+        return self.error is not None and transport.is_transient(self.error)
 
     @property
     def is_in_touch(self) -> bool:
@@ -158,7 +158,7 @@ class Informer:
                     await self._list()
         except Exception as error:  # A listener's bug too must reach whoever waits.
             self.error = error
-            self._refusals = 0 if transport.may_pass(error) else self._refusals + 1
+            self._refusals = 0 if transport.is_transient(error) else self._refusals + 1
             self._listed.set()
             self._on_progress()
             for callback in list(self.on_error.values()):

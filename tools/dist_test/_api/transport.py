@@ -195,7 +195,7 @@ class Transport:
                     content = await response.read()
             except (access.Outage, *BROKEN) as error:
                 failure = error if isinstance(error, access.Outage) else self._unreachable(error)
-                is_hopeful, failing = whole and may_pass(failure), self.server
+                is_hopeful, failing = whole and is_transient(failure), self.server
             else:
                 failing = f"{request.method} {request.path} {whole=}"
                 self._outages.pop(self.server, None)
@@ -207,7 +207,7 @@ class Transport:
                 )
                 response.release()
                 is_throttled = response.status == http.HTTPStatus.TOO_MANY_REQUESTS
-                is_hopeful = is_throttled or (whole and may_pass(failure))
+                is_hopeful = is_throttled or (whole and is_transient(failure))
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, min(int(asked), self._patience, self._most_patience))
                 if response.status == http.HTTPStatus.UNAUTHORIZED:
@@ -291,7 +291,7 @@ class Transport:
         return _errors.ApiError(message, code, status)
 
 
-def may_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Tells an outage, which is worth waiting out, from a final refusal."""
     if isinstance(error, _errors.ApiError):
         return error.code in _RETRIED_CODES

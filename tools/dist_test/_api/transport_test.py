@@ -68,9 +68,9 @@ def test_a_deadline_that_cannot_read_the_job_says_so(fake_cluster, cluster):
     assert "may be out of date" in workloads.unhappy(job, 0).warnings[-1]
 
 
-@pytest.mark.parametrize(("code", "may_pass"), [(503, True), (429, True), (403, False)])
-def test_an_outage_is_told_from_a_refusal(fake_cluster, impatient, code, may_pass):
+@pytest.mark.parametrize(("code", "is_transient"), [(503, True), (429, True), (403, False)])
+def test_an_outage_is_told_from_a_refusal(fake_cluster, impatient, code, is_transient):
     fake_cluster.inject(ApiFault("error", code=code, times=None))
     with pytest.raises(dist_test.ApiError) as raised:
         impatient.request("GET", PODS)
-    assert transport.may_pass(raised.value) is may_pass
+    assert transport.is_transient(raised.value) is is_transient

@@ -79,7 +79,7 @@ class _Resolver:
         if any(name in each.get("hostnames", ()) for each in objects.items(spec, "hostAliases")):
             return Answer()
         if (pod := self._find(name)) is None:
-            return self._stranger(name)
+            return self._unknown_host(name)
         if objects.field(spec, "dnsConfig", "searches"):
             return Answer(pod.place)
         why = "other pods cannot look up a pod's bare host name"
@@ -109,7 +109,7 @@ class _Resolver:
 
     def _of_pod(self, hostname: str, subdomain: str) -> Answer:
         if (pod := self._find(hostname)) is None:
-            return self._stranger(hostname, subdomain)
+            return self._unknown_host(hostname, subdomain)
         if pod.subdomain != subdomain and self._workload.find("Service", hostname):
             return Answer(pod.place)  # The second label is a namespace.
         if pod.subdomain not in ("", subdomain):
@@ -131,7 +131,7 @@ class _Resolver:
         reason = f"Service {subdomain} is not headless, so not every DNS resolves {self._host}."
         return Answer(place, Mistake("peer-name", reason, "Set `clusterIP: None` in the Service."))
 
-    def _stranger(self, hostname: str, subdomain: str = "") -> Answer:
+    def _unknown_host(self, hostname: str, subdomain: str = "") -> Answer:
         """Tells a name that was meant for one of these pods from one that is another's."""
         job, stem = objects.name(self._workload.obj), _stem(hostname)
         if not job or stem == hostname or UNKNOWN in hostname:

@@ -141,7 +141,7 @@ async def _read_the_job_afresh(watcher: Watcher) -> bool:
     except TimeoutError:
         return False
     except _errors.ClusterError as error:
-        if transport.may_pass(error):
+        if transport.is_transient(error):
             return False
         watcher.state.warn(_STALE)  # One may have the right to watch, and not to get.
     return True

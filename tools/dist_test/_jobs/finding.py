@@ -80,10 +80,10 @@ async def unfinished(session: Session, namespace: str) -> list[Found]:
     with contextlib.suppress(_errors.ApiError):
         pods = objects.items(await session.api.list(resources.PODS, namespace, {}), "items")
         found += [(built_in.POD, pod) for pod in pods if not objects.controller(pod)]
-    for service in built_in.SERVICES:
+    for workload in built_in.LONG_RUNNING:
         with contextlib.suppress(_errors.ApiError):
-            listed = await session.api.list(service.resource, namespace, {})
-            found += [(service, each) for each in objects.items(listed, "items")]
+            listed = await session.api.list(workload.resource, namespace, {})
+            found += [(workload, each) for each in objects.items(listed, "items")]
 
     def has_ended(job_kind: kind.JobKind, job: Object) -> bool:
         phase = objects.text(job, "status", "phase")

@@ -15,17 +15,17 @@ _INSTRUCTIONS = ("command", "args", "value", "host")
 
 
 async def hold(
-    watcher: Watcher, deadlines: _values.Deadlines, tend: Callable[[], Awaitable[float]]
+    watcher: Watcher, deadlines: _values.Deadlines, renew: Callable[[], Awaitable[float]]
 ) -> None:
     """Gives no verdict. If a server has failed, the wait for the job says so at once.
 
     Args:
-        tend: Is called once the job has to wait, and again at each time that it returns.
+        renew: Is called once the job has to wait, and again at each time that it returns.
     """
     clock = watcher.session.clock
     with clock.held(), watcher.signal() as changed:
         await clock.synchronise()
-        began = tend_at = clock.now()
+        began = renew_at = clock.now()
         last = began + (clock.horizon or math.inf)
         while True:
             await watcher.ready()
@@ -38,9 +38,9 @@ async def hold(
             is_lost = any(each.has_failed_the_hold for each in watcher.servers)
             if not ahead or now >= last or is_lost or not all(e.succeeded for e in outcomes):
                 break
-            if now >= tend_at:
-                tend_at = await tend()
-            await clock.park(changed, min(*ahead, tend_at, last))
+            if now >= renew_at:
+                renew_at = await renew()
+            await clock.park(changed, min(*ahead, renew_at, last))
             watcher.revive()
     if isinstance(deadlines.timeout, int | float):
         watcher.time_spent = now - began

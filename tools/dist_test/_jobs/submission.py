@@ -25,7 +25,7 @@ _PATIENCE = 60
 # Seconds for which a run holds a shared companion before its job exists.
 _TIME_TO_SUBMIT = 600
 _MOST_KEYS_NAMED = 10
-_PASSING = re.compile(r'because it is being terminated|serviceaccount "default" not found')
+_TRANSIENT = re.compile(r'because it is being terminated|serviceaccount "default" not found')
 _DENIED_TO_THE_USER = re.compile(r"cannot \w+ resource|exceeded quota|RBAC")
 
 
@@ -87,10 +87,10 @@ class Submission:
         await self._provide_namespace(first)
         # Shortening a name to fit a suffix must not get a job past a server that refuses it.
         if name := self._plan.doubtful_name:
-            await self._rehearse(job_kind.resource, first, name)
+            await self._dry_run(job_kind.resource, first, name)
         await self._watch(watcher, self.companions, are_peers=False)
         if watcher.servers and deadlines is not None:
-            await self._rehearse(job_kind.resource, first, objects.name(first.obj))
+            await self._dry_run(job_kind.resource, first, objects.name(first.obj))
             await self._hold(watcher, deadlines, on_hold)
         count = len(self.companions)
         for item in peers:
@@ -141,7 +141,7 @@ class Submission:
 
         await holding.hold(watcher, deadlines, renew)
 
-    async def _rehearse(self, resource: resources.Resource, item: plan.Item, name: str) -> None:
+    async def _dry_run(self, resource: resources.Resource, item: plan.Item, name: str) -> None:
         """Raises if the server would refuse the job under that name."""
         written = {**item.obj, "metadata": {**item.obj["metadata"], "name": name}}
         path = resource.path(self._plan.namespace)
@@ -149,9 +149,9 @@ class Submission:
             await self._session.api.call("POST", path, written, {"dryRun": "All"})
         except _errors.ApiError as error:
             refusal = self._explained(error, plan.Item(written, item.index))
-            is_passing = error.code == http.HTTPStatus.CONFLICT or _PASSING.search(str(error))
+            is_transient = error.code == http.HTTPStatus.CONFLICT or _TRANSIENT.search(str(error))
             # A webhook may have side effects, and so refuse any dry run.
-            if refusal is not error and not is_passing and "dry run" not in str(error):
+            if refusal is not error and not is_transient and "dry run" not in str(error):
                 raise refusal from None
 
     async def _create_job(self, resource: resources.Resource, item: plan.Item) -> Object:
@@ -186,7 +186,7 @@ class Submission:
             found = await self._session.api.find(path)
             return None if found and objects.is_stand_in(found) else found
         except _errors.ApiError as error:
-            if transport.may_pass(error):
+            if transport.is_transient(error):
                 raise
             return None
 
@@ -305,8 +305,8 @@ class Submission:
                 lacks_namespace &= error.code == http.HTTPStatus.NOT_FOUND and bool(made.namespace)
                 # Its namesake went between the server's answer and our look at it.
                 was_taken = objects.text(error.status, "reason") == "AlreadyExists"
-                may_pass = lacks_namespace or was_taken or _PASSING.search(str(error))
-                if not may_pass or time.monotonic() - began > _PATIENCE:
+                is_transient = lacks_namespace or was_taken or _TRANSIENT.search(str(error))
+                if not is_transient or time.monotonic() - began > _PATIENCE:
                     raise self._explained(error, item) from None
                 if lacks_namespace:
                     await self._provide_namespace(item, is_missing=True)

@@ -77,7 +77,7 @@ class Wait:
         with self._clock.held(), watcher.signal() as changed:
             try:
                 async with asyncio.timeout(None) as limit:
-                    self._set(limit)
+                    self._set_real_limit(limit)
                     referee = self._judge or await self._begin(limit)
                     news = await self._until_news(referee, changed, limit)
             except TimeoutError:
@@ -101,7 +101,7 @@ class Wait:
         """A job that cannot be read afresh is out of touch until its watch shows a change."""
         return self._watcher.is_in_touch and self._unconfirmed_at != self._watcher.changes
 
-    def _set(self, limit: asyncio.Timeout) -> None:
+    def _set_real_limit(self, limit: asyncio.Timeout) -> None:
         """Ends a wait that hangs in a request, where the judge gets no turn."""
         timeout = self._deadlines.timeout
         seconds = math.inf if timeout is None or timeout == "auto" else timeout + _OVERTIME
@@ -111,7 +111,7 @@ class Wait:
 
     async def _begin(self, limit: asyncio.Timeout) -> judge.Judge:
         await self._clock.mode()
-        self._set(limit)
+        self._set_real_limit(limit)
         await self._clock.synchronise()
         began, self._watcher.time_spent = self._clock.now() - self._watcher.time_spent, 0
         self._watcher.revive()
@@ -134,10 +134,10 @@ class Wait:
             return self._goal.result(self._state, ruling and self._unless_out_of_reach(ruling)), due
 
         while True:
-            self._set(limit)  # The cluster may have turned to wall time.
+            self._set_real_limit(limit)  # The cluster may have turned to wall time.
             await self._watcher.ready(rides_out_outages=True)
             changed.clear()
-            await self._mind_a_crash_loop()
+            await self._read_crash_logs()
             now = self._clock.now()
             result, due = rule()
             report_in = self._report_in(is_last=result is not None)
@@ -150,8 +150,8 @@ class Wait:
                 if (confirmed := rule()[0]) and confirmed.ruling.cause == result.ruling.cause:
                     return confirmed
                 continue
-            for mind in (self._mind_the_queue, self._mind_a_silent_watch, self._mind_an_outage):
-                due = min(due, await mind(now))
+            for check in (self._check_queue, self._check_silent_watch, self._check_outage):
+                due = min(due, await check(now))
             await self._clock.park(changed, due, idle=report_in)
 
     async def _confirm(self, ruling: Ruling) -> None:
@@ -184,13 +184,13 @@ class Wait:
         evidence.note_output(self._watcher)
         return report.progress(self._state, began=referee.began)
 
-    async def _mind_a_crash_loop(self) -> None:
+    async def _read_crash_logs(self) -> None:
         """Reads the logs by which the judge tells whether a loop is hopeless."""
         unread = (each for each in judge.lone_crashes(self._state) if each.log is None)
         await evidence.read_logs(self._watcher, [(each.history, each.attempt) for each in unread])
         await evidence.read_crashes_of_servers(self._watcher)
 
-    async def _mind_the_queue(self, now: float) -> float:
+    async def _check_queue(self, now: float) -> float:
         """Returns when to look again, if the job's wait in the queue may need explaining."""
         if self._state.phase != "queued":
             self._queued_since = None
@@ -201,7 +201,7 @@ class Wait:
         await self._watcher.watch_queues()
         return math.inf
 
-    async def _mind_a_silent_watch(self, now: float) -> float:
+    async def _check_silent_watch(self, now: float) -> float:
         """Returns when to ask about a job whose pods have ended, should its watch not tell."""
         count, role = self._state.replicas.count, self._state.leader
         ended = count("failed") + (
@@ -216,7 +216,7 @@ class Wait:
                 await evidence.confirm(self._watcher, endings.UNFINISHED)
         return self._second_looks[0] if self._second_looks else math.inf
 
-    async def _mind_an_outage(self, now: float) -> float:
+    async def _check_outage(self, now: float) -> float:
         """Returns when to try the cluster again, if it is out of reach."""
         if self._is_in_touch and not self._watcher.needs_reviving:
             self._retry_at, self._pause = None, 1

@@ -39,7 +39,7 @@ class Watcher:
         self.changes = 0
         self.is_stopped = False
         self._is_started = False
-        self._shape: Sequence[Object] = ()
+        self._jobs: Sequence[Object] = ()
         self._queues: list[resources.Resource] | None = None
         self._informers: dict[resources.Resource, informer.Informer] = {}
         self._subscriptions: dict[tuple[informer.Informer, str], None] = {}
@@ -71,7 +71,7 @@ class Watcher:
         """Opens informers for jobs that need not exist yet. Raises if they cannot be watched."""
         self.session.closers[self.close] = None
         self.state.serve_as(job_kind)
-        self._shape = jobs
+        self._jobs = jobs
         needed = (job_kind.resource, *job_kind.through, resources.EVENTS)
         for resource in (*needed, *([] if job_kind.pod_selector else [resources.PODS])):
             self._informer(resource)
@@ -85,9 +85,9 @@ class Watcher:
         state, is_prepared = self.state, bool(self._informers)
         for job in jobs:
             self.observe(job)
-        self._shape = list(state.roots.values())
+        self._jobs = list(state.roots.values())
         if not is_prepared:
-            await self.prepare(state.kind, self._shape)
+            await self.prepare(state.kind, self._jobs)
         self._is_started = True
         for uid in list(state.roots):
             self._subscribe(state.kind.resource, uid)
@@ -248,13 +248,13 @@ class Watcher:
             return dataclasses.replace(scope, fields="type=Warning")
         if state.selection is not None and resource == resources.PODS:
             return dataclasses.replace(scope, labels=state.selection.selector)
-        if len(self._shape) != 1:
+        if len(self._jobs) != 1:
             return scope
         if resource in (state.kind.resource, *state.kind.namesakes):
-            name = objects.name(self._shape[0])
+            name = objects.name(self._jobs[0])
             return dataclasses.replace(scope, fields=f"metadata.name={name}")
         if resource in (resources.PODS, *state.kind.labelled_parts):
-            return dataclasses.replace(scope, labels=state.kind.selector_for(self._shape[0]))
+            return dataclasses.replace(scope, labels=state.kind.selector_for(self._jobs[0]))
         return scope
 
     def stop(self) -> None:

@@ -137,7 +137,7 @@ KINDS = (
     POD,
 )
 # These are never the job, but they may use its companions, and overrides can scale the first two.
-SERVICES = (
+LONG_RUNNING = (
     Workload("apps/v1", "Deployment"),
     Workload("apps/v1", "StatefulSet"),
     kind.JobKind("apps/v1", "DaemonSet"),

@@ -39,8 +39,8 @@ class Catalog:
 
     def for_scaling(self, obj: Object) -> kind.JobKind:
         """Returns the kind that knows the roles of any object of a manifest, if it has some."""
-        services = (each for each in built_in.SERVICES if each.resource.holds(obj))
-        if known := self.of(obj) or next(services, None):
+        others = (each for each in built_in.LONG_RUNNING if each.resource.holds(obj))
+        if known := self.of(obj) or next(others, None):
             return known
         return kind.JobKind(obj["apiVersion"], obj["kind"])
 

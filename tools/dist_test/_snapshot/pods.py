@@ -28,15 +28,11 @@ class Pod:
     stays: bool
     labels: Mapping[str, str]
     shape: str
-    tenant: usage.Tenant
+    uses: usage.PodUsage
 
 
 def trimmed(pod: Object) -> Pod:
-    spec, owner, tenant = (
-        objects.mapping(pod, "spec"),
-        objects.controller(pod),
-        usage.tenant_of(pod),
-    )
+    spec, owner, uses = objects.mapping(pod, "spec"), objects.controller(pod), usage.of_pod(pod)
     volumes = objects.items(spec, "volumes")
     claims = {objects.text(each, "persistentVolumeClaim", "claimName") for each in volumes}
     terms = objects.items(spec, "affinity", "podAntiAffinity", _REQUIRED)
@@ -44,11 +40,11 @@ def trimmed(pod: Object) -> Pod:
     is_named_by_owner = owner and owner.get("kind") != "Node"
     shape = {
         "name": objects.text(owner, "name") if is_named_by_owner else objects.name(pod),
-        "namespace": tenant.namespace,
+        "namespace": uses.namespace,
         "priority": spec.get("priority"),
         "requests": {
             name: usage.spell(name, amount)
-            for name, amount in sorted(tenant.requests.items())
+            for name, amount in sorted(uses.requests.items())
             if amount and name != "pods"
         },
         "host_ports": _host_ports(spec),
@@ -62,7 +58,7 @@ def trimmed(pod: Object) -> Pod:
         stays=not ends and not objects.is_terminating(pod),
         labels=objects.labels(pod),
         shape=json.dumps({key: value for key, value in shape.items() if value}),
-        tenant=tenant,
+        uses=uses,
     )
 
 

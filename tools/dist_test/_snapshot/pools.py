@@ -33,19 +33,19 @@ def trimmed(node: Object) -> Object:
 
 def of(nodes: Sequence[Object]) -> list[Object]:
     """Takes `trimmed` nodes."""
-    personal = _personal_labels(nodes)
+    per_node = _per_node_labels(nodes)
     pools: dict[str, Object] = {}
     for node in nodes:
         labels = node["labels"]
         shape = _room(node["allocatable"]) | {
-            "labels": {key: labels[key] for key in sorted(labels.keys() - personal)},
+            "labels": {key: labels[key] for key in sorted(labels.keys() - per_node)},
             "taints": node["taints"],
         }
         key = json.dumps(shape, sort_keys=True)
         if key not in pools:
             name = _name(shape["labels"], {pool["name"] for pool in pools.values()})
             pools[key] = {"name": name, "count": 0, **_filled(shape), "members": {}}
-        own = {key: labels[key] for key in sorted(labels.keys() & personal)}
+        own = {key: labels[key] for key in sorted(labels.keys() & per_node)}
         if own.get(_HOSTNAME) == node["name"]:
             del own[_HOSTNAME]
         pools[key]["count"] += 1
@@ -53,7 +53,7 @@ def of(nodes: Sequence[Object]) -> list[Object]:
     return list(pools.values()) or [{"count": 0}]
 
 
-def _personal_labels(nodes: Sequence[Object]) -> set[str]:
+def _per_node_labels(nodes: Sequence[Object]) -> set[str]:
     """Returns the keys for which no two nodes have the same value."""
     values = collections.defaultdict(list)
     for node in nodes:

@@ -80,7 +80,7 @@ def _scenario(inventory: Inventory, *, busy: bool) -> Object:
 
 def _objects(inventory: Inventory, *, busy: bool) -> Iterator[Object]:
     listings, running = inventory.listings, inventory.listings[reading.PODS]
-    leaving = [pod.tenant for pod in running.items if not pod.stays]
+    leaving = [pod.uses for pod in running.items if not pod.stays]
     for source in (sources.NAMESPACES, *sources.OBJECTS):
         items = listings[source].items
         if source.keep is None:

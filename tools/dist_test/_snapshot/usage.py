@@ -13,7 +13,7 @@ Amounts = Mapping[str, Fraction]
 
 
 @dataclasses.dataclass(frozen=True)
-class Tenant:
+class PodUsage:
     """As much of a pod as it takes to count it.
 
     Attributes:
@@ -26,7 +26,7 @@ class Tenant:
     scopes: Mapping[str, str]
 
 
-def tenant_of(pod: Object) -> Tenant:
+def of_pod(pod: Object) -> PodUsage:
     spec = objects.mapping(pod, "spec")
     is_best_effort = objects.text(pod, "status", "qosClass") == "BestEffort"
     scopes = {
@@ -35,7 +35,7 @@ def tenant_of(pod: Object) -> Tenant:
     }
     if priority_class := spec.get("priorityClassName"):
         scopes["PriorityClass"] = priority_class
-    return Tenant(
+    return PodUsage(
         namespace=objects.namespace(pod),
         requests={**_effective(spec, "requests"), "pods": Fraction(1)},
         limits=_effective(spec, "limits"),
@@ -43,15 +43,15 @@ def tenant_of(pod: Object) -> Tenant:
     )
 
 
-def of_quota(quota: Object, leaving: Iterable[Tenant] | None) -> dict[str, str]:
+def of_quota(quota: Object, leaving: Iterable[PodUsage] | None) -> dict[str, str]:
     """Returns what is used of a quota once those pods have gone; for None, once all have."""
     used = _parsed(objects.mapping(quota, "status", "used"))
     if leaving is None:
         used = {name: amount for name, amount in used.items() if not _is_of_pods(name)}
-    for tenant in leaving or ():
-        if tenant.namespace == objects.namespace(quota) and _is_in_scope(tenant, quota):
+    for pod in leaving or ():
+        if pod.namespace == objects.namespace(quota) and _is_in_scope(pod, quota):
             for name in filter(_is_of_pods, used):
-                amounts = tenant.limits if name.startswith("limits.") else tenant.requests
+                amounts = pod.limits if name.startswith("limits.") else pod.requests
                 used[name] -= amounts.get(re.sub(r"^(requests\.|limits\.|count/)", "", name), 0)
     return {name: spell(name, amount) for name, amount in used.items() if amount > 0}
 
@@ -72,11 +72,11 @@ def _is_of_pods(name: str) -> bool:
     return bool(re.match(of_pods, name)) and name != "requests.storage"
 
 
-def _is_in_scope(tenant: Tenant, quota: Object) -> bool:
+def _is_in_scope(pod: PodUsage, quota: Object) -> bool:
     terms = objects.items(quota, "spec", "scopeSelector", "matchExpressions")
     scopes = objects.field(quota, "spec", "scopes") or ()
     for term in (*terms, *({"scopeName": name, "operator": "Exists"} for name in scopes)):
-        value = tenant.scopes.get(term["scopeName"])
+        value = pod.scopes.get(term["scopeName"])
         is_hit = value in term["values"] if term.get("values") else value is not None
         if is_hit != (term["operator"] in ("In", "Exists")):
             return False

@@ -10,8 +10,8 @@ def asking(cpu, **more):
     return {"resources": {"requests": {"cpu": cpu}}, **more}
 
 
-def tenant(**spec):
-    return usage.tenant_of({"metadata": {"namespace": "lab"}, "spec": spec})
+def usage_of(**spec):
+    return usage.of_pod({"metadata": {"namespace": "lab"}, "spec": spec})
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_quantities(resource, given, spelt):
     ],
 )
 def test_a_pod_takes_its_peak(spec, cpu):
-    pod = tenant(containers=[asking("1"), asking("2")], **spec)
+    pod = usage_of(containers=[asking("1"), asking("2")], **spec)
     assert pod.requests == {"cpu": quantities.parse(cpu), "pods": 1}
 
 
@@ -52,6 +52,8 @@ def test_only_pods_in_a_quotas_scope_give_room_back():
         "spec": {"scopeSelector": {"matchExpressions": [term]}},
         "status": {"used": {"requests.cpu": "5", "pods": "2", "secrets": "3"}},
     }
-    leaving = [tenant(containers=[asking("2")], priorityClassName=name) for name in ("high", "low")]
+    leaving = [
+        usage_of(containers=[asking("2")], priorityClassName=name) for name in ("high", "low")
+    ]
     assert usage.of_quota(quota, leaving) == {"requests.cpu": "3", "pods": "1", "secrets": "3"}
     assert usage.of_quota(quota, None) == {"secrets": "3"}

@@ -57,8 +57,8 @@ def CreatePods(
     with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
 
         def all_exist() -> bool:
-            census = _census(cluster, pod_name)
-            return census.present >= max(1, census.expected_at_once)
+            counts = _count_pods(cluster, pod_name)
+            return counts.present >= max(1, counts.expected_at_once)
 
         if not _polling.until(cluster, all_exist, _CHANGE_SECONDS, WAIT_PERIOD_SECONDS):
             diagnosis = cluster.pods(_selector(pod_name)).diagnose()
@@ -133,7 +133,7 @@ def WaitForCompletion(
         ValueError: There are no such pods, and no controller that would make them.
     """
     with dist_test.connect(namespace=namespace) as cluster:
-        if not (count := count or _census(cluster, pod_name_prefix, job_name).expected_in_all):
+        if not (count := count or _count_pods(cluster, pod_name_prefix, job_name).expected_in_all):
             selector = _selector(pod_name_prefix, job_name)
             raise ValueError(f"Query did not match any data: no {selector} in {cluster.namespace}")
         pods = cluster.pods(_selector(pod_name_prefix), count=count, role=job_name, first_exit=True)
@@ -186,7 +186,7 @@ def _pods(cluster: "dist_test.Cluster", selector: str) -> list[_Object]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Census:
+class _PodCounts:
     """Counts pods. Those that controllers ask for are expected, be they there yet or not."""
 
     present: int
@@ -194,7 +194,9 @@ class _Census:
     expected_in_all: int
 
 
-def _census(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None) -> _Census:
+def _count_pods(
+    cluster: "dist_test.Cluster", prefix: str, job_name: str | None = None
+) -> _PodCounts:
     specs = dict(_controllers(cluster, prefix, job_name))
     pods = [pod["metadata"] for pod in _pods(cluster, _selector(prefix, job_name))]
     staying = [pod for pod in pods if "deletionTimestamp" not in pod]
@@ -207,7 +209,7 @@ def _census(cluster: "dist_test.Cluster", prefix: str, job_name: str | None = No
         completions: int = spec.get("completions", width)
         at_once += min(width, completions)
         in_all += completions
-    return _Census(len(staying), at_once, in_all)
+    return _PodCounts(len(staying), at_once, in_all)
 
 
 def _controllers(
