@@ -11,7 +11,7 @@ from fake_apiserver._registry.registry import Registry
 
 
 class Authority:
-    """Making it installs the built-in roles.
+    """Authenticates and authorizes users. Constructing it installs the built-in roles.
 
     Attributes:
         implied: By user name, the rights that requests needed beyond what their paths show.

@@ -14,7 +14,7 @@ from fake_apiserver._registry.strategy import ServedResource
 
 
 class _Prepared(NamedTuple):
-    """What a CRD is in every cluster. Kept, as working it out slows each start."""
+    """A CRD's status and resources, cached across clusters since they are slow to work out."""
 
     spec: Object
     webhooks: dict[str, custom_kind.Admission]

@@ -21,7 +21,7 @@ _Labels = tuple[str, ...]
 
 
 class EndpointSliceController:
-    """Has made the slices of the Services that exist by the time that it is constructed.
+    """Its constructor makes the slices of existing Services, so the first request finds them.
 
     It writes with `overwrite`, as validation refuses the loopback addresses of local pods.
     """

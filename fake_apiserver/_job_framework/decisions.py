@@ -16,7 +16,8 @@ class OperatorFlags:
     gang_scheduler: str | None = None  # A key of `gangs.SCHEDULERS`.
     # Those that jobs may ask for by name, although the operator gives no other job to them.
     further_gang_schedulers: tuple[str, ...] = ()
-    are_queues_described: bool = False  # Else, until there is a queue, there is one of any name.
+    # If not, a job may name any queue for as long as no queue has been created.
+    are_queues_described: bool = False
     init_container_image: str = "alpine:3.10"  # Waits in PyTorch workers for the master's name.
     kubectl_delivery_image: str = "kubeflow/kubectl-delivery:latest"
     cluster_domain: str = ""  # Appended to the host names in TF_CONFIG.
@@ -45,7 +46,7 @@ class JobEvent:
     reason: str
     message: str
     warning: bool = False
-    # Names a lasting state, which every pass finds again but only the first reports.
+    # For a lasting state, which each reconcile finds again: it is recorded once for this key.
     once_per: str | None = None
 
 
@@ -55,7 +56,7 @@ class Create:
     obj: Object
     done: JobEvent | None = None
     failure_reason: str = "FailedCreate"
-    may_exist: bool = False  # Whoever made one of this name, it will do.
+    may_exist: bool = False  # An existing object of this name is no error.
     failure_prefix: str = "Error creating"
 
 

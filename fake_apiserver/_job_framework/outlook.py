@@ -1,4 +1,4 @@
-"""All that a job's controller will make for it, told in advance and in no order of time."""
+"""Predicts the objects that a job's controller will create, for `dist-test check`."""
 
 import dataclasses
 from collections.abc import Callable, Iterable

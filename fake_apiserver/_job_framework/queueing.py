@@ -10,7 +10,7 @@ from fake_apiserver._machinery.objects import Object
 
 
 class PodSet(NamedTuple):
-    """Like pods of a job. `template` is the job's own, and no copy."""
+    """The pods of a job that share a template. `template` is the job's own, not a copy."""
 
     name: str
     pods: int

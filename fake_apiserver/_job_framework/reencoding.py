@@ -1,4 +1,4 @@
-"""What a mutating webhook does by the way: it writes a job back as Go spells it.
+"""A side effect of mutating webhooks: they write a job back with its quantities in canonical form.
 
 That comes before validation, so `cpu: 0.5`, which a CRD's schema refuses, gets in as `500m`.
 """

@@ -31,10 +31,8 @@ class Status:
 
     def set(self, condition_type: str, message: str, *, holds: bool = True, why: str = "") -> bool:
         """Makes a condition the last one, unless it says the same already. Tells if it did."""
-        reason, old = (
-            self._kind + (why or condition_type),
-            conditions.find(self.fields, condition_type),
-        )
+        reason = self._kind + (why or condition_type)
+        old = conditions.find(self.fields, condition_type)
         if (old.get("status"), old.get("reason")) == (str(holds), reason):
             return False
         new = conditions.build(self.fields, condition_type, holds, self._now, reason, message)
@@ -165,7 +163,7 @@ def _has_succeeded(job: TrainingJob, decider: RolePods) -> bool:
 
 
 def _report_running(job: TrainingJob, status: Status) -> bool:
-    """Tells whether that is news."""
+    """Sets the condition Running, and tells whether that changed it."""
     is_news = status.set("Running", f"{_title(job)} is running.")
     if is_news and job.framework is frameworks.MPI:
         message = f"MPIJob {job.namespace}/{job.name} is running"

@@ -1,4 +1,4 @@
-"""Training runtimes: finding a TrainJob's, finding one's way in it, and the built-in ones."""
+"""Looks up a TrainJob's runtime and its parts, and defines the built-in runtimes."""
 
 from collections.abc import Iterator
 

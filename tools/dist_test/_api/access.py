@@ -85,7 +85,7 @@ class Credentials:
         return self._access
 
     def forget(self, refused: Access) -> None:
-        """Has access renewed that the server has refused, unless it is replaced already."""
+        """Marks access that got a 401 for renewal, unless it has been replaced already."""
         if refused is self._access:
             self._refused = refused
 

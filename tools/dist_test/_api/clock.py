@@ -38,7 +38,7 @@ class _Sleeper:
 class Clock:
     """The one place that knows whether time is simulated; its users do the same either way.
 
-    Simulated time moves only while someone is parked and no one holds it.
+    Simulated time moves only while a task waits in `park` and none is between `hold` and `release`.
 
     Attributes:
         at_rest: Clear while a step's changes are still arriving.
@@ -69,7 +69,7 @@ class Clock:
 
     @property
     def horizon(self) -> float | None:
-        """Where a wait with no limit ends after all, as simulated time is quickly used up."""
+        """The limit of a wait that has none. In simulated time it would otherwise spin for ever."""
         return _YEAR if self._is_simulated else None
 
     def real_seconds(self, seconds: float) -> float:

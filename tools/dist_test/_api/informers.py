@@ -61,9 +61,9 @@ class Informers:
             each.reconnect()  # With no more steps, a long watch's silence would go unnoticed.
 
     async def catch_up(self, send_bookmarks: Callable[[bool], Awaitable[int]]) -> None:
-        """Returns once all informers have told all up to the revision that `send_bookmarks` gives.
+        """Returns once every informer has reached the revision that `send_bookmarks` returns.
 
-        Its argument says whether it is being asked again, for a watch that began too late.
+        That is called again, with True, if a watch began too late to get its bookmark.
         """
         self._expect_bookmarks()
         revision = await send_bookmarks(False)

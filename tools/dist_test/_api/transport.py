@@ -223,7 +223,7 @@ class Transport:
         raise failure
 
     def _length_of_outage(self, failing: str, sent_at: float, pause: float) -> float:
-        """Counts across requests, so that those after a lost cause do not each sit it out again."""
+        """Counts across requests, so that each new one does not wait out the same outage again."""
         now = time.monotonic()
         began, over_at = self._outages.get(failing, (sent_at, now))
         began = began if now <= over_at else sent_at

@@ -46,7 +46,7 @@ def check(team: Sequence[pods.Workload]) -> Found:
     for workload in team:
         yield from _gang(workload)
     rendezvous = _Rendezvous(team)
-    # One mistake upsets all the rest of a rendezvous, so only the first kind is told.
+    # One mistake makes the later rules misfire, so only the first rule that finds any counts.
     for rule in (
         rendezvous.too_few,
         rendezvous.alone,
@@ -191,7 +191,7 @@ class _Rendezvous:
                     yield node.mistake("rendezvous-id", given, reason, remedy)
 
     def overruled(self) -> Found:
-        """Where the rendezvous is out of sight, the operator's count still tells what is meant."""
+        """Finds a node count below the operator's PET_NNODES, where the address is unknown."""
         for node in self._nodes:
             launch, told = node.launch, node.container.env.get("PET_NNODES")
             is_unseen = isinstance(node.target, str) and UNKNOWN in node.target
@@ -222,7 +222,7 @@ def _is_told_of_peers(container: pods.Container) -> bool:
 
 
 def _pods_behind(meeting: Sequence[_Node]) -> int:
-    """Returns how many pods, at least, these few stand for."""
+    """Returns how many of the job's pods, at least, these sampled ones stand for."""
     present = {node.pod for node in meeting}
     count = 0
     for pod_set, workload in {pod.pod_set: pod.workload for pod in present}.items():

@@ -63,7 +63,7 @@ class Launch:
         rank: None too where the rendezvous gives out the ranks.
         address: `HOST` or `HOST:PORT`.
         is_static: The node of rank 0 serves the rendezvous, and every node must come.
-        is_binding: The counts surely mean nodes, which a program's own variables need not.
+        is_binding: The counts surely are of nodes. WORLD_SIZE may count processes instead.
         run_id: Only nodes that have the same one meet.
     """
 

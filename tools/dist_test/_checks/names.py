@@ -132,7 +132,7 @@ class _Resolver:
         return Answer(place, Mistake("peer-name", reason, "Set `clusterIP: None` in the Service."))
 
     def _unknown_host(self, hostname: str, subdomain: str = "") -> Answer:
-        """Tells a name that was meant for one of these pods from one that is another's."""
+        """Reports a name that no pod has, if it looks as if it was meant for one of this job's."""
         job, stem = objects.name(self._workload.obj), _stem(hostname)
         if not job or stem == hostname or UNKNOWN in hostname:
             return Answer()

@@ -37,7 +37,7 @@ class PodSet(Protocol):
 
     @property
     def in_a_row(self) -> int:
-        """How many in a row belong to one Job."""
+        """How many consecutive pods belong to one batch Job."""
 
     def pod(self, number: int, /) -> Object: ...
 
@@ -68,12 +68,12 @@ class Workload:
 
     @property
     def is_whole(self) -> bool:
-        """An operator's job is. Of Kubernetes' own workloads, several may make one job."""
+        """Whether it is a whole job, as an operator's is. Several batch Jobs may make one."""
         return bool(self.kind and self.kind.controller)
 
     @functools.cached_property
     def pods(self) -> list["Pod"]:
-        """Stands for them all: the first few of a role, its last, and the ends of its first Job."""
+        """A sample of each role: its first few pods, its last, and where its first Job ends."""
         return [
             Pod(self, each, number)
             for each in self.pod_sets

@@ -12,7 +12,9 @@ _CHAINS = ("list", "pipeline", "negated_command")
 
 @dataclasses.dataclass(frozen=True)
 class Redirections:
-    """The parser hangs whatever follows a redirection on it, and the redirection on a whole chain.
+    """The redirections of a statement, sorted out of its syntax tree.
+
+    tree-sitter attaches a redirection to a whole chain, and later arguments to the redirection.
 
     Attributes:
         command: What they apply to.

@@ -189,7 +189,7 @@ class _Review:
         self._seen: set[object] = set()
 
     def add(self, mistake: Mistake, index: int, container: pods.Container | None = None) -> None:
-        """A mistake is told once for a role. The commonest, no-shm, is told once for a job."""
+        """Reports a mistake once for each role, and the common no-shm once for each job."""
         holders = [self._manifest.objects[index], *([container.pod.obj] if container else [])]
         if any(mistake.check in _silenced(each) for each in holders):
             return

@@ -1,4 +1,4 @@
-"""Removes what a run created, but for what others need, and makes sure that it is gone."""
+"""Removes what a run created, except what others still need, and waits until it is gone."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,9 @@ _Target = TypeVar("_Target", bound=Creation)
 
 
 class Removal:
-    """One attempt to remove jobs and their companions. It goes by UID, so it hits no namesake.
+    """One attempt to remove jobs and their companions.
+
+    Each deletion names a UID, so it cannot hit a newer object of the same name.
 
     Attributes:
         refusal: The first error with which the cluster refused, or failed, to delete.
@@ -61,7 +63,7 @@ class Removal:
     async def run(
         self, watcher: Watcher | None, jobs: Sequence[Creation], beside: list[Companion]
     ) -> _values.Cleanup:
-        """Takes out of `beside` the companions that are neither kept nor leaked."""
+        """Removes them. `beside` is left with the companions that remain, for another attempt."""
         self._leaked = dict.fromkeys((e.title for e in (*jobs, *beside)), _NOT_DELETED)
         namespaces = [each for each in beside if each.resource == resources.NAMESPACES]
         try:
@@ -87,7 +89,10 @@ class Removal:
 
     @contextlib.asynccontextmanager
     async def _within_the_timeout(self) -> AsyncIterator[None]:
-        """Cuts off a request that hangs once the cluster's time is up, and at last in any case."""
+        """Cancels a request that hangs past the timeout.
+
+        The timeout is in the cluster's time, which may stand still, so real time has a limit too.
+        """
         clock = self._session.clock
 
         def cut_off_if_late() -> None:
@@ -129,7 +134,7 @@ class Removal:
     async def _each(
         self, targets: Sequence[_Target], remove: Callable[[_Target], Awaitable[Object | None]]
     ) -> list[_Watch]:
-        """Removes each, and returns where to see the end of those that do not go at once."""
+        """Removes each target, and returns what to watch for those that are still terminating."""
         watches = []
         for each in targets:
             try:
@@ -254,7 +259,10 @@ class Removal:
                 await clock.park(changed, min(until, clock.now() + _KUBELET_LAG))
 
     def _time_to_give_up(self, left: dict[str, Object], changed_at: float) -> float:
-        """What stands still past its grace period has a finalizer or a dead node to wait for."""
+        """By default the wait ends early once nothing has changed for a grace period.
+
+        What is left by then is held by a finalizer or a dead node, and will not go soon.
+        """
         if self._waits_for_the_overdue:
             return self._deadline
         return min(self._deadline, changed_at + max(map(_time_to_go, left.values())))
@@ -298,7 +306,7 @@ async def _contents_of(api: transport.Transport, namespace: str) -> str:
     kinds = {each.kind for each in served}
 
     def follows_its_owners(obj: Object) -> bool:
-        """An owner in the namespace is either gone, or is judged itself."""
+        """A dependent need not count: its owners are either gone, or are counted themselves."""
         owners = objects.items(obj, "metadata", "ownerReferences")
         return bool(owners) and all(
             owner.get("kind") in kinds and owner.get("uid") not in automatic for owner in owners

@@ -55,7 +55,7 @@ class Companion(creation.Creation):
     """An object that a run has made beside its job, or shares with the run that did.
 
     Attributes:
-        owns: As for `User`. It serves where the run may not write itself into the list.
+        owns: As for `User`. It is used if the run lacks the right to patch the annotation.
         seen: The object as it was last read or written.
         read_refusal: The 403 that has kept `seen` from being refreshed, if any.
     """
@@ -102,14 +102,14 @@ class Companion(creation.Creation):
         if not self.users:  # No run made it, and none will remove it.
             return True
         self.uid = objects.uid(existing)
-        # What an ended run has left is not this one's to remove, and neither is another's data.
+        # It inherits the right to delete only from a live run, and never for a claim or the like.
         if not reason_to_spare(self.resource):
             self.owns = any(other.owns for other in (await self.other_users(session)).values())
         joined = self.users | {self.run: dataclasses.replace(user, owns=self.owns)}
         return await self.record(session.api, joined)
 
     async def set_due(self, api: transport.Transport, due: float) -> None:
-        """Says by when the run's job will exist; with 0, that it does, and the run ends with it."""
+        """Records by when the run's job will exist. Once it does, 0 ties the run to that job."""
         while (user := self.users.get(self.run)) and user.due != due:
             users = self.users | {self.run: dataclasses.replace(user, due=due)}
             if await self.record(api, users) or not await self.refresh(api):
@@ -275,7 +275,7 @@ def _annotation(obj: Object, users: Mapping[str, User]) -> Object:
 
 
 def _identity(obj: Object) -> str:
-    """Tells a companion from a copy, which a user or a controller gave the same annotations."""
+    """Is stored in the annotation, so that a copy of the object is not taken for the original."""
     return f"{objects.namespace(obj)}/{objects.title(obj)}"
 
 

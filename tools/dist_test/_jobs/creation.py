@@ -39,7 +39,10 @@ class Creation:
         return f"{self.resource.kind}/{self.name}"
 
     async def create(self, api: transport.Transport, obj: Object) -> tuple[Object, tuple[str, ...]]:
-        """Returns the object of that name, be it ours or not, and the server's warnings."""
+        """Returns the object of that name, and the server's warnings.
+
+        If the name was taken, that is someone else's object, and `uid` stays empty.
+        """
         marked = with_metadata(obj, "annotations", {RUN: self.run})
         collection, query = self.resource.path(self.namespace), {"fieldValidation": "Strict"}
         self._request = asyncio.create_task(api.exchange("POST", collection, marked, query))

@@ -38,7 +38,7 @@ _TIME_FOR_FOLLOWERS = 5
 _TIME_FOR_A_LOG = 10
 _TIME_FOR_LOGS = 30
 _TIME_FOR_STACKS = 15
-# Nothing is in a hurry after half an hour without progress.
+# This is asked only of a job that has long been silent, so a slow answer costs little.
 _TIME_FOR_A_LAST_LINE = 30
 
 
@@ -71,7 +71,7 @@ async def confirm(watcher: Watcher, ruling: Ruling) -> bool:
 async def diagnose(
     watcher: Watcher, ruling: Ruling, *, may_linger: bool = False, reads_logs: bool = True
 ) -> _values.Diagnosis:
-    """The caller holds the clock."""
+    """Gathers the logs and stacks that explain a ruling. The caller must hold the clock."""
     state, session = watcher.state, watcher.session
     ruled_at = session.clock.now()
     state.observe_stacks(())
@@ -82,7 +82,7 @@ async def diagnose(
     found = await _explain(watcher, ruling, reads_logs and ruling.verdict is not Verdict.SUCCEEDED)
     is_spreading = may_linger and ruling.cause == "failed" and found.cause != "deadline_exceeded"
     if is_spreading and found.culprits:
-        # It is worth real time only while the other replicas may yet change the answer.
+        # Waiting for the others to fail gets real time only if it may change the culprit.
         seconds = _TIME_FOR_FOLLOWERS * found.culprits.finding.is_open
         await _if_possible(watcher, _linger(watcher), seconds)
         found = await _explain(watcher, ruling, reads_logs)
@@ -187,7 +187,7 @@ async def _linger(watcher: Watcher) -> None:
 
 
 async def read_logs(watcher: Watcher, logs: Sequence[blame.Log]) -> None:
-    """Tells the job's state what these logs come to by now."""
+    """Brings these logs up to date, and records their analysis in the job's state."""
     pending = iter(logs)
 
     async def work() -> None:
@@ -198,7 +198,7 @@ async def read_logs(watcher: Watcher, logs: Sequence[blame.Log]) -> None:
                 continue
             copy = entry.copy
             is_current = await _if_possible(watcher, copy.catch_up(), _TIME_FOR_A_LOG)
-            # Of a log that takes long to copy, the end is had apart.
+            # If copying takes too long, only the tail is fetched.
             end = "" if is_current else await _if_possible(watcher, copy.tail()) or ""
             history.observe_log(attempt, log := await copy.analysis(end))
             if attempt is history.at_work:
@@ -223,7 +223,10 @@ def _entry_of(
 
 
 async def _look_for_a_pull(watcher: Watcher, obstacle: obstacles.Obstacle) -> None:
-    """While the kubelet pulls, the pod's status stays as it was. Only a Normal event tells."""
+    """Finds out whether the pod has got past its obstacle, and is pulling its image.
+
+    Its status does not change during a pull. Only a Normal event tells, and those are not watched.
+    """
     state = watcher.state
     if obstacle.cause in ("missing_object", "sandbox", "image_pull"):
         for uid in filter(state.replicas.pods.get, state.obstacles.subjects_like(obstacle)):

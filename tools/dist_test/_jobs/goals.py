@@ -16,8 +16,10 @@ class WaitResult:
 
 
 class Success:
+    """Waits for the job to succeed. The other goals override that."""
+
     def result(self, state: JobState, ruling: Ruling | None) -> WaitResult | None:
-        """Returns None to wait on. It may be asked twice about one state."""
+        """Returns None to go on waiting. It may be called twice for one state."""
         return WaitResult(ruling.verdict is Verdict.SUCCEEDED, ruling) if ruling else None
 
     def close(self, state: JobState) -> None:

@@ -17,7 +17,9 @@ _INSTRUCTIONS = ("command", "args", "value", "host")
 async def hold(
     watcher: Watcher, deadlines: _values.Deadlines, renew: Callable[[], Awaitable[float]]
 ) -> None:
-    """Gives no verdict. If a server has failed, the wait for the job says so at once.
+    """Returns once the servers are ready, one has failed, or the time is up.
+
+    It does not raise for a failure: the wait for the job reports that at once.
 
     Args:
         renew: Is called once the job has to wait, and again at each time that it returns.

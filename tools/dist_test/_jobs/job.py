@@ -38,7 +38,7 @@ _FETCH_INTERVAL = 2
 class Job:
     """One run of a job, tied to its UID. As a context manager it is deleted on the way out.
 
-    But on a real cluster it is left running if a wait gave up on it with no limit of the caller's.
+    On a real cluster it is left running instead if a default limit or an error ended its wait.
 
     Attributes:
         kind: Such as "TFJob". It is "Pods" for several, or for those picked by a selector.
@@ -267,7 +267,7 @@ class Job:
 
     def get(self) -> Object:
         """Returns the job's object as it is now, or as it last was."""
-        self._path()
+        self._path()  # Raises if there is no job object.
         self._run(waiting.look(self._watcher))
         return self._read(lambda: copy.deepcopy(self._watcher.state.roots[self.uid]))
 

@@ -14,7 +14,7 @@ _CLAIMS = resources.Resource("v1", "PersistentVolumeClaim", "persistentvolumecla
 
 
 async def pods_of(session: Session, companion: Companion) -> list[tuple[informer.Scope, str]]:
-    """Returns where to see the end of a companion's pods. Ask before it is deleted."""
+    """Returns what to watch until a companion's pods are gone. Call it before the deletion."""
     if (its_kind := servers.of(companion.seen)) is None:
         return []
     selector, owners = its_kind.selector_for(companion.seen), [companion.uid]

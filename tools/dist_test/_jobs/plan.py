@@ -86,7 +86,7 @@ def make(
     job_kind, jobs = _choose(manifest, items, kinds)
     companions = [item for item in items if all(item is not job for job in jobs)]
     if not job_kind.is_judged_by_pods:
-        # The last stands for them all, so that they are created in the manifest's order.
+        # The job is created after its peers, so choosing the last keeps the manifest's order.
         *peers, last = jobs
         companions += [Item(peer.obj, peer.index, must_be_new=True, is_peer=True) for peer in peers]
         jobs = [last]

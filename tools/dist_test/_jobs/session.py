@@ -8,7 +8,7 @@ from dist_test._kinds import catalog, kind
 from dist_test._logs import pool
 from dist_test._values import Object
 
-_LONGEST_WATCH = 20
+_LONGEST_WATCH = 20  # Seconds.
 
 
 class Session:
@@ -59,7 +59,7 @@ class Connection:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.background = background.Background(session.close)
-        # At exit it must wait, for temporary logs to be removed. In a collection it must not.
+        # Garbage collection must not block. At exit the second waits, so temporary logs go.
         weakref.finalize(self, self.background.close, wait=False).atexit = False
         weakref.finalize(self.background, _close, weakref.ref(self.background))
 

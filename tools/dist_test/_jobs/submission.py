@@ -134,7 +134,7 @@ class Submission:
             on_hold(f"Waiting for {titles} to be ready")
 
         async def renew() -> float:
-            """Other runs know the user of a companion by its job, which does not exist yet."""
+            """Extends the run's claim on its companions, as no job shows yet that it is alive."""
             for each in self.companions:
                 await each.set_due(session.api, session.clock.now() + _TIME_TO_SUBMIT)
             return session.clock.now() + _TIME_TO_SUBMIT / 2
@@ -180,7 +180,7 @@ class Submission:
         return resource
 
     async def _look(self, resource: resources.Resource, obj: Object) -> Object | None:
-        """Returns the object's namesake, if there is one that the user may read."""
+        """Returns the existing object of that name, if there is one that the user may read."""
         try:
             path = resource.path(objects.namespace(obj), objects.name(obj))
             found = await self._session.api.find(path)
@@ -232,7 +232,7 @@ class Submission:
         try:
             made = await self._provide(resource, item)
         except _errors.ApiError as error:
-            # With rights in a namespace only, it must exist already, or the job will say so.
+            # The user may be confined to this namespace. If it is missing, the job is refused.
             if resource == resources.NAMESPACES and error.code == http.HTTPStatus.FORBIDDEN:
                 return
             raise
@@ -316,7 +316,7 @@ class Submission:
         return obj
 
     def _explained(self, error: _errors.ApiError, item: plan.Item) -> _errors.DistTestError:
-        """Tells what the server holds against the manifest from what it holds against us."""
+        """Returns a ManifestError if the object is at fault, and otherwise the error as it is."""
         message = str(error)
         is_policy = error.code == http.HTTPStatus.FORBIDDEN and not _DENIED_TO_THE_USER.search(
             message

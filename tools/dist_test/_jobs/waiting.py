@@ -35,7 +35,7 @@ class End:
 
 
 class Wait:
-    """Goes on from one call of `next` to the next, so that the caller can act in between.
+    """One wait for a job, run in steps by `next`, so that the caller can act between them.
 
     Args:
         reports: `next` also returns when the job has changed.
@@ -102,7 +102,7 @@ class Wait:
         return self._watcher.is_in_touch and self._unconfirmed_at != self._watcher.changes
 
     def _set_real_limit(self, limit: asyncio.Timeout) -> None:
-        """Ends a wait that hangs in a request, where the judge gets no turn."""
+        """Enforces the timeout in real time too, as the judge cannot run while a request hangs."""
         timeout = self._deadlines.timeout
         seconds = math.inf if timeout is None or timeout == "auto" else timeout + _OVERTIME
         if not limit.expired():
@@ -159,7 +159,7 @@ class Wait:
         self._unconfirmed_at = None if is_confirmed else self._watcher.changes
 
     def _unless_out_of_reach(self, ruling: Ruling) -> Ruling:
-        """Raises if a limit has passed that says nothing of the job, as it could not be seen."""
+        """Raises ClusterError in place of a timeout that passed while the job could not be seen."""
         watcher = self._watcher
         is_blind = watcher.outage or ruling.by_default or not watcher.has_seen_the_job
         if ruling.verdict is Verdict.TIMED_OUT and is_blind and not self._is_in_touch:
@@ -202,7 +202,10 @@ class Wait:
         return math.inf
 
     async def _check_silent_watch(self, now: float) -> float:
-        """Returns when to ask about a job whose pods have ended, should its watch not tell."""
+        """Reads the job afresh soon after its pods end, in case its watch has died.
+
+        Returns when to do so next.
+        """
         count, role = self._state.replicas.count, self._state.leader
         ended = count("failed") + (
             0 if count(*pod_history.GOING, role=role) else count("succeeded")

@@ -22,10 +22,10 @@ class Watcher:
 
     Attributes:
         companions: The watchers of the workloads beside it, which start and stop with it.
-        servers: Those of them that are to become ready, where the others are to finish.
+        servers: The companions that must become ready, such as Deployments. The others must finish.
         time_spent: How much of the next wait's timeout has gone on holding the job back.
         verdict: The latest diagnosis that had one.
-        changes: Counts them.
+        changes: How many changes have been observed.
     """
 
     def __init__(self, session: Session, state: JobState, log_dir: Path | None) -> None:
@@ -60,7 +60,7 @@ class Watcher:
 
     @property
     def outage(self) -> Exception | None:
-        """Why the job or its pods are not being watched, if that may pass."""
+        """The transient error that keeps the job or its pods from being watched, if any."""
         return next((each.error for each in self._needed_informers() if each.may_recover), None)
 
     @property
@@ -198,7 +198,7 @@ class Watcher:
             await self.ready(rides_out_outages=True)
 
     async def refresh_jobs(self) -> None:
-        """Reads past the watch, which may lag or have gone silent."""
+        """Gets the jobs from the server, as their watch may lag or have gone silent."""
         state = self.state
         for uid, job in list(state.roots.items()):
             path = state.kind.resource.path(state.namespace, objects.name(job))
@@ -206,7 +206,7 @@ class Watcher:
             if fresh is not None and objects.uid(fresh) == uid:
                 self.observe(fresh)
             else:
-                # The watch may yet bring the last word of a job that its TTL has removed.
+                # The watch may still deliver the final status of a job that its TTL has removed.
                 await self.session.clock.let_watches_catch_up()
                 self.observe(state.roots[uid], gone=True)
 

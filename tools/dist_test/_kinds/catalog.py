@@ -9,7 +9,7 @@ from dist_test._api import resources
 from dist_test._kinds import built_in, first_tf_job, job_sets, kind, kubeflow, ray, volcano
 from dist_test._values import Object
 
-# A row for each family. Those that are likelier to be a manifest's job than its companion lead.
+# If a manifest has several kinds, the first in this order is its job.
 BUILT_IN = (
     *kubeflow.KINDS,
     *first_tf_job.KINDS,
@@ -61,7 +61,7 @@ class Catalog:
             # A kind with a word of its own shares its name with a commoner one.
             and (group or name in each.aliases or each.word == each.kind.lower())
         ]
-        # The whole name, which printed commands give for a kind that they cannot assume known.
+        # KIND.VERSION.GROUP, which printed commands use for a kind that the user described.
         if not matches and (whole := re.fullmatch(r"([A-Z]\w*)\.(v\d\w*)\.(.+)", word)):
             return [kind.JobKind(f"{whole[3]}/{whole[2]}", whole[1])]
         if not matches:

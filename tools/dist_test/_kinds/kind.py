@@ -32,7 +32,7 @@ class TerminalState:
 
 @dataclasses.dataclass(frozen=True)
 class Role:
-    """Like replicas of a job, as its manifest asks for them."""
+    """The replicas that share a pod template, as the job's manifest asks for them."""
 
     name: str
     replicas: int
@@ -203,7 +203,7 @@ class JobKind:
         return has_started and bool(job.get("status")) and not self.is_suspended(job)
 
     def serves(self, job: Object) -> bool:
-        """Whether it is meant to run until it is stopped, where it is another job's companion."""
+        """Whether, as another job's companion, it is meant to run until it is stopped."""
         return False
 
     def only_serves(self, role: str) -> bool:

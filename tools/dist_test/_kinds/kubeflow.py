@@ -63,7 +63,7 @@ class MPIJob(TrainingJob):
     """Its one launcher has no index, it has no workers by default, and it has no Services."""
 
     def is_refusal(self, event: Object) -> bool:
-        """The reason for a refusal comes in an Event that is named as the job's failure is."""
+        """The operator reports a refused pod with the reason of a failed job, so read the text."""
         return " pod created failed: " in objects.text(event, "message") or (
             super().is_refusal(event) and not objects.text(event, "message").startswith("Created ")
         )

@@ -176,7 +176,7 @@ class Copy:
         return ""
 
     async def analysis(self, end: str) -> readings.Reading:
-        """Returns what the copy comes to, with `end` after it."""
+        """Analyses the log as copied so far, followed by the text `end`."""
         key = self.size, len(self.file.cuts), end
         if self._analysis is None or self._analysis[0] != key:
             blocks = itertools.chain(self.file.blocks(), [self.file.line_break + end.encode()])

@@ -85,7 +85,7 @@ class Merger:
     def new_lines(
         self, entries: Sequence[capture.AttemptLog], *, is_last: bool
     ) -> Iterator[_values.LogLine]:
-        """Gaps are told of last, since until then a rotation may turn out to be a restart."""
+        """Gaps are reported last, since until then a rotation may turn out to be a restart."""
         for entry in entries:
             texts = self._places[entry].read(entry.copy, to_the_end=is_last or entry.copy.is_done)
             lines = (

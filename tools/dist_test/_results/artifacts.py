@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 LOGS = "logs"
 
-# Lists a digest of each file that was saved. If it lacks the heading, the files' names are trusted.
+# Lists a digest of each saved file, so that a user's file is never replaced. Earlier releases left
+# it empty, and their files are recognised by name.
 _MARK = ".dist-test"
 _MARK_HEADING = b"version 1\n"
 _LOG_NAME = re.compile(r".+\.\d+\.log")

@@ -94,7 +94,7 @@ class Case:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Result:
-    """What one case came to. It passed if it has no `problem`.
+    """The result of one case. It passed if it has no `problem`.
 
     Attributes:
         diagnosis: None if no job was created.

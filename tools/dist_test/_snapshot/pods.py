@@ -1,4 +1,4 @@
-"""Keeps of a cluster's pods what bears on the place of another, and writes like pods once."""
+"""Reduces a cluster's pods to what affects scheduling, and groups those that are alike."""
 
 import collections
 import dataclasses

@@ -14,7 +14,7 @@ Amounts = Mapping[str, Fraction]
 
 @dataclasses.dataclass(frozen=True)
 class PodUsage:
-    """As much of a pod as it takes to count it.
+    """What a pod requests, and which quotas count it.
 
     Attributes:
         scopes: The scopes of quotas that it is in, with the value that it has for each.
