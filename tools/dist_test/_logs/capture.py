@@ -12,12 +12,13 @@ from _dist_test_formats import temporary
 from dist_test._api import containers, objects, transport
 from dist_test._kinds import kind
 from dist_test._logs import log_copy, pool, source
-from dist_test._values import Object, listing
+from dist_test._values import Object
 
 # With no folder to fill, further logs that were not followed and ended well are fetched only when
 # they are asked for, or their pod is about to go.
 _MOST_EAGER_SUCCESSES = 512
 _MOST_FETCHES_ON_DEMAND = 16
+_MOST_NAMES = 3
 _FAILED, _LEAVING, _RUNNING, _SUCCEEDED = range(4)
 
 
@@ -173,10 +174,10 @@ class Capture:
             if alike := [each for each in lacking if bool(each.copy.size) == has_lines]:
                 first, others = alike[0], [each.title for each in alike[1:]]
                 line = f"The log of {first.title} {words}: {first.copy.gap}"
-                lines.append(line + f". Nor are these whole: {listing(others)}" * bool(others))
+                lines.append(line + f". Nor are these whole: {_listed(others)}" * bool(others))
         if self._unseen and self._is_on:
             lines.append(
-                f"The logs of earlier attempts of {listing(sorted(self._unseen))} were gone before"
+                f"The logs of earlier attempts of {_listed(sorted(self._unseen))} were gone before"
                 f" they could be read ({self._unseen.total()} in all): a node keeps the last two"
             )
         return tuple(lines)
@@ -247,6 +248,11 @@ class Capture:
             self._pool.count_follower(copy.follow(opened))
             self._followed[entry] = None
             await opened.wait()
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(names[:_MOST_NAMES])
+    return f"{shown} and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else shown
 
 
 def _as_file_name(name: str) -> str:
