@@ -26,6 +26,7 @@ _SETTINGS = {
     "code": {"error"},
     "retry_after": {"throttle"},
     "delay": {"latency"},
+    "real_time": {"latency"},
     "after_events": WATCH_EFFECTS,
     "after_bytes": {"cut_log"},
 }
@@ -47,7 +48,8 @@ class ApiFault:
         times: How many are then hit; None for all.
         code: The status code of an "error".
         retry_after: The Retry-After of a "throttle", in seconds.
-        delay: How long a "latency" holds a request back, in real time.
+        delay: How long a "latency" holds a request back.
+        real_time: If False, that delay jumps by under fast-forward, as a sleep does.
         after_events: How many events a watch delivers before its fault.
         after_bytes: How many bytes of a log arrive before "cut_log".
         clients: "all" also hits the embedded operator.
@@ -64,6 +66,7 @@ class ApiFault:
     code: int = 500
     retry_after: int = 1
     delay: str | float | datetime.timedelta = 1.0
+    real_time: bool = True
     after_events: int = 0
     after_bytes: int = 0
     clients: Literal["user", "all"] = "user"

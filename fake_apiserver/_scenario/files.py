@@ -27,6 +27,9 @@ def load(path: str | os.PathLike[str]) -> model.Scenario:
         "namespace": readers.text,
         "snapshot": readers.of_type(model.Snapshot),
         "faults": readers.list_of(_fault),
+        "shortages": readers.list_of(_shortage),
+        "deletions": readers.list_of(_deletion),
+        "run_time": readers.duration,
         "images": readers.list_of(lambda node: _image(node, folder)),
         "schedulers": readers.list_of(readers.text),
         "max_processes": readers.of_type(int),
@@ -84,6 +87,17 @@ def _queue(node: Node) -> model.Queue:
     by_key = {"name": readers.text, "quota": quota, "times": readers.of_type(int)}
     by_key |= dict.fromkeys(("full_for", "preempt_after", "back_after"), duration)
     return readers.record(model.Queue, node, by_key)
+
+
+def _shortage(node: Node) -> model.Shortage:
+    by_key = {"lasts": readers.duration, "skip": readers.of_type(int)}
+    return readers.record(model.Shortage, node, by_key)
+
+
+def _deletion(node: Node) -> model.Deletion:
+    by_key = {"after": readers.duration, "skip": readers.of_type(int)}
+    by_key |= dict.fromkeys(("resource", "name"), readers.text)
+    return readers.record(model.Deletion, node, by_key)
 
 
 def _fault(node: Node) -> ApiFault:

@@ -153,6 +153,45 @@ class Queue:
             raise ValueError(f"times must be at least 1, not {self.times!r}")
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Shortage:
+    """A spell in which no new pod finds room: `Shortage(lasts="20m")`.
+
+    Attributes:
+        lasts: By default, for ever.
+        skip: How many pods are made before the one with which it begins.
+    """
+
+    lasts: Duration | None = None
+    skip: int = 0
+
+    def __post_init__(self) -> None:
+        durations.parse(self.lasts or 0)
+        _check_skip(self.skip)
+
+
+@dataclasses.dataclass(frozen=True)
+class Deletion:
+    """Someone else deletes one object, with all it owns: `Deletion("pytorchjobs", after="1h")`.
+
+    Attributes:
+        resource: The plural, with or without its group.
+        name: `*` and `?` are wildcards.
+        after: How long after its creation.
+        skip: How many matching objects are spared first.
+    """
+
+    resource: str
+    _: dataclasses.KW_ONLY
+    name: str = "*"
+    after: Duration = 0
+    skip: int = 0
+
+    def __post_init__(self) -> None:
+        durations.parse(self.after)
+        _check_skip(self.skip)
+
+
 @dataclasses.dataclass(frozen=True)
 class Image:
     """What stands in for an image on this machine, when containers run as processes.
@@ -219,6 +258,7 @@ class Scenario:
         max_processes: How many containers may run as processes at one time.
         isolate_pods: Whether those get Linux namespaces, where the system allows it.
         nccl_on_gloo: Whether their PyTorch uses gloo and the CPU when it asks for nccl and CUDA.
+        run_time: How long a pod's main container runs if it is simulated and no rule ends it.
     """
 
     rules: Sequence[Rule] = ()
@@ -236,6 +276,9 @@ class Scenario:
     nccl_on_gloo: bool = False
     seed: int = 0
     replies: Sequence[Reply] = ()
+    run_time: Duration = 1
+    shortages: Sequence[Shortage] = ()
+    deletions: Sequence[Deletion] = ()
 
     def __post_init__(self) -> None:
         shapes = {
@@ -245,6 +288,8 @@ class Scenario:
             "quotas": Quota,
             "queues": Queue,
             "faults": ApiFault,
+            "shortages": Shortage,
+            "deletions": Deletion,
         }
         for key, shape in {**shapes, "images": Image, "schedulers": str}.items():
             given = getattr(self, key)
@@ -253,6 +298,7 @@ class Scenario:
         if not isinstance(self.objects, list | tuple):
             raise TypeError(f"objects is a list of objects and names, not {self.objects!r}")
         _check("namespace", self.namespace, names.dns_label(self.namespace))
+        durations.parse(self.run_time)
         if self.max_processes < 1:
             raise ValueError(f"max_processes must be at least 1, not {self.max_processes!r}")
         _check_unique("groups of nodes", [group.name for group in self.nodes])
@@ -277,6 +323,11 @@ def _label_problems(key: str, value: str) -> Sequence[str]:
 def _check(what: str, value: str, problems: Sequence[str]) -> None:
     if problems:
         raise ValueError(f"{what} {value!r} is invalid: {problems[0]}")
+
+
+def _check_skip(skip: int) -> None:
+    if skip < 0:
+        raise ValueError("skip must not be negative")
 
 
 def _check_labels(labels: Mapping[str, str]) -> None:

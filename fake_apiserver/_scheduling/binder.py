@@ -1,6 +1,6 @@
 """The steps of scheduling that lone pods and gangs have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._machinery import component, conditions, objects
@@ -13,8 +13,13 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 class Binder:
     def __init__(
-        self, context: component.ControllerContext, fleet: nodes.Fleet, rule_book: rules.RuleBook
+        self,
+        context: component.ControllerContext,
+        fleet: nodes.Fleet,
+        rule_book: rules.RuleBook,
+        shortage: Callable[[], refusals.Refusal | None],
     ) -> None:
+        self._shortage = shortage
         self.ledger = ledger.Ledger(self._labels_of_namespace)
         self.preemptor = preemption.Preemptor(context, self.ledger)
         self.volumes = volumes.Volumes(context.api)
@@ -39,6 +44,8 @@ class Binder:
 
     def find(self, demand: placement.Demand) -> str | refusals.Refusal:
         """Returns a node for the pod, or why there is none."""
+        if refusal := self._shortage():
+            return refusal
         found: str | refusals.Refusal | None = self.preemptor.node_of(demand.pod)
         if not isinstance(found, str) or self.ledger.objection(found, demand):
             found = self.ledger.find(demand)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from _dist_test_formats import durations
 from fake_apiserver._job_framework import replicas
 from fake_apiserver._job_kinds import table
 from fake_apiserver._machinery import component, logs
@@ -18,7 +19,7 @@ from fake_apiserver._node import (
     scripted,
 )
 from fake_apiserver._scenario import container_rules, model, replies
-from fake_apiserver._scheduling import binder, scheduler
+from fake_apiserver._scheduling import binder, deletions, history, scheduler, shortages
 from fake_apiserver._scheduling import gang_scheduler as gangs
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class NodePool:
         self._scenario = scenario
         self._rules = rules.RuleBook(scenario.rules, self._identify)
         self._fleet = nodes.Fleet(context, scenario.nodes)
-        binding = binder.Binder(context, self._fleet, self._rules)
+        self._shortages = shortages.Shortages(context, scenario.shortages)
+        self._deletions = deletions.Deletions(context, scenario.deletions)
+        binding = binder.Binder(context, self._fleet, self._rules, self._shortages.refusal)
         # Volcano's own jobs need its scheduler, whichever the operator is told to use.
         self._gangs = [
             gangs.GangScheduler(context, binding, name, is_chosen=name == gang_scheduler)
@@ -54,7 +57,8 @@ class NodePool:
         self._scheduler = scheduler.Scheduler(
             context, binding, self._gangs, scenario.schedulers, assumes_scheduler
         )
-        simulator = scripted.ScriptedRuntime(context.clock, self._identify)
+        run_time = durations.parse(scenario.run_time)
+        simulator = scripted.ScriptedRuntime(context.clock, self._identify, run_time)
         self._processes = self._process_runtime(simulator, local) if local else None
         self._kubelet: kubelet.Kubelet = kubelet.Kubelet(
             containers.KubeletDeps(
@@ -85,7 +89,7 @@ class NodePool:
 
     @property
     def why_rules_are_unmatched(self) -> list[str]:
-        return self._rules.complaints
+        return [*self._rules.complaints, *self._shortages.complaints, *self._deletions.complaints]
 
     @property
     def unmatched_replies(self) -> list[replies.Reply]:
@@ -96,6 +100,8 @@ class NodePool:
         if self._processes is not None:
             self._processes.prepare()
         self._context.api.subscribe(None, self._rules.note)
+        self._shortages.start(self._scheduler.retry_all)
+        self._deletions.start()
         self._scheduler.start()
         for gangs_of in self._gangs:
             gangs_of.start()
@@ -106,6 +112,9 @@ class NodePool:
         """Ends every process that was started."""
         if self._processes is not None:
             await self._processes.stop()
+
+    def record(self) -> list[history.ObjectChange]:
+        return history.record(self._context, self._identify)
 
     def add_rule(self, rule: container_rules.Rule) -> None:
         """Adds a rule. For a container that runs already, its times count from now."""

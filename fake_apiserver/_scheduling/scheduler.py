@@ -49,6 +49,9 @@ class Scheduler:
         for resource in (volumes.CLAIMS, volumes.VOLUMES, volumes.CLASSES):
             self._api.subscribe(resource, self._note_storage)
 
+    def retry_all(self) -> None:
+        self._note_room(nodes_changed=True)
+
     def _note_node(self, change: component.Change) -> None:
         if change.type == "DELETED":
             self._ledger.remove_node(change.obj["metadata"]["name"])

@@ -128,8 +128,10 @@ class Listener:
     async def _answer_faultily(self, call: calls.Call, fault: ApiFault) -> web.StreamResponse:
         if refusal := fault_plan.refusal_of(fault):
             raise refusal
-        if fault.effect == "latency":
+        if fault.effect == "latency" and fault.real_time:
             await self._router.lease.delay(durations.parse(fault.delay))
+        elif fault.effect == "latency":
+            await self._router.lease.sleep(call, durations.parse(fault.delay))
         elif fault.effect == "lost_reply":
             call.hang_up()  # The handler runs on, up to its first wait.
         else:

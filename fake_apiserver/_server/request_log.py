@@ -10,6 +10,7 @@ from fake_apiserver._auth.rules import Right
 from fake_apiserver._server import calls
 
 _MOST_REQUESTS = 10_000
+_MOST_FIRST_REQUESTS = 2000
 MOST_BYTES = 8 << 20
 
 
@@ -77,6 +78,7 @@ class RequestLog:
         self._lock = threading.Lock()
         self._entries: collections.deque[RequestRecord] = collections.deque()
         self._bytes = 0
+        self._first: list[RequestRecord] | None = None
         self._forgotten: dict[str, set[Right]] = collections.defaultdict(set)  # By user.
 
     def add(self, call: calls.Call, now: float) -> RequestRecord:
@@ -100,12 +102,18 @@ class RequestLog:
             while len(self._entries) > _MOST_REQUESTS or self._bytes > MOST_BYTES:
                 oldest = self._entries.popleft()
                 self._bytes -= oldest.size
+                if self._first is not None and len(self._first) < _MOST_FIRST_REQUESTS:
+                    self._first.append(oldest)
                 self._forgotten[oldest.user].update(oldest.rights())
         return entry
 
+    def keep_first(self) -> None:
+        """Has the log drop requests from its middle, since a run's start explains its end."""
+        self._first = self._first or []
+
     def read(self) -> list[ApiRequest]:
         with self._lock:
-            entries = list(self._entries)
+            entries = [*(self._first or ()), *self._entries]
         return [ApiRequest(*each.fields, each.code, each.fault, each.user) for each in entries]
 
     def asked_by(self, user: str) -> set[Right]:

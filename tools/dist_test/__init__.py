@@ -20,6 +20,7 @@ from dist_test._errors import (
     ManifestError,
     UsageError,
 )
+from dist_test._explore.launches import Launch, LaunchedJob
 from dist_test._kinds.kind import JobKind
 from dist_test._values import (
     Cleanup,
@@ -52,6 +53,8 @@ __all__ = [
     "JobKind",
     "JobNotFound",
     "JobTimeout",
+    "Launch",
+    "LaunchedJob",
     "LogFile",
     "LogLine",
     "ManifestError",

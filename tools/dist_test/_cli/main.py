@@ -22,6 +22,8 @@ def _load(name: str) -> commands.Command:
             from dist_test._cli.delete import COMMAND
         case "cluster":
             from dist_test._cli.serve import COMMAND
+        case "explore":
+            from dist_test._cli.explore import COMMAND
         case "suite":
             from dist_test._cli.suite import COMMAND
         case "chaos":
@@ -36,7 +38,7 @@ PROGRAM = programs.Program(
     summary="Run a distributed job on Kubernetes, or on an embedded fake, and learn how it went.",
     names=(
         *("check", "run", "wait", "logs", "diagnose", "delete"),
-        *("snapshot", "cluster", "suite", "chaos", "bench"),
+        *("snapshot", "cluster", "explore", "suite", "chaos", "bench"),
     ),
     load=_load,
     details="""\

@@ -16,9 +16,18 @@ class Command:
     Args:
         folder: A folder to make, which must last as long as the command.
         time_limit: In seconds of the cluster's time, or None for the default.
+        simulates_network: As in the scheduler's `Settings`, and so is `hurry_after`.
     """
 
-    def __init__(self, folder: Path, kubeconfig: Path, time_limit: float | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        kubeconfig: Path,
+        time_limit: float | None,
+        *,
+        simulates_network: bool = False,
+        hurry_after: float | None = None,
+    ) -> None:
         self._folder = folder
         folder.mkdir()
         source = Path(startup.__file__).absolute()
@@ -27,6 +36,7 @@ class Command:
             "package": str(source.parent.parent),
             "kubeconfig": str(kubeconfig),
             "time_limit": time_limit,
+            "settings": {"simulates_network": simulates_network, "hurry_after": hurry_after},
         }
         (folder / "options.json").write_text(json.dumps(options))
 

@@ -23,6 +23,9 @@ _LAST_LOOK = 0.05
 _TICK = 0.005
 # After so many, each reading of the clock takes a microsecond.
 _READINGS_OF_AN_INSTANT = 10_000
+# In a hurry, a wait lasts at least this share of the time so far, up to a month in all.
+_HURRY = 0.05
+_HURRIED_LIMIT = 30 * 24 * 3600 * MICROSECONDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Settings:
             that it runs at its real pace, since the code may be busy waiting for it.
         read_clock: Reads a cluster of this process, whose clock a test may move by itself.
         before_raising: Is called on the first thread, with what `give_up` has returned.
+        simulates_network: Reads from the cluster time out by its clock, and a loop of requests
+            that never sleeps uses up its time.
+        hurry_after: After so many seconds, waits last ever longer than was asked, so that a loop
+            soon comes to its own deadline. The extra time does not count against the limit.
     """
 
     time_limit: float | None
@@ -49,6 +56,8 @@ class Settings:
     patience: float = 10.0
     read_clock: Callable[[], float] | None = None
     before_raising: Callable[[BaseException], object] | None = None
+    simulates_network: bool = False
+    hurry_after: float | None = None
 
 
 class _Local(threading.local):
@@ -67,6 +76,7 @@ class Scheduler:
         self.children = children.Children()
         self.members: dict[threading.Thread, Member] = {}
         self.is_running = True
+        self.simulates_network = settings.simulates_network
         self._lease = lease
         self._settings = settings
         self._local = _Local()
@@ -286,8 +296,9 @@ class Scheduler:
             return self._enforce_limit(blocked)
         if not (deadlines or is_reading) and not self._is_out_of_patience():
             return False  # Time cannot end these waits, but a signal or an unknown thread may.
+        due = min([*deadlines, self._limit])
         is_at_rest = self._move(
-            min([*deadlines, self._limit]),
+            self._hurried(due) if deadlines else due,
             seen=self._lease.revision if is_reading else None,
             clients=clients,
             followers=len(followers),
@@ -295,7 +306,16 @@ class Scheduler:
         )
         if is_at_rest:
             self._rested_at = self._paced_to = waits.real_monotonic()
+        if self._settings.hurry_after is not None and self._now > due:
+            latest = max(self._limit, self._began + _HURRIED_LIMIT)
+            self._limit = min(self._limit + self._now - due, latest)
         return is_at_rest
+
+    def _hurried(self, due: int) -> int:
+        after, elapsed = self._settings.hurry_after, self._now - self._began
+        if after is None or elapsed < after * MICROSECONDS or due >= self._limit:
+            return due
+        return max(due, self._now + round(elapsed * _HURRY))
 
     def _enforce_limit(self, blocked: list[Wait]) -> bool:
         if self._last_reads is None:  # The code may count on a socket's timeout to end its wait.

@@ -25,6 +25,11 @@ from dist_test._fast_forward.patches import Function
 
 # Real seconds. Most answers come sooner, and then the scheduler need not ask the cluster.
 _USUAL_ANSWER = 0.002
+# Where the network is simulated, more reads than this at one instant are taken for a busy loop.
+# Each further one takes a little longer than the last.
+_MOST_INSTANT_REQUESTS = 300
+_FIRST_DELAY = 0.01
+_DELAY_GROWTH = 1.05
 _POLL_EVENTS = {
     selectors.EVENT_READ: select.POLLIN,
     selectors.EVENT_WRITE: select.POLLOUT,
@@ -44,6 +49,8 @@ def install(patches: patching.Patches, scheduler: schedulers.Scheduler) -> None:
     for name in ("recv", "recv_into"):
         patches.attribute(socket.socket, name, sockets.reading)
     patches.attribute(ssl.SSLSocket, "read", sockets.reading)
+    if scheduler.simulates_network:
+        patches.attribute(ssl.SSLSocket, "sendall", sockets.sending)
     patches.attribute(socket.socket, "accept", sockets.accepting)
     for name in ("EpollSelector", "KqueueSelector"):  # The others call the two functions below.
         if hasattr(selectors, name):
@@ -58,6 +65,23 @@ class _Sockets:
     def __init__(self, scheduler: schedulers.Scheduler) -> None:
         self._scheduler = scheduler
         self._accepted: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._instant = self._instant_requests = 0
+
+    def sending(self, real: Function) -> Function:
+        def send(sock: socket.socket, data: Any, *args: Any) -> Any:
+            if data[:4] == b"GET " and (member := self._scheduler.member()):
+                self._slow_a_busy_loop(member)
+            return real(sock, data, *args)
+
+        return send
+
+    def _slow_a_busy_loop(self, member: waits.Member) -> None:
+        is_same_instant = self._scheduler.now() == self._instant
+        self._instant_requests = self._instant_requests + 1 if is_same_instant else 0
+        if (excess := self._instant_requests - _MOST_INSTANT_REQUESTS) > 0:
+            deadline = self._scheduler.deadline(_FIRST_DELAY * _DELAY_GROWTH**excess)
+            self._scheduler.park(member, waits.Wait(deadline=deadline))
+        self._instant = self._scheduler.now()
 
     def reading(self, real: Function) -> Function:
         def read(sock: socket.socket, *args: Any, **kwargs: Any) -> Any:
@@ -124,7 +148,10 @@ class _Sockets:
     def _await_data(self, sock: socket.socket, peer: _Peer) -> None:
         member, timeout = self._scheduler.member(), sock.gettimeout()
         wait = waits.Wait(files={sock.fileno(): select.POLLIN}, reads_cluster=peer is _Peer.CLUSTER)
-        wait.real_deadline = None if timeout is None else waits.real_monotonic() + timeout
+        if wait.reads_cluster and self._scheduler.simulates_network:
+            wait.deadline = self._scheduler.deadline(timeout)
+        elif timeout is not None:
+            wait.real_deadline = waits.real_monotonic() + timeout
         if member and not self._scheduler.park(member, wait) and self._scheduler.is_running:
             raise socket.timeout("timed out")  # noqa: UP041 - No TimeoutError before Python 3.10.
 

@@ -1,0 +1,72 @@
+"""Gives a run of a launcher a working folder and a home of its own.
+
+Otherwise runs would see one another's state files, and overwrite the user's results.
+"""
+
+import collections
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from dist_test._cli import explore_guard
+
+# What lies beyond these limits is linked to. The guard keeps Python from writing through a link.
+_MOST_FILES = 2000
+_MOST_BYTES = 32 << 20
+_LARGEST_FILE = 4 << 20
+_LINKED = (".git", ".hg", ".tox", "node_modules", "site-packages")
+
+
+def copy_working_folder(source: Path, target: Path, kubeconfig: Path) -> None:
+    """Copies the files nearest to the top. The run's kubeconfig replaces any among them."""
+    files, size = _MOST_FILES, _MOST_BYTES
+    target.mkdir(parents=True)
+    folders = collections.deque([(source, target)])
+    while folders:
+        folder, copy = folders.popleft()
+        for entry in _entries(folder):
+            twin, files = copy / entry.name, files - 1
+            with contextlib.suppress(OSError):  # It is unreadable, or has just gone.
+                if files > 0 and _is_worth_entering(entry, target):
+                    twin.mkdir()
+                    folders.append((entry, twin))
+                elif files > 0 and entry.is_file() and entry.stat().st_size < min(size, _LARGEST_FILE):
+                    size -= _copy(entry, twin, kubeconfig)
+                else:
+                    twin.symlink_to(entry)
+
+
+def make_home(target: Path, kubeconfig: Path) -> None:
+    """Links to all that is in the user's home, but for `.kube`."""
+    (target / ".kube").mkdir(parents=True)
+    shutil.copyfile(kubeconfig, target / ".kube/config")
+    for entry in _entries(Path("~").expanduser()):
+        if entry.name != ".kube":
+            (target / entry.name).symlink_to(entry)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
+
+
+def _is_worth_entering(entry: Path, target: Path) -> bool:
+    if entry.is_symlink() or not entry.is_dir() or entry.name in _LINKED:
+        return False
+    is_environment = (entry / "pyvenv.cfg").exists() or (entry / "conda-meta").exists()
+    # The working folder may hold the temporary one, with the folders of all runs.
+    is_temporary = entry.name.startswith("dist-test-") and entry.parent in target.parents
+    return not (is_environment or is_temporary or os.path.ismount(entry))
+
+
+def _copy(file: Path, twin: Path, kubeconfig: Path) -> int:
+    content = file.read_bytes()
+    is_kubeconfig = file.suffix in ("", ".yaml", ".yml", ".json", ".conf", ".config", ".kubeconfig")
+    if is_kubeconfig and explore_guard.is_kubeconfig(content):
+        content = kubeconfig.read_bytes()
+    twin.write_bytes(content)
+    shutil.copystat(file, twin)
+    return len(content)

@@ -1,0 +1,232 @@
+"""Runs a launcher many times over, each time on a cluster of its own, on all cores."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import functools
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import dist_test
+import fake_apiserver
+from _dist_test_formats import durations, temporary
+from dist_test._cli import explore_folders, explore_guard
+from dist_test._explore import history, launches, search
+from dist_test._fast_forward import command as fast_forward
+from dist_test._process import environment, in_cluster, interrupts
+
+_OUTPUT_BYTES = 16 << 10
+# Leads the launcher's process group, and ends it when its input closes, however we end.
+_END_GROUP_WHEN_CLOSED = "trap '' HUP INT TERM; read -r _; kill -9 0"
+# A run makes headway while the cluster's time passes this much faster than real time.
+_LEAST_PACE = 3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What all runs have in common.
+
+    Attributes:
+        cluster: Further arguments of `FakeCluster`.
+        account: The arguments of its `kubeconfig_for`, if the launcher is not the admin.
+        patience: The real seconds after which a run that makes no headway is stopped.
+    """
+
+    command: Sequence[str]
+    cluster: Mapping[str, Any]
+    account: Mapping[str, Any]
+    time_limit: float
+    patience: float
+    allow_network: bool
+    began: float = dataclasses.field(default_factory=time.time)
+
+
+@contextlib.contextmanager
+def pool(
+    setup: Setup, size: int
+) -> Iterator[Callable[[Sequence[search.Trial]], Iterator[launches.Launch]]]:
+    """Yields a function that makes runs. No process outlasts the block, or this process."""
+    theirs, ours = os.pipe()
+    workers = concurrent.futures.ProcessPoolExecutor(
+        size, multiprocessing.get_context("fork"), _start_worker, (theirs, ours)
+    )
+    try:
+        with interrupts.postponed():
+            workers.submit(int).result()  # They are forked now, before any thread is started.
+        yield lambda trials: _in_order([workers.submit(run, setup, trial) for trial in trials])
+    finally:
+        with interrupts.postponed():
+            os.close(ours)
+            workers.shutdown()
+            os.close(theirs)
+
+
+def _in_order(
+    futures: Sequence[concurrent.futures.Future[launches.Launch]],
+) -> Iterator[launches.Launch]:
+    for future in futures:
+        # Not for ever: a signal that reaches another thread does not end a wait.
+        while not concurrent.futures.wait([future], 1).done:
+            pass
+        yield future.result()
+
+
+def _start_worker(theirs: int, ours: int) -> None:
+    def leave_with_the_parent() -> None:
+        os.read(theirs, 1)
+        os._exit(0)
+
+    os.close(ours)
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)  # A launcher would inherit SIG_IGN.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=leave_with_the_parent, daemon=True).start()
+
+
+def run(setup: Setup, trial: search.Trial) -> launches.Launch:
+    with temporary.Folder() as scratch, contextlib.ExitStack() as stack:
+        (scenario := scratch / "scenario.json").write_text(json.dumps(trial.scenario, default=str))
+        try:
+            fake = stack.enter_context(fake_apiserver.FakeCluster(scenario, **setup.cluster))
+            kubeconfig = fake.kubeconfig_for(**setup.account) if setup.account else fake.kubeconfig
+        except ValueError as error:
+            raise dist_test.UsageError(str(error)) from None
+        changes = fake.record()
+        forwarded = fast_forward.Command(
+            scratch / "fast-forward",
+            kubeconfig,
+            setup.time_limit,
+            simulates_network=True,
+            hurry_after=trial.hurry_after,
+        )
+        with _started(setup, scratch, kubeconfig, forwarded) as child:
+            status = _wait(child, fake, setup.patience)
+            ended_at = fake.now().timestamp()
+        if status == 0 and not forwarded.has_started:
+            raise dist_test.UsageError(
+                f"{setup.command[0]} started no Python that could be fast-forwarded. "
+                "explore needs CPython 3.9 or later, run without -E, -I or -S."
+            )
+        fake.advance(history.AFTERMATH)
+        ending, detail = _ending(status, forwarded.why_it_was_ended, setup.patience)
+        own = functools.partial(_as_the_user_knows_it, scratch)
+        return history.read(
+            list(changes),
+            fake.requests,
+            ended_at,
+            ending=ending,
+            detail=own(detail),
+            output=own(_end_of(scratch / "output")),
+            unmatched=(
+                *fake.why_rules_are_unmatched,
+                *(f"{fault} hit no request" for fault in fake.unmatched_faults),
+            ),
+        )
+
+
+@contextlib.contextmanager
+def _started(
+    setup: Setup, scratch: Path, kubeconfig: Path, forwarded: fast_forward.Command
+) -> Iterator[subprocess.Popen[bytes]]:
+    folder = _working_folder(scratch)
+    explore_folders.copy_working_folder(Path.cwd(), folder, kubeconfig)
+    own = f"{Path.cwd()}{os.sep}"
+    program, *arguments = setup.command
+    arguments = [f"{folder}/{a.removeprefix(own)}" if a.startswith(own) else a for a in arguments]
+    variables = _variables(setup, scratch, kubeconfig, forwarded) | {"PWD": str(folder)}
+    with contextlib.ExitStack() as stack:
+        leader = subprocess.Popen(
+            ["/bin/sh", "-c", _END_GROUP_WHEN_CLOSED], stdin=subprocess.PIPE, process_group=0
+        )
+        stack.enter_context(leader)
+        try:
+            child = subprocess.Popen(
+                [program, *arguments],
+                cwd=folder,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=stack.enter_context((scratch / "output").open("wb")),
+                stderr=subprocess.STDOUT,
+                process_group=leader.pid,
+            )
+        except OSError as error:
+            raise dist_test.UsageError(f"cannot run {program}: {error.strerror}") from None
+        stack.enter_context(child)
+        stack.callback(child.kill)
+        yield child
+
+
+def _working_folder(scratch: Path) -> Path:
+    return scratch / "work" / (Path.cwd().name or "root")
+
+
+def _variables(
+    setup: Setup, scratch: Path, kubeconfig: Path, forwarded: fast_forward.Command
+) -> dict[str, str]:
+    explore_folders.make_home(scratch / "home", kubeconfig)
+    # So that a path such as ../config.yaml leads where it did.
+    for sibling in Path.cwd().parent.iterdir() if os.access("..", os.R_OK) else ():
+        with contextlib.suppress(FileExistsError):
+            (scratch / "work" / sibling.name).symlink_to(sibling)
+    (scratch / "tmp").mkdir()
+    variables = {**os.environ, **environment.pointing_at(kubeconfig, scratch)}
+    variables |= forwarded.variables
+    variables |= in_cluster.prepare(kubeconfig, scratch / "account", variables)
+    explore_guard.prepare(
+        scratch / "guard",
+        scratch=str(scratch),
+        server=json.loads(kubeconfig.read_bytes())["clusters"][0]["cluster"]["server"],
+        began=setup.began,
+        allow_network=setup.allow_network,
+    )
+    variables |= {
+        "PYTHONPATH": f"{scratch / 'guard'}{os.pathsep}{variables['PYTHONPATH']}",
+        "PYTHONUNBUFFERED": "1",
+        "HOME": str(scratch / "home"),
+        "TMPDIR": str(scratch / "tmp"),
+    }
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+def _wait(
+    child: subprocess.Popen[bytes], fake: fake_apiserver.FakeCluster, patience: float
+) -> int | None:
+    """Returns the exit status, or None once the cluster's time has crawled for that long."""
+    waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a timeout would poll.
+    waiter.start()
+    while True:
+        before = fake.now()
+        waiter.join(patience)
+        if not waiter.is_alive():
+            return child.returncode
+        if (fake.now() - before).total_seconds() < patience * _LEAST_PACE:
+            return None
+
+
+def _ending(status: int | None, gave_up: str, patience: float) -> tuple[launches.Ending, str]:
+    if gave_up:
+        return "waiting" if "still waits" in gave_up else "unknown", gave_up
+    if status is None:
+        return "unknown", (
+            f"it kept the cluster's time from jumping for {durations.text(patience)}; "
+            "if it is only slow, raise --run_timeout"
+        )
+    return "error" if status else "success", f"exit status {status}"
+
+
+def _end_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        stream.seek(max(0, file.stat().st_size - _OUTPUT_BYTES))
+        return stream.read().decode(errors="replace")
+
+
+def _as_the_user_knows_it(scratch: Path, text: str) -> str:
+    return text.replace(f"{_working_folder(scratch)}{os.sep}", "")

@@ -1,0 +1,112 @@
+"""One run of a launcher, as rules see it. Times are seconds since its first request."""
+
+import dataclasses
+from typing import Literal
+
+from dist_test._values import Object
+
+Ending = Literal["success", "error", "waiting", "unknown"]
+Outcome = Literal["succeeded", "failed", "deleted", "suspended", "running"]
+
+READS = ("get", "list", "watch")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """A request of the launcher's, with the fields of the embedded cluster's `ApiRequest`."""
+
+    verb: str
+    resource: str
+    name: str = ""
+    time: float = 0
+    code: int = 200
+    fault: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Pod:
+    """A pod, with the role and index by which a scenario picks it."""
+
+    name: str
+    role: str | None = None
+    index: int | None = None
+    number: int = 0  # How many pods the cluster had made before it.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LaunchedJob:
+    """A job or a bare pod that the launcher created, whether or not it still exists.
+
+    Attributes:
+        resource: Such as "jobs.batch".
+        manifest: The object as it was created.
+        outcome: How it ended. One that is "deleted" had not ended before. One that had not ended
+            when the launcher did is "running", even if it has yet to start.
+        started_at: When its first pod ran.
+        ended_at: When it came to that outcome.
+        deleted_at: When anyone deleted it.
+        orphans: The pods that ran on after it was deleted.
+    """
+
+    kind: str
+    resource: str
+    name: str
+    outcome: Outcome
+    manifest: Object = dataclasses.field(default_factory=dict, repr=False)
+    images: tuple[str, ...] = ()
+    created_at: float = 0
+    started_at: float | None = None
+    ended_at: float | None = None
+    deleted_at: float | None = None
+    pods: tuple[Pod, ...] = ()
+    orphans: tuple[str, ...] = ()
+
+    @property
+    def work(self) -> tuple[str, tuple[str, ...]]:
+        """What it has in common with itself in another run, where its name may differ."""
+        return self.kind, self.images
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Launch:
+    """One run of a launcher, which a rule of `dist-test explore` judges.
+
+    Attributes:
+        ending: It reported "success", gave up with an "error", or was still "waiting" at the time
+            limit. It is "unknown" if the run was cut short, as by a test's assertion.
+        detail: More on that: its exit status or exception, or where it was waiting.
+        output: The end of what it printed.
+        jobs: In the order of their creation.
+        requests: Those for objects. Of a very long run, the first and the last.
+        failed_assertion: That of the test which ran it.
+        unmatched: A sentence for each part of the scenario that never struck.
+        undisturbed: The run without faults, which shows what the launcher means to do.
+    """
+
+    ending: Ending
+    detail: str = ""
+    output: str = ""
+    ended_at: float = 0
+    jobs: tuple[LaunchedJob, ...] = ()
+    requests: tuple[Request, ...] = ()
+    failed_assertion: str = ""
+    unmatched: tuple[str, ...] = ()
+    undisturbed: "Launch | None" = dataclasses.field(default=None, repr=False)
+
+    @property
+    def awaited(self) -> list[LaunchedJob]:
+        """The jobs that had succeeded by its end, and that it has asked about."""
+        return [job for job in self.jobs if job.outcome == "succeeded" and self._has_read(job)]
+
+    def _has_read(self, job: LaunchedJob) -> bool:
+        names = {"", job.name, *(pod.name for pod in job.pods)}
+        return any(
+            request.verb in READS
+            and request.resource.partition("/")[0] in (job.resource, "pods")
+            and request.name in names
+            and request.time >= job.created_at
+            for request in self.requests
+        )

@@ -1,0 +1,185 @@
+"""What every run of a launcher must keep to. The undisturbed run tells what it means to do."""
+
+import collections
+import dataclasses
+import traceback
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from _dist_test_formats import errors
+from dist_test import _errors
+from dist_test._explore import history
+from dist_test._explore.launches import Launch, LaunchedJob
+
+
+@dataclasses.dataclass(frozen=True)
+class Breach:
+    """How a run broke a rule.
+
+    Attributes:
+        cause: The same for runs that one change to the launcher would mend.
+        is_whole_cause: If not, runs also differ by the sort of fault that they met.
+    """
+
+    message: str
+    cause: str = ""
+    is_whole_cause: bool = False
+
+
+Rule = Callable[[Launch], Breach | None]
+UserRule = Callable[[Launch], object]
+
+_STATES = {
+    "failed": "failed",
+    "deleted": "was deleted before it had finished",
+    "suspended": "was suspended",
+    "running": "had not finished",
+}
+
+
+def no_duplicate_job(launch: Launch) -> Breach | None:
+    """No more jobs of one sort run, or have succeeded, than in the undisturbed run."""
+    meant = collections.Counter(job.work for job in (launch.undisturbed or launch).jobs)
+    for number, job in enumerate(launch.jobs):
+        if not 0 < meant[job.work] <= number:
+            continue
+        alike = (each for each in launch.jobs[:number] if each.work == job.work)
+        standing = [each for each in alike if _stands(launch, each, job.created_at)]
+        if len(standing) >= meant[job.work]:
+            twin = standing[-1]
+            is_done = twin.outcome == "succeeded" and (twin.ended_at or 0) <= job.created_at
+            state = "had succeeded" if is_done else "still ran"
+            state = "was deleted, but its pods still ran" if twin.orphans else state
+            return Breach(f"It started {job} although {twin} {state}.", job.kind)
+    return None
+
+
+def _stands(launch: Launch, job: LaunchedJob, at: float) -> bool:
+    """Whether a job's work is under way or done, so that there is no reason to start it again."""
+    if job.ended_at is None or job.orphans:
+        return True
+    if job.outcome != "succeeded":
+        return job.ended_at > at + history.AFTERMATH
+    if job.ended_at > at:
+        return True
+    if job.deleted_at is not None and job.deleted_at <= at and not _has_deleted(launch, job):
+        return False  # The launcher may never have seen it succeed.
+    # After a failure, a launcher may start all of its jobs anew.
+    return not any(
+        other.outcome != "succeeded"
+        and other.ended_at is not None
+        and job.created_at < other.ended_at <= at + history.AFTERMATH
+        for other in launch.jobs
+    )
+
+
+def _has_deleted(launch: Launch, job: LaunchedJob) -> bool:
+    return any(
+        each.verb.startswith("delete")
+        and (each.resource, each.code) == (job.resource, 200)
+        and each.name in ("", job.name)
+        for each in launch.requests
+    )
+
+
+def no_false_success(launch: Launch) -> Breach | None:
+    """It reports success only if the jobs that it waits for succeeded, and the others were made."""
+    if launch.ending != "success":
+        return None
+    usual = launch.undisturbed or launch
+    meant = collections.Counter(job.work for job in usual.jobs if job.outcome != "failed")
+    awaited = collections.Counter(job.work for job in usual.awaited)
+    # A retry may have another image, or be of another kind.
+    others = [job for job in launch.jobs if job.work not in meant]
+    for work, count in meant.items():
+        made = [*(job for job in launch.jobs if job.work == work), *others]
+        lacking = [job for job in made if job.outcome != "succeeded"]
+        if len(made) - len(lacking) < awaited[work] and lacking:
+            job = lacking[-1]
+            return Breach(f"It reported success, but {job} {_STATES[job.outcome]}.", job.outcome)
+        if len(made) < count:
+            what = f"made {len(made)} of its {count} {work[0]}s" if made else f"made no {work[0]}"
+            return Breach(f"It reported success, but {what}.", "missing")
+    return None
+
+
+def no_abandoned_job(launch: Launch) -> Breach | None:
+    """When it gives up, no job runs on, but for those that it always leaves running."""
+    if launch.ending != "error":
+        return None
+    usual = launch.undisturbed or launch
+    detached = {job.work for job in usual.jobs if job.outcome == "running"}
+    for job in launch.jobs:
+        if job.work in detached:
+            continue
+        if job.outcome == "running":
+            return Breach(f"It gave up, and left {job} running.")
+        if job.orphans:
+            message = f"It gave up and deleted {job}, but left its pod {job.orphans[0]} running."
+            advice = "Delete with the propagation policy Background or Foreground."
+            return Breach(f"{message} {advice}", "orphans", is_whole_cause=True)
+    return None
+
+
+def no_endless_wait(launch: Launch) -> Breach | None:
+    """It ends within the time limit."""
+    if launch.ending != "waiting":
+        return None
+    places = [line.strip() for line in launch.detail.splitlines() if line.startswith("  ")]
+    hours = f"{launch.ended_at / 3600:.3g}"
+    message = f"It still waited after {hours} h"
+    if launch.jobs:
+        job = launch.jobs[-1]
+        message += f", and {job} {_STATES.get(job.outcome, 'had succeeded')}"
+    where = "".join(f"\n  {place}" for place in places)
+    # A loop may wait at several of its lines, so its function stands for it.
+    functions = sorted({place.rpartition(", in ")[2] for place in places})
+    return Breach(f"{message}.{where}", " ".join(functions), is_whole_cause=True)
+
+
+def assertions(launch: Launch) -> Breach | None:
+    """The test's own assertions hold."""
+    place, _, message = launch.failed_assertion.partition("\n")
+    return Breach(f"{message}\n  at {place}", place, is_whole_cause=True) if place else None
+
+
+BUILT_IN: Mapping[str, Rule] = {
+    rule.__name__: rule
+    for rule in (no_duplicate_job, no_false_success, no_abandoned_job, no_endless_wait)
+}
+
+
+def chosen(
+    built_in: Mapping[str, Rule], added: Iterable[UserRule], skipped: Collection[str]
+) -> dict[str, Rule]:
+    """Returns the rules by name, or raises UsageError."""
+    rules = dict(built_in)
+    for function in added:
+        name = getattr(function, "__name__", "rule").removeprefix("rule_")
+        if not callable(function):
+            raise _errors.UsageError(f"a rule is a function of a Launch, not {function!r}")
+        if name in rules:
+            raise _errors.UsageError(f"two rules are named {name}")
+        rules[name] = _of_user(name, function)
+    for name in skipped:
+        if name not in rules:
+            raise _errors.UsageError(f"{name!r} is no rule; {errors.suggestion(name, rules)}")
+    if not (kept := {name: rule for name, rule in rules.items() if name not in skipped}):
+        raise _errors.UsageError("every rule is turned off, so nothing would be checked")
+    return kept
+
+
+def _of_user(name: str, function: UserRule) -> Rule:
+    def rule(launch: Launch) -> Breach | None:
+        try:
+            returned = function(launch)
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{frame.filename}:{frame.lineno}"
+            if isinstance(error, AssertionError):
+                return Breach(str(error) or f"{frame.line} failed.", place, is_whole_cause=True)
+            raise _errors.UsageError(f"the rule {name} raised {error!r} at {place}") from None
+        if returned is not None:  # To ignore a False would be a false pass.
+            raise _errors.UsageError(f"the rule {name} returned {returned!r}; have it assert")
+        return None
+
+    return rule
