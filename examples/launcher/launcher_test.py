@@ -23,6 +23,11 @@ def test_every_replica_runs(launcher, cluster):
     assert [replica.name for replica in replicas] == ["master-0", "worker-0", "worker-1"]
 
 
+@pytest.mark.explore
+def test_no_fault_breaks_a_rule(launcher):
+    launcher.train("bert", IMAGE, workers=1)
+
+
 def test_memory_is_doubled_after_an_oom_kill(fake_cluster, launcher):
     fake_cluster.script(job="bert-2gi", role="worker", index=1, outcome=OOMKill(after="10m"))
 

@@ -19,7 +19,7 @@ import dist_test
 
 if TYPE_CHECKING:
     import fake_apiserver
-    from dist_test._fixtures import accounts
+    from dist_test._fixtures import accounts, exploring
     from dist_test._fixtures import guard as guards
 
 __all__ = ["cluster", "dist_test_kinds", "fake_cluster", "fast_forward", "kubeconfig"]
@@ -49,9 +49,11 @@ class _Test:
     time_limit: float | None = None
     gave_up: list[str] = dataclasses.field(default_factory=list)
     failed: bool = False
+    explored_run: "exploring.Run | None" = None
 
 
 _TEST = pytest.StashKey[_Test]()
+_FINDINGS = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -73,6 +75,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"),  # Bazel keeps what is put there.
         help="save the logs, events and objects of a failed test's jobs here",
     )
+    group.addoption(
+        "--dist-test-replay",
+        metavar="FILE",
+        help="run each test that has the marker explore under this finding's faults alone",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -82,6 +89,11 @@ def pytest_configure(config: pytest.Config) -> None:
         "service_account=None, rbac=None, role=None, cluster_role=None, "
         "allow_unmatched_rules=False, time_limit='48h'): set up the test's embedded cluster; "
         "skip on a real one",
+    )
+    config.addinivalue_line(
+        "markers",
+        "explore(*, rules=(), skip_rules=(), skip_faults=(), fault_times=1, pairs=20, seed=0, "
+        "replay=None): run the test under every fault, and fail if its launcher breaks a rule",
     )
     for name in ("--dist-test-context", "--dist-test-kubeconfig"):
         if config.getoption(name) == "":  # An unset shell variable must not mean "simulate".
@@ -106,9 +118,7 @@ def fake_cluster(
     from dist_test._fixtures import accounts
 
     test = request.node.stash[_TEST] = _Test(kinds=dist_test_kinds)
-    options: dict[str, Any] = {}
-    for marker in reversed(list(request.node.iter_markers("fake_cluster"))):
-        options |= marker.kwargs | ({"scenario": marker.args[0]} if marker.args else {})
+    options = _cluster_options(request.node)
     known = [*inspect.signature(fake_apiserver.FakeCluster).parameters, *_OWN_ARGUMENTS]
     if unknown := [name for name in options if name not in known]:
         hint = errors.suggestion(unknown[0], known)
@@ -121,8 +131,12 @@ def fake_cluster(
     with _reported_briefly(ValueError):
         account = accounts.take(options, request.path.parent)
     scenario = options.pop("scenario", None)
-    if isinstance(scenario, str | Path) and (request.path.parent / scenario).exists():
-        scenario = request.path.parent / scenario
+    if request.node.get_closest_marker("explore"):
+        from dist_test._fixtures import exploring
+
+        test.time_limit = test.time_limit or exploring.TIME_LIMIT
+        test.explored_run = request.node.stash.get(exploring.RUN, None)
+        scenario = test.explored_run.scenario if test.explored_run else scenario
     options.setdefault("simulated_time", not test.is_local)
     with _reported_briefly(errors.FormatError):
         test.fake = fake_apiserver.FakeCluster(scenario, **options)
@@ -131,7 +145,19 @@ def fake_cluster(
             with _reported_briefly(ValueError):
                 _act_as(test, fake, account)
         request.node.user_properties.append((_PROPERTY, "local" if test.is_local else "simulated"))
+        if run := test.explored_run:
+            run.fake, run.changes = fake, fake.record()
         yield fake
+
+
+def _cluster_options(item: pytest.Item) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for marker in reversed(list(item.iter_markers("fake_cluster"))):
+        options |= marker.kwargs | ({"scenario": marker.args[0]} if marker.args else {})
+    scenario = options.get("scenario")
+    if isinstance(scenario, str | Path) and (item.path.parent / scenario).exists():
+        options["scenario"] = item.path.parent / scenario
+    return options
 
 
 def _act_as(test: _Test, fake: "fake_apiserver.FakeCluster", account: "accounts.Account") -> None:
@@ -205,9 +231,31 @@ def _fast_forwarded(config: pytest.Config, test: _Test) -> Iterator[None]:
 
     fake, test.is_fast_forwarded = test.fake, True
     with fast_forwarding.running(
-        config, fake.kubeconfig, lambda: fake.now().timestamp(), test.time_limit, test.gave_up
+        config,
+        fake.kubeconfig,
+        lambda: fake.now().timestamp(),
+        test.time_limit,
+        test.gave_up,
+        test.explored_run,
     ):
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> None:
+    """Explores before the test's own run, which then reports the findings."""
+    config = item.config
+    if not item.get_closest_marker("explore") or _is_real(config) or config.getoption("setuponly"):
+        return
+    import fake_apiserver
+    from dist_test._fixtures import exploring
+
+    options = _cluster_options(item)
+    item.stash[_FINDINGS] = (
+        "Cannot explore: the time of local processes cannot jump, so drop local=True"
+        if options.get("local")
+        else exploring.explore(item, options.get("scenario"), fake_apiserver.load_scenario)
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -218,6 +266,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         pytest.fail(test.gave_up[0], pytrace=False)
     if test and test.guard and (refusals := test.guard.take_refusals()):
         pytest.fail(refusals, pytrace=False)  # The code under test has swallowed the exception.
+    if test and test.explored_run:
+        return
+    if findings := item.stash.get(_FINDINGS, ""):
+        pytest.fail(findings, pytrace=False)
     if _is_time_limit_unused(item, test):
         pytest.fail("fake_cluster(time_limit=...) needs the fixture `fast_forward`.", False)
     if test and _is_account_unused(test):
@@ -237,7 +289,10 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     test = item.stash.get(_TEST, None)
-    if test and report.failed and call.when != "teardown":
+    # Findings are about other runs than this one.
+    findings = item.stash.get(_FINDINGS, "")
+    is_finding = findings and call.excinfo and str(call.excinfo.value) == findings
+    if test and report.failed and call.when != "teardown" and not is_finding:
         test.failed = True
         try:
             found = _findings(item, test, str(call.excinfo.value) if call.excinfo else "")

@@ -22,6 +22,7 @@ from dist_test._cli import explore_folders, explore_guard
 from dist_test._explore import history, launches, search
 from dist_test._fast_forward import command as fast_forward
 from dist_test._process import environment, in_cluster, interrupts
+from dist_test._results import text
 
 _OUTPUT_BYTES = 16 << 10
 # Leads the launcher's process group, and ends it when its input closes, however we end.
@@ -125,10 +126,7 @@ def run(setup: Setup, trial: search.Trial) -> launches.Launch:
             ending=ending,
             detail=own(detail),
             output=own(_end_of(scratch / "output")),
-            unmatched=(
-                *fake.why_rules_are_unmatched,
-                *(f"{fault} hit no request" for fault in fake.unmatched_faults),
-            ),
+            unmatched=tuple(text.unmatched(fake.why_rules_are_unmatched, fake.unmatched_faults)),
         )
 
 
@@ -228,5 +226,5 @@ def _end_of(file: Path) -> str:
         return stream.read().decode(errors="replace")
 
 
-def _as_the_user_knows_it(scratch: Path, text: str) -> str:
-    return text.replace(f"{_working_folder(scratch)}{os.sep}", "")
+def _as_the_user_knows_it(scratch: Path, words: str) -> str:
+    return words.replace(f"{_working_folder(scratch)}{os.sep}", "")

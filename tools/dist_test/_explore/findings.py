@@ -126,7 +126,7 @@ def why_it_fails_undisturbed(launch: Launch) -> str:
 
 
 def _last_lines(output: str, count: int) -> str:
-    lines = [line[:_LONGEST_LINE] for line in output.splitlines() if line.strip()]
+    lines = [line[:_LONGEST_LINE] for line in output.splitlines() if len(line.strip()) > 1]
     return textwrap.indent("\n".join(lines[-count:]), "  ")
 
 
@@ -176,7 +176,6 @@ def _requests(requests: Sequence[Request], ends: Sequence[float]) -> Iterator[tu
 
 
 def _words(request: Request) -> str:
-    resource = request.resource if "/" in request.resource else request.resource.partition(".")[0]
-    words = " ".join(filter(None, [request.verb, resource, request.name]))
+    words = f"{request} {request.name}".strip()
     fault = f"  <- {request.fault}" if request.fault else ""
     return f"{words}: {request.code or 'no answer'}{fault}"

@@ -1,6 +1,7 @@
 """One run of a launcher, as rules see it. Times are seconds since its first request."""
 
 import dataclasses
+import re
 from typing import Literal
 
 from dist_test._values import Object
@@ -21,6 +22,9 @@ class Request:
     time: float = 0
     code: int = 200
     fault: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.verb} {re.sub(r'[.][^/]*', '', self.resource)}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -146,12 +146,11 @@ def _api_faults(launch: Launch, position: int, times: int, *, is_first: bool) ->
         effects += itertools.product(_WATCH_EFFECTS, counts)
     elif resource == "pods/log":
         effects.append(("cut_log", {}))
-    short = resource if "/" in resource else resource.partition(".")[0]
     for effect, extra in effects:
         entry = {"effect": effect, "verb": verb, "resource": resource}
         entry |= _API_SETTINGS.get(effect, {}) | extra
         entry |= ({"skip": skip} if skip else {}) | ({"times": times} if times > 1 else {})
-        words = f"the {_ordinal(len(earlier) + 1)} `{verb} {short}` {_API_WORDS[effect]}"
+        words = f"the {_ordinal(len(earlier) + 1)} `{request}` {_API_WORDS[effect]}"
         words += " after an event" if extra else ""
         words += f", {times} times in a row" if times > 1 else ""
         yield Fault(effect, words, "read" if is_read else verb, {"faults": [entry]})

@@ -4,11 +4,15 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
 from dist_test._fast_forward import lease, patches, scheduler, session
 from dist_test._fixtures import escape
+
+if TYPE_CHECKING:
+    from dist_test._fixtures import exploring
 
 _ADVICE = "If it is meant to wait longer, mark the test with fake_cluster(time_limit=...)."
 _HOPELESS = 3  # After so many time limits, the test's report may never come.
@@ -21,11 +25,14 @@ def running(
     read_clock: Callable[[], float],
     time_limit: float | None,
     failures: list[str],
+    explored: "exploring.Run | None" = None,
 ) -> Iterator[None]:
     """Adds to `failures` what it raises in the test, since the code under test may catch that."""
 
     def give_up(reason: str) -> BaseException:
         failures.append(reason)
+        if explored and not explored.gave_up:
+            explored.gave_up = read_clock(), reason
         return pytest.fail.Exception(reason, pytrace=False)
 
     def insist(error: BaseException) -> None:
@@ -41,6 +48,8 @@ def running(
         warn=lambda message: print(f"dist-test: {message}", file=sys.stderr),
         read_clock=read_clock,
         before_raising=insist,
+        simulates_network=explored is not None,
+        hurry_after=explored.hurry_after if explored else None,
     )
     with contextlib.ExitStack() as stack:
         try:
