@@ -7,6 +7,7 @@ import types
 import pytest
 
 import fake_apiserver
+from e2e.clients import exploring
 from test_support import linux_namespaces, pod_sessions
 
 
@@ -67,3 +68,20 @@ def test_an_unscripted_xcom_fails_the_task(operator_class):
         run_task(operator_class, fake, "train")
     shown = "".join(traceback.format_exception(caught.value))
     assert "no reply to the command `if [ -s /airflow/xcom/return.json ]" in shown
+
+
+def test_explore_finds_the_pod_that_a_lost_reply_leaves(tmp_path):
+    program = """
+import types
+from airflow.providers.cncf.kubernetes.operators import pod
+
+task = pod.KubernetesPodOperator(
+    task_id="train", namespace="default", image="trainer", kubernetes_conn_id=None, in_cluster=False
+)
+instance = types.SimpleNamespace(dag_id="demo", task_id="train", map_index=-1, try_number=1)
+instance.xcom_push = lambda key, value: None
+task.execute({"ti": instance, "run_id": "first", "dag": None})
+"""
+    assert exploring.findings(program, ["lost_reply"], tmp_path) == [
+        ("no_abandoned_job", "the 1st `create pods` loses its reply.")
+    ]

@@ -5,6 +5,7 @@ from kubernetes.config import kube_config
 from torchx import runner, specs
 
 import fake_apiserver
+from e2e.clients import exploring
 from fake_apiserver import Exit
 
 
@@ -34,3 +35,17 @@ def test_a_job_fails(fake):
     fake.script(role="trainer-1", outcome=Exit(3))
     with runner.get_runner() as launcher:
         assert run_to_the_end(launcher)[1].state == specs.AppState.FAILED
+
+
+def test_explore_finds_that_a_wait_has_no_limit(tmp_path):
+    program = """
+from torchx import runner, specs
+
+role = specs.Role("trainer", "trainer:1", entrypoint="train")
+with runner.get_runner() as launcher:
+    handle = launcher.run(specs.AppDef("demo", [role]), "kubernetes", {"queue": "default"})
+    launcher.wait(handle).raise_for_status()
+"""
+    assert exploring.findings(program, ["hang", "oom_kill"], tmp_path) == [
+        ("no_endless_wait", "trainer-0-0 of the Job hangs.")
+    ]

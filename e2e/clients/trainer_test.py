@@ -8,6 +8,7 @@ import pytest
 from kubeflow import trainer
 
 import fake_apiserver
+from e2e.clients import exploring
 from fake_apiserver import Exit
 
 
@@ -60,3 +61,16 @@ def test_a_function_really_runs_on_two_nodes(monkeypatch):
         client.wait_for_job_status(name, polling_interval=1, timeout=240)
         for node in (0, 1):
             assert f"node {node} of 2" in client.get_job_logs(name, step=f"node-{node}")
+
+
+def test_explore_finds_the_job_that_a_timeout_leaves(tmp_path):
+    program = """
+from kubeflow import trainer
+
+client = trainer.TrainerClient(trainer.KubernetesBackendConfig(namespace="default"))
+name = client.train(trainer=trainer.CustomTrainerContainer(image="trainer"))
+client.wait_for_job_status(name, polling_interval=60)
+"""
+    assert exploring.findings(program, ["hang", "oom_kill"], tmp_path) == [
+        ("no_abandoned_job", "node-0 of the TrainJob hangs.")
+    ]

@@ -23,7 +23,8 @@ def test_every_replica_runs(launcher, cluster):
     assert [replica.name for replica in replicas] == ["master-0", "worker-0", "worker-1"]
 
 
-@pytest.mark.explore
+@pytest.mark.timeout(1200)  # It is for some fifty runs together.
+@pytest.mark.explore(pairs=5)
 def test_no_fault_breaks_a_rule(launcher):
     launcher.train("bert", IMAGE, workers=1)
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import http
+import itertools
 import threading
 from collections.abc import Iterator, Mapping
 
@@ -113,7 +114,7 @@ class RequestLog:
 
     def read(self) -> list[ApiRequest]:
         with self._lock:
-            entries = [*(self._first or ()), *self._entries]
+            entries = list(itertools.chain(self._first or [], self._entries))
         return [ApiRequest(*each.fields, each.code, each.fault, each.user) for each in entries]
 
     def asked_by(self, user: str) -> set[Right]:

@@ -20,7 +20,6 @@ from dist_test._errors import (
     ManifestError,
     UsageError,
 )
-from dist_test._explore.launches import Launch, LaunchedJob
 from dist_test._kinds.kind import JobKind
 from dist_test._values import (
     Cleanup,
@@ -53,8 +52,6 @@ __all__ = [
     "JobKind",
     "JobNotFound",
     "JobTimeout",
-    "Launch",
-    "LaunchedJob",
     "LogFile",
     "LogLine",
     "ManifestError",

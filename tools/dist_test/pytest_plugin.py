@@ -153,7 +153,7 @@ def fake_cluster(
 def _cluster_options(item: pytest.Item) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers("fake_cluster"))):
-        options |= marker.kwargs | ({"scenario": marker.args[0]} if marker.args else {})
+        options |= dict(marker.kwargs) | ({"scenario": marker.args[0]} if marker.args else {})
     scenario = options.get("scenario")
     if isinstance(scenario, str | Path) and (item.path.parent / scenario).exists():
         options["scenario"] = item.path.parent / scenario

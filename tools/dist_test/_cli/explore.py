@@ -4,29 +4,27 @@ import os
 import runpy
 import shlex
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dist_test
 from _dist_test_formats import durations
 from dist_test._cli import accounts, clusters, commands, reporting, values
-from dist_test._cli import console as consoles
 from dist_test._cli.commands import Option
-from dist_test._explore import faults, findings, launches, rules, search
-from dist_test._results import results, text
+from dist_test._explore import faults, findings, rules, search
+from dist_test._results import results
 from dist_test._values import Object
 
 if TYPE_CHECKING:
     from dist_test._cli import explore_runs
 
 _LABEL = "explore"
-_LINE_SECONDS = 5
 _ACCOUNT_FLAGS = ("service_account", "rbac", "role", "cluster_role")
 # The flags that a replay needs in order to come to the same end.
 _REPLAY_FLAGS = (
-    *("scenario", "gang_scheduler", "assume_existing", "allow_network", "time_limit"),
-    *("rules", "skip_rules", *_ACCOUNT_FLAGS),
+    *("scenario", "gang_scheduler", "assume_existing", "time_limit"),
+    *("allow_network", "allow_writes", "rules", "skip_rules", *_ACCOUNT_FLAGS),
 )
 
 
@@ -50,10 +48,15 @@ def _execute(invocation: commands.Invocation) -> int:
     )
     replayed = _scenario(flags.replay) if flags.replay else None
     setup = _setup(invocation)
+    began = time.monotonic()
+
+    def show(message: str) -> None:
+        elapsed = durations.text(round(time.monotonic() - began))
+        invocation.console.progress(f"[{elapsed:>6}] {message}")
+
     planned = [results.Case(_LABEL, _LABEL)]
     with reporting.reported(invocation, "dist-test explore", planned) as reporter:
-        with explore_runs.pool(setup, flags.parallel or _cores()) as run:
-            runner = _Progress(invocation.console, run).run
+        with explore_runs.pool(setup, flags.parallel or _cores(), show) as runner:
             if replayed is None:
                 found = search.explore(runner, settings)
             else:
@@ -77,6 +80,7 @@ def _setup(invocation: commands.Invocation) -> "explore_runs.Setup":
         time_limit=flags.time_limit,
         patience=flags.run_timeout,
         allow_network=flags.allow_network,
+        allow_writes=flags.allow_writes,
     )
 
 
@@ -100,29 +104,6 @@ def _user_rules(paths: Sequence[str]) -> Iterator[rules.UserRule]:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class _Progress:
-    def __init__(
-        self,
-        console: consoles.Console,
-        run: Callable[[Sequence[search.Trial]], Iterator[launches.Launch]],
-    ) -> None:
-        self._console = console
-        self._run = run
-        self._began = self._shown_at = time.monotonic()
-
-    def run(self, trials: Sequence[search.Trial], title: str) -> Iterator[launches.Launch]:
-        self._show(f"{title}: {text.counted(len(trials), 'run')}")
-        for done, launch in enumerate(self._run(trials), 1):
-            if done < len(trials) and time.monotonic() - self._shown_at > _LINE_SECONDS:
-                self._show(f"{title}: {done} of {len(trials)} done")
-            yield launch
-
-    def _show(self, message: str) -> None:
-        self._shown_at = time.monotonic()
-        elapsed = durations.text(round(self._shown_at - self._began))
-        self._console.progress(f"[{elapsed:>6}] {message}")
 
 
 def _report(
@@ -182,7 +163,7 @@ def _replay_command(invocation: commands.Invocation, path: str) -> str:
             words += [f"--{name}"] if flag.value else []
         elif flag.present:
             for value in flag.value if isinstance(flag.value, list) else [flag.value]:
-                words += [f"--{name}", f"{value:.0f}" if isinstance(value, float) else value]
+                words += [f"--{name}", f"{value:.0f}" if isinstance(value, float) else str(value)]
     return shlex.join([*words, "--", *invocation.after_dashes])
 
 
@@ -225,8 +206,8 @@ COMMAND = commands.Command(
             Option(
                 "rules",
                 "FILE",
-                "Add the functions named rule_* of this Python file. Each takes a "
-                "dist_test.Launch, and asserts.",
+                "Add the functions named rule_* of this Python file. Each takes one launch, "
+                "and asserts.",
                 parse=values.file,
                 repeated=True,
             ),
@@ -275,6 +256,7 @@ COMMAND = commands.Command(
                 default="2m",
             ),
             Option("allow_network", "", "Let the launcher connect to other machines."),
+            Option("allow_writes", "", "Let it overwrite your files outside the folder's copy."),
         ),
         "Results": reporting.OPTIONS,
         "Cluster": [each for each in clusters.EMBEDDED_OPTIONS if each.name != "local"],

@@ -31,7 +31,11 @@ def copy_working_folder(source: Path, target: Path, kubeconfig: Path) -> None:
                 if files > 0 and _is_worth_entering(entry, target):
                     twin.mkdir()
                     folders.append((entry, twin))
-                elif files > 0 and entry.is_file() and entry.stat().st_size < min(size, _LARGEST_FILE):
+                elif (
+                    files > 0
+                    and entry.is_file()
+                    and entry.stat().st_size < min(size, _LARGEST_FILE)
+                ):
                     size -= _copy(entry, twin, kubeconfig)
                 else:
                     twin.symlink_to(entry)

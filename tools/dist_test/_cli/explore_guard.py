@@ -39,7 +39,7 @@ class _Guard(threading.local):
     Args:
         scratch: The run's own folder, in which it may do as it likes.
         server: The address of the run's cluster.
-        began: When the exploration did. Older files are the user's.
+        began: Files that are older than this are the user's.
     """
 
     def __init__(self, scratch: str, server: str, began: float, allow_network: bool) -> None:
@@ -71,9 +71,9 @@ class _Guard(threading.local):
         real = os.path.realpath(os.fsdecode(path)) if follow else f"{os.path.realpath(head)}/{name}"
         found = _status(real, follow=False)
         is_users = found and found.st_size and found.st_mtime < self._began
-        if is_users and not real.startswith((self._scratch, "/proc/", "/sys/")):
-            if not real.endswith(".pyc"):
-                _refuse(f"{real} is a file of yours, which a run may not overwrite or remove")
+        is_exempt = real.startswith((self._scratch, "/proc/", "/sys/")) or real.endswith(".pyc")
+        if is_users and not is_exempt:
+            _refuse(f"a run may not overwrite or remove {real}, unless you pass --allow_writes")
 
     def removing(self, path: Any, folder: int = -1) -> None:
         if folder not in (-1, None):
@@ -142,7 +142,12 @@ def _start() -> None:
     """Also runs the `sitecustomize` that this one hides."""
     folder = Path(__file__).parent
     guard = _Guard(**json.loads((folder / "options.json").read_text()))
-    sys.addaudithook(lambda event, arguments: event in _CHECKS and guard.check(event, arguments))
+
+    def hook(event: str, arguments: Any) -> None:
+        if event in _CHECKS:
+            guard.check(event, arguments)
+
+    sys.addaudithook(hook)
     sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
     this = sys.modules.pop(__name__)
     try:

@@ -24,6 +24,8 @@ from dist_test._fast_forward import command as fast_forward
 from dist_test._process import environment, in_cluster, interrupts
 from dist_test._results import text
 
+_LINE_SECONDS = 5
+_HEARTBEAT_SECONDS = 30
 _OUTPUT_BYTES = 16 << 10
 # Leads the launcher's process group, and ends it when its input closes, however we end.
 _END_GROUP_WHEN_CLOSED = "trap '' HUP INT TERM; read -r _; kill -9 0"
@@ -47,14 +49,28 @@ class Setup:
     time_limit: float
     patience: float
     allow_network: bool
+    allow_writes: bool
     began: float = dataclasses.field(default_factory=time.time)
 
 
 @contextlib.contextmanager
-def pool(
-    setup: Setup, size: int
-) -> Iterator[Callable[[Sequence[search.Trial]], Iterator[launches.Launch]]]:
-    """Yields a function that makes runs. No process outlasts the block, or this process."""
+def pool(setup: Setup, size: int, show: Callable[[str], object]) -> Iterator[search.Runner]:
+    """Yields a runner, which shows its progress. No process outlasts the block, or this one."""
+
+    def runner(trials: Sequence[search.Trial], title: str) -> list[launches.Launch]:
+        show(f"{title}: {text.counted(len(trials), 'run')}")
+        futures = [workers.submit(run, setup, trial) for trial in trials]
+        shown, shown_at = 0, time.monotonic()
+        # Not for ever: a signal that reaches another thread does not end a wait.
+        while (state := concurrent.futures.wait(futures, 1)).not_done:
+            for future in state.done:
+                future.result()  # An error ends the exploration at once.
+            pause = _HEARTBEAT_SECONDS if len(state.done) == shown else _LINE_SECONDS
+            if time.monotonic() - shown_at > pause:
+                shown, shown_at = len(state.done), time.monotonic()
+                show(f"{title}: {shown} of {len(trials)} done")
+        return [future.result() for future in futures]
+
     theirs, ours = os.pipe()
     workers = concurrent.futures.ProcessPoolExecutor(
         size, multiprocessing.get_context("fork"), _start_worker, (theirs, ours)
@@ -62,22 +78,12 @@ def pool(
     try:
         with interrupts.postponed():
             workers.submit(int).result()  # They are forked now, before any thread is started.
-        yield lambda trials: _in_order([workers.submit(run, setup, trial) for trial in trials])
+        yield runner
     finally:
         with interrupts.postponed():
             os.close(ours)
             workers.shutdown()
             os.close(theirs)
-
-
-def _in_order(
-    futures: Sequence[concurrent.futures.Future[launches.Launch]],
-) -> Iterator[launches.Launch]:
-    for future in futures:
-        # Not for ever: a signal that reaches another thread does not end a wait.
-        while not concurrent.futures.wait([future], 1).done:
-            pass
-        yield future.result()
 
 
 def _start_worker(theirs: int, ours: int) -> None:
@@ -182,7 +188,7 @@ def _variables(
         scratch / "guard",
         scratch=str(scratch),
         server=json.loads(kubeconfig.read_bytes())["clusters"][0]["cluster"]["server"],
-        began=setup.began,
+        began=0 if setup.allow_writes else setup.began,
         allow_network=setup.allow_network,
     )
     variables |= {

@@ -3,7 +3,7 @@
 from dist_test._cli import commands, programs
 
 
-def _load(name: str) -> commands.Command:
+def _load(name: str) -> commands.Command:  # noqa: C901 - It is a table.
     """Imports one subcommand alone, as start-up is most of a simulated run's time."""
     match name:
         case "run":

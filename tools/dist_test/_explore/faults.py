@@ -44,7 +44,7 @@ def read(path: str | os.PathLike[str]) -> Object:
 
 
 def merged(*scenarios: Object) -> Object:
-    """Returns one scenario with the lists of all. Of other keys, and of a queue's, the last wins."""
+    """Returns one scenario with the lists of all. Of any other key, the last value wins."""
     whole: Object = {"version": 1}
     for scenario in scenarios:
         for key, value in scenario.items():

@@ -147,7 +147,7 @@ def _api_faults(launch: Launch, position: int, times: int, *, is_first: bool) ->
     elif resource == "pods/log":
         effects.append(("cut_log", {}))
     for effect, extra in effects:
-        entry = {"effect": effect, "verb": verb, "resource": resource}
+        entry: Object = {"effect": effect, "verb": verb, "resource": resource}
         entry |= _API_SETTINGS.get(effect, {}) | extra
         entry |= ({"skip": skip} if skip else {}) | ({"times": times} if times > 1 else {})
         words = f"the {_ordinal(len(earlier) + 1)} `{request}` {_API_WORDS[effect]}"
@@ -242,7 +242,7 @@ def _fates_of_job(launch: Launch, job: LaunchedJob, midway: float) -> Iterator[F
     if job.started_at is not None:
         yield deletion("as it runs", job.started_at - job.created_at + midway)
     yield deletion("at once", 0)
-    if job.ended_at is not None and job.outcome == "succeeded":
+    if job.outcome == "succeeded" and job.ended_at is not None and job.deleted_at != job.ended_at:
         yield deletion("right after its success", job.ended_at - job.created_at + 0.1)
     if job.pods:
         start: Object = {"skip": job.pods[0].number} if job.pods[0].number else {}

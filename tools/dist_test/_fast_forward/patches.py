@@ -74,6 +74,9 @@ class Patches(contextlib.ExitStack):
 
         def restore(_kept_alive: object) -> None:
             install(before.definition, before.self, before.vectorcall)
+            # A class waits for the collector. Meanwhile the next run would find our copy of the
+            # function and copy that too, so their number would double with each run.
+            del type(target).__call__
             ctypes.pythonapi.Py_DecRef(ctypes.py_object(target))
 
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(target))

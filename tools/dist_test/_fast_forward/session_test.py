@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import datetime
+import gc
 import http.server
 import multiprocessing
 import os
@@ -542,3 +543,20 @@ def test_one_process_has_the_clock_at_a_time(run, fake_cluster):
         lease.Lease(fake_cluster.kubeconfig)
     with pytest.raises(lease.Refused, match="already"):
         run.start()
+
+
+def test_runs_leave_no_copies_of_a_kept_function(fake_cluster):
+    kept = datetime.datetime.now
+    settings = scheduler.Settings(None, "", GaveUp, print)
+    counts = []
+    gc.collect()
+    gc.disable()
+    try:
+        for _ in range(4):
+            with session.running(fake_cluster.kubeconfig, settings):
+                pass
+            counts.append(sum(type(each) is type(kept) for each in gc.get_referrers(kept.__self__)))
+    finally:
+        gc.enable()
+
+    assert counts == counts[:1] * 4

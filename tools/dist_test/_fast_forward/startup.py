@@ -69,7 +69,9 @@ def _start() -> None:
         session = _load_session(options["package"])
     except ImportError as error:
         _refuse(str(error))
-    settings = session.schedulers.Settings(options["time_limit"], _ADVICE, _give_up, _say, **options["settings"])
+    settings = session.schedulers.Settings(
+        options["time_limit"], _ADVICE, _give_up, _say, **options["settings"]
+    )
     run = session.running(Path(options["kubeconfig"]), settings)
     try:
         run.__enter__()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import shlex
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -119,7 +120,8 @@ def _report(item: pytest.Item, found: search.Exploration, *, is_replay: bool) ->
         replay = ""
         if not is_replay:
             name = finding.save(config.invocation_params.dir / folder).name
-            test = config.cwd_relative_nodeid(item.nodeid)
+            file = os.path.relpath(item.path, config.invocation_params.dir)
+            test = f"{file}::{str(item.nodeid).partition('::')[2]}"
             replay = shlex.join(["pytest", test, f"--dist-test-replay={folder / name}"])
         parts.append(f"{finding.rule}: {finding.report(replay)}".replace("\n", "\n  "))
     parts += [run.doubt for run in found.runs if run.doubt]

@@ -1,0 +1,161 @@
+"""`dist-test explore` as a process. `_explore/search_test.py` tests what it finds."""
+
+import json
+import os
+import select
+import shlex
+import shutil
+import signal
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from dist_test._cli import main
+from dist_test._explore import faults
+from test_support import command_line, launchers
+
+KUBECONFIG = "clusters:\n- cluster: {server: 'https://127.0.0.1:1'}\ncontexts: []\n"
+LAUNCH = """
+import os, pathlib, launchers
+launchers.Launcher(pathlib.Path(os.environ["KUBECONFIG"]), "poll").run()
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (work := tmp_path / "work").mkdir()
+    shutil.copyfile(launchers.__file__, work / "launchers.py")
+    monkeypatch.chdir(work)
+    return work
+
+
+def only(*names):
+    return ["--pairs=0", "--skip_faults", ",".join(set(faults.NAMES) - set(names))]
+
+
+def dist_test(*words, env={}):  # noqa: B006
+    with command_line.started(*words, env=env) as process:
+        out, err = process.communicate()
+    return process.returncode, out, err
+
+
+def test_a_finding_is_reported_saved_and_replayed(folder):
+    command = ["--", sys.executable, "launchers.py", "poll"]
+
+    status, out, err = dist_test(
+        "explore", *only("lost_reply"), "--artifacts_path=out", *command, "renames"
+    )
+
+    assert status == 1, err
+    assert "FAILED (simulated) no_duplicate_job: It started Job train-" in out
+    assert "create jobs: 201  <- lost_reply" in out
+    assert "1 finding from 3 single faults" in err
+    cases = ElementTree.parse(folder / "out/junit_explore.xml").iter("testcase")
+    assert [case.find("failure") is not None for case in cases] == [True, False, False, False]
+    assert "create jobs: 201  &lt;- lost_reply" in (folder / "out/report.html").read_text()
+    replay = shlex.split(out.partition("Replay: dist-test ")[2].splitlines()[0])
+    assert dist_test(*replay)[0] == 1
+    assert dist_test(*replay[:-1])[0] == 0  # Without the bug.
+
+
+def test_rules_are_added_and_turned_off(folder):
+    (folder / "rules.py").write_text(
+        "def rule_is_quick(launch):\n    assert launch.ended_at < 600, 'Too slow.'\n"
+    )
+    flags = ["--rules=rules.py", "--skip_rules=no_abandoned_job", "-o", "json", *only("hang")]
+
+    status, out, err = dist_test(
+        "explore", *flags, "--", sys.executable, "launchers.py", "poll", "keeps_job"
+    )
+
+    (finding,) = json.loads(out)["findings"]
+    assert (status, finding["rule"]) == (1, "is_quick"), err
+    assert "--rules rules.py --skip_rules no_abandoned_job" in finding["replay"]
+    assert "hang" in (folder / finding["scenario"]).read_text()
+
+
+def test_runs_reach_neither_the_users_files_nor_their_clusters(folder, tmp_path):
+    (home := tmp_path / "home/.kube").mkdir(parents=True)
+    for path in (home / "config", folder / "prod.yaml"):
+        path.write_text(KUBECONFIG)
+    for path in (folder / "result.txt", tmp_path / "elsewhere.txt"):
+        path.write_text("mine")
+    program = f"""
+import os, pathlib, subprocess, sys
+own = open(os.environ["KUBECONFIG"]).read()
+assert open("prod.yaml").read() == open(os.path.expanduser("~/.kube/config")).read() == own
+assert open("result.txt").read() == "mine"
+open("result.txt", "w").write("a run's")
+open("state", "x").close()
+for harm in (
+    lambda: open({str(home / "config")!r}),
+    lambda: subprocess.run(["true", "--kubeconfig={home / "config"}"]),
+    lambda: open("../elsewhere.txt", "w"),
+    lambda: os.remove({str(tmp_path / "elsewhere.txt")!r}),
+    lambda: os.replace("state", {str(folder / "result.txt")!r}),
+    lambda: sys.audit("socket.connect", None, ("another.invalid", 443)),
+):
+    try:
+        harm()
+    except PermissionError:
+        continue
+    sys.exit("not refused")
+{LAUNCH}"""
+    variables = {"HOME": str(home.parent), "KUBECONFIG": str(home / "config")}
+
+    status, _, err = dist_test(
+        "explore", *only("hang"), "--", sys.executable, "-c", program, env=variables
+    )
+
+    assert status == 0, err
+    assert {path.name for path in folder.iterdir()} == {"launchers.py", "prod.yaml", "result.txt"}
+    assert (folder / "result.txt").read_text() == (tmp_path / "elsewhere.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlasts_the_command(number, tmp_path):
+    os.mkfifo(fifo := tmp_path / "alive")
+    script = f"exec 3>{fifo}; sleep 1000 & echo started >&3; wait"
+
+    with command_line.started("explore", "--", "sh", "-c", script) as process, fifo.open() as alive:
+        assert alive.readline() == "started\n"
+        process.send_signal(number)
+        process.communicate()  # The workers hold its output too.
+        assert select.select([alive], [], [], 200)[0]
+        assert alive.read() == ""
+    assert process.returncode == (130 if number == signal.SIGINT else -number)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ([sys.executable, "-c", "exit('no bucket')"], "Its last output:\n  no bucket"),
+        ([sys.executable, "-c", "pass"], "created no job or pod"),
+        (["true"], "started no Python"),
+        (["no-such-launcher"], "cannot run no-such-launcher"),
+    ],
+)
+def test_a_command_that_launches_nothing_is_an_error(command, message):
+    status, _, err = dist_test("explore", "--", *command)
+
+    assert status == 2
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("python x.py", "put -- before the command"),
+        ("", "give the launcher"),
+        ("--skip_rules no_endles_wait -- x", "did you mean 'no_endless_wait'"),
+        ("--skip_faults hangs -- x", "did you mean 'hang'"),
+        ("--rules launchers.py -- x", "no function whose name starts with rule_"),
+        ("--rules absent.py -- x", "cannot load the rules"),
+        ("--replay absent.yaml -- x", "absent.yaml"),
+        ("--role edit -- x", "needs --service_account"),
+    ],
+)
+def test_bad_usage(words, message, capsys):
+    assert main.PROGRAM.main(["explore", *words.split()]) == 2
+    assert message in capsys.readouterr().err

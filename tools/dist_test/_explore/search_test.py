@@ -1,0 +1,229 @@
+"""Explores buggy and sound launchers in this process, with neither the command nor the marker."""
+
+import contextlib
+import itertools
+import json
+import time
+
+import pytest
+
+import dist_test
+import fake_apiserver
+from dist_test._explore import faults, history, rules, search
+from dist_test._fast_forward import scheduler, session
+from test_support.launchers import GaveUp, Launcher
+
+STYLES = ("poll", "watch")
+WATCH_FAULTS = ("drop_watch", "expire_watch", "silent_watch")
+
+
+class StillWaits(BaseException):
+    pass
+
+
+@pytest.fixture
+def explore(tmp_path):
+    def run(program, trial, has_queues):
+        (scenario := tmp_path / "scenario.json").write_text(json.dumps(trial.scenario))
+        settings = scheduler.Settings(
+            3600, "", StillWaits, print, simulates_network=True, hurry_after=trial.hurry_after
+        )
+        with fake_apiserver.FakeCluster(scenario, simulated_time=True, operator=has_queues) as fake:
+            changes, fields = fake.record(), {"ending": "success"}
+            try:
+                with session.running(fake.kubeconfig, settings):
+                    program(fake.kubeconfig)
+            except GaveUp:
+                fields = {"ending": "error"}
+            except StillWaits as limit:
+                fields = {"ending": "waiting", "detail": str(limit)}
+            ended_at = fake.now().timestamp()
+            fake.advance(history.AFTERMATH)
+            unmatched = (*fake.why_rules_are_unmatched, *map(str, fake.unmatched_faults))
+            return history.read(changes, fake.requests, ended_at, unmatched=unmatched, **fields)
+
+    def explore(program, only=("hang",), pairs=0, **options):
+        skipped = set(faults.NAMES) - set(only)
+        options = {"rules": rules.BUILT_IN, "skip_faults": skipped, "pairs": pairs, **options}
+        return search.explore(
+            lambda trials, _: [run(program, trial, "queue" in only) for trial in trials], search.Settings(**options)
+        )
+
+    return explore
+
+
+def broken(found):
+    return {(each.rule, each.runs[0].faults[-1].name) for each in found.findings}
+
+
+@pytest.mark.parametrize(
+    ("style", "names"),
+    [
+        ("poll", {*faults.NAMES} - {*WATCH_FAULTS, "cut_log", "queue"}),
+        ("watch", {*WATCH_FAULTS, "error", "lost_reply", "crash", "hang", "deletion"}),
+    ],
+)
+def test_a_sound_launcher_has_no_finding(explore, style, names):
+    found = explore(lambda config: Launcher(config, style).run(), only=names, pairs=4)
+
+    assert (found.findings, found.warnings) == ([], [])
+    assert [run.faults for run in found.runs if not run.has_struck and not run.faults[1:]] == []
+    assert {run.faults[0].name for run in found.runs} == names
+    assert sum(len(run.faults) == 2 for run in found.runs) == 4
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    ("bug", "rule", "fault"),
+    [
+        ("renames", "no_duplicate_job", "lost_reply"),
+        ("ignores_failure", "no_false_success", "crash"),
+        ("ignores_timeout", "no_false_success", "hang"),
+        ("keeps_job", "no_abandoned_job", "hang"),
+        ("orphans_pods", "no_abandoned_job", "hang"),
+        ("has_no_deadline", "no_endless_wait", "hang"),
+    ],
+)
+def test_a_bug_is_found_once(explore, style, bug, rule, fault):
+    found = explore(lambda config: Launcher(config, style, bug).run(), only={fault})
+
+    assert [(each.rule, each.runs[0].is_exact) for each in found.findings] == [(rule, True)]
+
+
+@pytest.mark.parametrize(
+    ("bug", "rule", "fault"),
+    [
+        ("trusts_end_of_watch", "no_false_success", "expire_watch"),
+        ("has_no_socket_timeout", "no_endless_wait", "silent_watch"),
+    ],
+)
+def test_a_bug_of_a_watch_is_found(explore, bug, rule, fault):
+    found = explore(lambda config: Launcher(config, "watch", bug).run(), only={fault, "crash"})
+
+    assert broken(found) == {(rule, fault)}
+
+
+def test_a_retry_after_a_failure_is_no_duplicate(explore):
+    def program(config):
+        with contextlib.suppress(GaveUp):
+            return Launcher(config, "poll").run()
+        return Launcher(config, "poll").run()
+
+    found = explore(program, only={"crash", "deletion", "hang"})
+
+    assert found.findings == []
+    retried = [run.launch for run in found.runs if run.launch.ending == "success"]
+    assert ["failed", "succeeded"] in [[job.outcome for job in each.jobs] for each in retried]
+
+
+def test_a_pair_reaches_the_code_of_a_retry(explore):
+    def program(config):
+        with contextlib.suppress(GaveUp):
+            return Launcher(config, "poll").run()
+        return Launcher(config, "poll", "renames").run()
+
+    (finding,) = explore(program, only={"oom_kill", "lost_reply"}, pairs=8).findings
+
+    assert finding.rule == "no_duplicate_job"
+    assert [fault.name for fault in finding.runs[0].faults] == ["oom_kill", "lost_reply"]
+
+
+def test_a_launcher_that_only_submits_may_leave_its_job(explore):
+    found = explore(
+        lambda config: Launcher(config, "poll").submit("train"), only={"error", "crash"}
+    )
+
+    assert found.findings == []
+    assert "ends while Job train still runs" in found.warnings[0]
+
+
+def test_a_launcher_that_only_submits_must_submit(explore):
+    def program(config):
+        with contextlib.suppress(GaveUp):
+            Launcher(config, "poll").submit("train")
+
+    (finding,) = explore(program, only={"error"}, fault_times=10).findings
+
+    assert finding.message.startswith("It reported success, but made no Job.")
+
+
+def test_each_of_several_bare_pods_is_aimed_at(explore):
+    found = explore(
+        lambda config: Launcher(config, "poll", bare=True).run(count=2),
+        only={"evict", "lost_reply"},
+    )
+
+    assert found.findings == []
+    outcomes = [[job.outcome for job in run.launch.jobs] for run in found.runs]
+    assert ["succeeded", "failed"] in outcomes
+    assert ["failed", "deleted"] in outcomes
+
+
+def test_a_queue_holds_and_preempts_the_job_that_names_it(explore):
+    def program(config):
+        launcher = Launcher(config, "poll", "keeps_job")
+        launcher.labels = {history.QUEUE_LABEL: "research"}
+        launcher.run()
+
+    found = explore(program, only={"queue"})
+
+    preempted, held = found.runs
+    assert (preempted.launch.ending, len(preempted.launch.jobs[0].pods)) == ("success", 2)
+    assert [each.runs for each in found.findings] == [[held]]
+
+
+def test_a_bug_in_a_later_stage_is_found(explore):
+    def program(config):
+        Launcher(config, "poll").run("trainer")
+        Launcher(config, "poll", "ignores_failure").run("evaluator")
+
+    (finding,) = explore(program, only={"oom_kill"}).findings
+
+    assert finding.message.endswith("Fault: a pod of the 2nd Job is OOM-killed after 45s.")
+
+
+def test_a_short_deadline_gets_short_jobs(explore):
+    def program(config):
+        Launcher(config, "poll").submit("train")
+        for _ in range(20):
+            time.sleep(1)
+            job = Launcher(config, "poll")._call("GET", "/apis/batch/v1/namespaces/default/jobs")
+            if job["items"][0]["status"].get("succeeded"):
+                break
+
+    (finding,) = explore(program, only={"hang"}).findings
+
+    assert (finding.rule, finding.runs[0].scenario["run_time"]) == ("no_false_success", 10)
+
+
+def test_a_loop_that_never_sleeps_comes_to_its_deadline(explore):
+    found = explore(lambda config: Launcher(config, "poll", "never_sleeps").run(), only={"hang"})
+
+    assert [run.launch.ending for run in found.runs] == ["error"]
+
+
+def test_a_launcher_that_fails_undisturbed_is_told_so(explore):
+    def program(config):
+        Launcher(config, "poll").run()
+        raise GaveUp
+
+    with pytest.raises(dist_test.UsageError, match=r"(?s)fails with no fault.*create jobs: 201"):
+        explore(program)
+
+
+def test_a_launcher_that_does_not_repeat_itself_is_told_so(explore):
+    counts = itertools.count(1)
+
+    with pytest.raises(
+        dist_test.UsageError, match=r"create jobs\.batch: 1 in one run, 2 in the next"
+    ):
+        explore(lambda config: Launcher(config, "poll").run(count=next(counts)))
+
+
+def test_what_does_not_replay_is_no_finding(explore):
+    bugs = iter(["", "", "keeps_job", ""])
+
+    found = explore(lambda config: Launcher(config, "poll", next(bugs)).run(), only={"hang"})
+
+    assert found.findings == []
+    assert "broke no_abandoned_job in one run but not in the next" in found.runs[0].doubt

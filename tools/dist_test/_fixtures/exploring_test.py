@@ -1,0 +1,81 @@
+"""The marker `explore`. `_explore/search_test.py` tests what it finds."""
+
+import os
+import shlex
+
+import pytest
+
+from test_support import command_line
+
+pytest_plugins = ["pytester"]
+
+TESTS = """
+import pytest
+from dist_test._explore.faults import NAMES
+from test_support.launchers import Launcher
+
+pytest_plugins = ["dist_test.pytest_plugin"]
+pytestmark = pytest.mark.fake_cluster(time_limit="1h", operator=False)
+made = []
+
+def explore(fault, **options):
+    return pytest.mark.explore(skip_faults=set(NAMES) - {fault}, pairs=0, **options)
+
+@pytest.fixture(scope="module", autouse=True)
+def once():
+    made.append(1)
+
+class TestSound:
+    @explore("hang")
+    def test_sound(self, fast_forward, tmp_path):
+        assert (made, vars(self), list(tmp_path.iterdir())) == ([1], {}, [])
+        self.ran = (tmp_path / "state").touch()
+        Launcher(fast_forward, "watch").run()
+
+@explore("hang")
+def test_waits(fast_forward):
+    Launcher(fast_forward, "poll", "has_no_deadline").run()
+
+@explore("lost_reply")
+def test_asserts(fast_forward, fake_cluster):
+    Launcher(fast_forward, "poll").run()
+    assert [each.verb for each in fake_cluster.requests].count("create") == 1
+
+@explore("hang", pair=1)
+def test_misspelt(fast_forward):
+    pass
+
+@explore("hang")
+def test_without_fixture():
+    pass
+
+@explore("hang")
+def test_skipped(fast_forward):
+    pytest.skip("not today")
+"""
+
+
+@pytest.fixture
+def run(pytester, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", command_line.environment()["PYTHONPATH"])
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makeini("[pytest]\nmarkers =\n  explore\n  fake_cluster")
+    pytester.makepyfile(launch_test=TESTS)
+    return lambda *words: pytester.runpytest_subprocess("-p", "dist_test.pytest_plugin", *words)
+
+
+def test_findings_fail_the_test_and_replay(run):
+    result = run("launch_test.py")
+
+    result.assert_outcomes(passed=1, failed=4, skipped=1)
+    result.stdout.fnmatch_lines(
+        [
+            "no_endless_wait: It still waited after 1 h, and Job train-* had not finished.",
+            "assertions: assert 2 == 1",
+            "*Fault: the 1st `create jobs` loses its reply",
+            "Cannot explore: the marker explore has no argument 'pair'; did you mean 'pairs'?",
+            "Cannot explore: the test needs the fixture `fast_forward`",
+        ]
+    )
+    replay = shlex.split(result.stdout.str().partition("Replay: pytest ")[2].split(os.linesep)[0])
+    run(*replay).stdout.fnmatch_lines(["1 finding from 1 single fault*", "*1 failed*"])
