@@ -40,6 +40,7 @@ class Launcher:
         token = config["users"][0]["user"]["token"]
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._style, self._bug, self._is_bare = style, bug, bare
+        self.watch_seconds = 300
         self.labels: dict[str, str] = {}
         self._path = _PODS if bare else _JOBS
 
@@ -67,7 +68,9 @@ class Launcher:
         if self._bug == "renames":
             body = {"metadata": {"generateName": "train-"}, "spec": spec}
             return str(self._call("POST", self._path, body)["metadata"]["name"])
-        self._call("POST", self._path, {"metadata": {"name": name, "labels": self.labels}, "spec": spec})
+        self._call(
+            "POST", self._path, {"metadata": {"name": name, "labels": self.labels}, "spec": spec}
+        )
         return name
 
     def _wait(self, name: str) -> str:
@@ -85,9 +88,10 @@ class Launcher:
 
     def _watch(self, job: Any) -> Iterator[str]:
         metadata = job["metadata"]
-        query = f"watch=1&timeoutSeconds=300&resourceVersion={metadata['resourceVersion']}"
+        since = f"resourceVersion={metadata['resourceVersion']}"
+        query = f"watch=1&timeoutSeconds={self.watch_seconds}&{since}"
         path = f"{self._path}?{query}&fieldSelector=metadata.name={metadata['name']}"
-        timeout = None if self._bug == "has_no_socket_timeout" else 310
+        timeout = None if self._bug == "has_no_socket_timeout" else self.watch_seconds + 10
         with self._open("GET", path, None, timeout) as response:
             for line in response if response.status == http.HTTPStatus.OK else ():
                 if (event := json.loads(line))["type"] != "ERROR":

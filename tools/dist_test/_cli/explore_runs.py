@@ -21,6 +21,7 @@ from _dist_test_formats import durations, temporary
 from dist_test._cli import explore_folders, explore_guard
 from dist_test._explore import history, launches, search
 from dist_test._fast_forward import command as fast_forward
+from dist_test._fast_forward import startup
 from dist_test._process import environment, in_cluster, interrupts
 from dist_test._results import text
 
@@ -116,7 +117,9 @@ def run(setup: Setup, trial: search.Trial) -> launches.Launch:
         )
         with _started(setup, scratch, kubeconfig, forwarded) as child:
             status = _wait(child, fake, setup.patience)
-            ended_at = fake.now().timestamp()
+            # Wall time passes as Python shuts down. A script around it may make more requests.
+            ended_at = forwarded.ended_at or fake.now().timestamp()
+            ended_at = max([ended_at, *(request.time for request in fake.requests[-1:])])
         if status == 0 and not forwarded.has_started:
             raise dist_test.UsageError(
                 f"{setup.command[0]} started no Python that could be fast-forwarded. "
@@ -217,7 +220,8 @@ def _wait(
 
 def _ending(status: int | None, gave_up: str, patience: float) -> tuple[launches.Ending, str]:
     if gave_up:
-        return "waiting" if "still waits" in gave_up else "unknown", gave_up
+        is_endless = "still waits" in gave_up and startup.ALARM_IS_SET not in gave_up
+        return "waiting" if is_endless else "unknown", gave_up
     if status is None:
         return "unknown", (
             f"it kept the cluster's time from jumping for {durations.text(patience)}; "

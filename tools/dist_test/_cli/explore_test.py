@@ -75,6 +75,18 @@ def test_rules_are_added_and_turned_off(folder):
     assert "hang" in (folder / finding["scenario"]).read_text()
 
 
+def test_a_wait_that_an_alarm_would_end_is_no_finding():
+    program = "import signal; signal.alarm(7200)" + LAUNCH.replace('"poll"', '"poll", "has_no_deadline"')
+
+    status, out, err = dist_test(
+        "explore", *only("hang"), "--time_limit=5m", "--", sys.executable, "-c", program
+    )
+
+    assert status == 1
+    assert "PASSED (simulated) no_endless_wait" in out
+    assert "It has set an alarm" in err
+
+
 def test_runs_reach_neither_the_users_files_nor_their_clusters(folder, tmp_path):
     (home := tmp_path / "home/.kube").mkdir(parents=True)
     for path in (home / "config", folder / "prod.yaml"):

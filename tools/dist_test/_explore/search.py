@@ -167,6 +167,11 @@ class _Search:
                 f"with no fault, the launcher ends while {left[0]} still runs. That is taken to "
                 "be meant, so this job need only be created, and may be left running"
             )
+        if cut := [job for job in self.usual.jobs if job.outcome == "deleted"]:
+            warnings.append(
+                f"with no fault, {cut[0]} is deleted before it has finished. That is taken to be "
+                "meant, so this job need not succeed"
+            )
         return Exploration(self.runs, findings.of(self.runs), warnings)
 
     def _scenario(self, chosen: Sequence[Fault]) -> Object:
@@ -190,16 +195,14 @@ class _Search:
         longest, *shorter = _RUN_TIMES if given is None else [durations.parse(given)]
         first = self._undisturbed(longest, "Undisturbed")
         is_unfinished = any(job.outcome in ("running", "deleted") for job in first.jobs)
-        for run_time in shorter if is_unfinished else ():
+        is_at_once = first.ending == "success" and first.ended_at <= 1
+        for run_time in shorter if is_unfinished and not is_at_once else ():
             launch = self._undisturbed(run_time, f"Undisturbed, with jobs of {run_time}s")
             # One that does not wait for its jobs takes as long, however long they run.
-            has_waited = len(launch.awaited) > len(first.awaited) and (
-                launch.requests[-1].time < first.requests[-1].time - 1
-            )
+            is_sooner = launch.ended_at < first.ended_at - 1
+            has_waited = is_sooner and len(launch.awaited) > len(first.awaited)
             if launch.ending == "success" and (first.ending != "success" or has_waited):
                 return run_time, launch
-            if first.ending == "success" and first.requests[-1].time < shorter[-1]:
-                break
         if first.ending != "success":
             raise _errors.UsageError(findings.why_it_fails_undisturbed(first))
         if not first.jobs:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import time
 
 import pytest
 
@@ -46,7 +45,8 @@ def explore(tmp_path):
         skipped = set(faults.NAMES) - set(only)
         options = {"rules": rules.BUILT_IN, "skip_faults": skipped, "pairs": pairs, **options}
         return search.explore(
-            lambda trials, _: [run(program, trial, "queue" in only) for trial in trials], search.Settings(**options)
+            lambda trials, _: [run(program, trial, "queue" in only) for trial in trials],
+            search.Settings(**options),
         )
 
     return explore
@@ -182,14 +182,11 @@ def test_a_bug_in_a_later_stage_is_found(explore):
     assert finding.message.endswith("Fault: a pod of the 2nd Job is OOM-killed after 45s.")
 
 
-def test_a_short_deadline_gets_short_jobs(explore):
+def test_a_short_wait_is_not_taken_for_none(explore):
     def program(config):
-        Launcher(config, "poll").submit("train")
-        for _ in range(20):
-            time.sleep(1)
-            job = Launcher(config, "poll")._call("GET", "/apis/batch/v1/namespaces/default/jobs")
-            if job["items"][0]["status"].get("succeeded"):
-                break
+        launcher = Launcher(config, "watch", "trusts_end_of_watch")
+        launcher.watch_seconds = 20
+        launcher.run()
 
     (finding,) = explore(program, only={"hang"}).findings
 

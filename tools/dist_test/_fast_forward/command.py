@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from dist_test._fast_forward import startup
+from dist_test._fast_forward import startup, waits
 
 
 class Command:
@@ -49,6 +49,13 @@ class Command:
     def has_started(self) -> bool:
         """Whether any Python program has had the clock, or has said why it cannot."""
         return (self._folder / "started").exists()
+
+    @property
+    def ended_at(self) -> float | None:
+        """The cluster's time when the latest program gave the clock back, if it exited in order."""
+        file = self._folder / "ended"
+        microseconds = file.read_text() if file.exists() else ""
+        return int(microseconds) / waits.MICROSECONDS if microseconds else None
 
     @property
     def why_it_was_ended(self) -> str:

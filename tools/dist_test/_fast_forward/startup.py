@@ -5,14 +5,18 @@ uses no syntax that is newer than Python 3.6's, and leaves no module of ours in 
 """
 
 import atexit
+import contextlib
 import importlib
 import json
 import os
+import signal
 import sys
 import threading
 import types
 from pathlib import Path
 from typing import Any
+
+ALARM_IS_SET = "It has set an alarm, which goes by real time and so has not rung."
 
 _FOLDER = Path(__file__).parent
 _OLDEST_PYTHON = (3, 9)
@@ -28,6 +32,8 @@ def _say(message: str) -> None:
 def _give_up(message: str) -> BaseException:
     """Ends the process at once, as the program might catch an exception and wait on."""
     try:
+        if signal.getitimer(signal.ITIMER_REAL)[0]:
+            message += "\n" + ALARM_IS_SET
         (_FOLDER / "gave-up").write_text(message, errors="replace")
         sys.stdout.flush()
         sys.stderr.flush()
@@ -74,13 +80,21 @@ def _start() -> None:
     )
     run = session.running(Path(options["kubeconfig"]), settings)
     try:
-        run.__enter__()
+        scheduler = run.__enter__()
     except session.patches.Unsupported as error:
         _refuse(str(error))
     except (session.leases.Refused, OSError):
         return  # It is a subprocess of the program that has the clock, or has outlived the cluster.
     atexit.register(run.__exit__, None, None, None)
+    atexit.register(_note_end, os.getpid(), scheduler)
+    (_FOLDER / "ended").write_text("")  # That of an earlier program.
     (_FOLDER / "started").touch()
+
+
+def _note_end(owner: int, scheduler: Any) -> None:
+    with contextlib.suppress(OSError):  # The folder goes with the cluster.
+        if os.getpid() == owner:
+            (_FOLDER / "ended").write_text(str(scheduler.now()))
 
 
 def _run_hidden_namesake() -> None:
