@@ -146,7 +146,7 @@ def fake_cluster(
                 _act_as(test, fake, account)
         request.node.user_properties.append((_PROPERTY, "local" if test.is_local else "simulated"))
         if run := test.explored_run:
-            run.fake, run.changes = fake, fake.record()
+            run.begin(fake)
         yield fake
 
 

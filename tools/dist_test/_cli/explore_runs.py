@@ -107,7 +107,7 @@ def run(setup: Setup, trial: search.Trial) -> launches.Launch:
             kubeconfig = fake.kubeconfig_for(**setup.account) if setup.account else fake.kubeconfig
         except ValueError as error:
             raise dist_test.UsageError(str(error)) from None
-        changes = fake.record()
+        changes, scripted = fake.record(), history.unmatched(fake)
         forwarded = fast_forward.Command(
             scratch / "fast-forward",
             kubeconfig,
@@ -135,7 +135,8 @@ def run(setup: Setup, trial: search.Trial) -> launches.Launch:
             ending=ending,
             detail=own(detail),
             output=own(_end_of(scratch / "output")),
-            unmatched=tuple(text.unmatched(fake.why_rules_are_unmatched, fake.unmatched_faults)),
+            unmatched=history.unmatched(fake),
+            scripted=scripted,
         )
 
 

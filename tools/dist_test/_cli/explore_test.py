@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shlex
 import shutil
@@ -75,8 +76,18 @@ def test_rules_are_added_and_turned_off(folder):
     assert "hang" in (folder / finding["scenario"]).read_text()
 
 
+def test_a_finding_names_the_line_at_which_it_gave_up():
+    out = dist_test(
+        "explore", *only("hang"), "--", sys.executable, "launchers.py", "poll", "keeps_job"
+    )[1]
+
+    assert re.search(r'File "launchers.py", line \d+, in run\n +GaveUp: train-', out), out
+
+
 def test_a_wait_that_an_alarm_would_end_is_no_finding():
-    program = "import signal; signal.alarm(7200)" + LAUNCH.replace('"poll"', '"poll", "has_no_deadline"')
+    program = "import signal; signal.alarm(7200)" + LAUNCH.replace(
+        '"poll"', '"poll", "has_no_deadline"'
+    )
 
     status, out, err = dist_test(
         "explore", *only("hang"), "--time_limit=5m", "--", sys.executable, "-c", program

@@ -51,7 +51,8 @@ def test_help_names_every_flag_that_its_examples_use(command, capsys):
     listed = set(re.findall(r"^  (?:-\w, )?--(\w+)", capsys.readouterr().out, re.MULTILINE))
     assert listed >= set(re.findall(rf"dist-test {command.name} .*?--(\w+)", command.details))
     can_embed = command.name not in ("check", "snapshot")
-    assert (listed >= {"local", "scenario", "gang_scheduler", "assume_existing"}) == can_embed
+    assert (listed >= {"scenario", "gang_scheduler", "assume_existing"}) == can_embed
+    assert ("local" in listed) == (can_embed and command.name != "explore")  # Its time must jump.
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import hashlib
 import itertools
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,9 @@ _MOST_STEPS = 12
 _MOST_OTHERS = 4
 _OUTPUT_LINES = 3
 _LONGEST_LINE = 200
+# The innermost frame that is not a library's, and the exception, of a traceback.
+_OWN_FRAME = re.compile(r'(?m)^  (File "(?![^"]*(?:-packages/|/lib/python|<frozen)).*)')
+_EXCEPTION = re.compile(r"(?m)^\S.*")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,7 +50,9 @@ class Run:
 
     @property
     def has_struck(self) -> bool:
-        return set(self.launch.unmatched) <= set((self.launch.undisturbed or self.launch).unmatched)
+        """Whether its faults did. They may well keep the user's own rules from striking."""
+        usual = self.launch.undisturbed or self.launch
+        return set(self.launch.unmatched) <= {*usual.scripted, *usual.unmatched}
 
     @property
     def doubt(self) -> str:
@@ -77,7 +83,7 @@ class Finding:
         run = self.runs[0]
         lines = [run.breaches[self.rule].message, f"Fault: {faults.described(run.faults)}"]
         lines += ["What happened:", *(f"  {step}" for step in _steps(run.launch))]
-        if output := _last_lines(run.launch.output, _OUTPUT_LINES):
+        if output := _last_words(run.launch):
             lines += ["Its last output:", output]
         if others := [faults.described(each.faults) for each in self.runs[1:]]:
             lines += ["Also when:", *(f"  {each}" for each in others[:_MOST_OTHERS])]
@@ -123,6 +129,14 @@ def why_it_fails_undisturbed(launch: Launch) -> str:
         lines += ["Its last output:", output]
     lines.append("If it needs a namespace, a Secret or a log line, describe them in a scenario.")
     return "\n".join(lines)
+
+
+def _last_words(launch: Launch) -> str:
+    """The end of an ApiException's text is its headers, which say less than where it came from."""
+    _, has_traceback, trace = launch.output.rpartition("Traceback (most recent call last):")
+    if has_traceback and launch.ending == "error" and (error := _EXCEPTION.search(trace)):
+        return _last_lines("\n".join([*_OWN_FRAME.findall(trace)[-1:], error[0]]), 2)
+    return _last_lines(launch.output, _OUTPUT_LINES)
 
 
 def _last_lines(output: str, count: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from dist_test._api import objects
 from dist_test._explore import launches
 from dist_test._kinds import catalog, kind
+from dist_test._results import text
 from dist_test._values import Object
 
 # Seconds for which the cluster is to run on after the launcher. A controller needs a moment to
@@ -34,6 +35,11 @@ class _JobState:
 
     def update(self, **fields: Any) -> None:
         self.job = dataclasses.replace(self.job, **fields)
+
+
+def unmatched(fake: Any) -> tuple[str, ...]:
+    """Returns a sentence for each part of an embedded cluster's scenario that has yet to strike."""
+    return tuple(text.unmatched(fake.why_rules_are_unmatched, fake.unmatched_faults))
 
 
 def read(

@@ -87,6 +87,7 @@ class Launch:
         requests: Those for objects. Of a very long run, the first and the last.
         failed_assertion: That of the test which ran it.
         unmatched: A sentence for each part of the scenario that never struck.
+        scripted: Those sentences as they stood before the run, so one for each part.
         undisturbed: The run without faults, which shows what the launcher means to do.
     """
 
@@ -98,6 +99,7 @@ class Launch:
     requests: tuple[Request, ...] = ()
     failed_assertion: str = ""
     unmatched: tuple[str, ...] = ()
+    scripted: tuple[str, ...] = ()
     undisturbed: "Launch | None" = dataclasses.field(default=None, repr=False)
 
     @property

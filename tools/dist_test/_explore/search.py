@@ -20,6 +20,8 @@ DEFAULT_TIME_LIMIT = "25h"  # Just over a day, which is many a launcher's own li
 _RUN_TIMES = (90, 10, 1)
 # Seconds past the undisturbed run's end, after which a launcher's waits are drawn out.
 _UNHURRIED = 600
+# A few faults come too late, as does the deletion of a job that the launcher has just deleted.
+_MOST_IDLE = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,6 +173,12 @@ class _Search:
             warnings.append(
                 f"with no fault, {cut[0]} is deleted before it has finished. That is taken to be "
                 "meant, so this job need not succeed"
+            )
+        idle = [run for run in self.runs if len(run.faults) == 1 and not run.has_struck]
+        if len(idle) > _MOST_IDLE:
+            warnings.append(
+                f"{len(idle)} faults never struck, such as: {faults.described(idle[0].faults)}. "
+                "Does a rule that the test scripts outrank them?"
             )
         return Exploration(self.runs, findings.of(self.runs), warnings)
 

@@ -29,6 +29,7 @@ def explore(tmp_path):
         )
         with fake_apiserver.FakeCluster(scenario, simulated_time=True, operator=has_queues) as fake:
             changes, fields = fake.record(), {"ending": "success"}
+            scripted = history.unmatched(fake)
             try:
                 with session.running(fake.kubeconfig, settings):
                     program(fake.kubeconfig)
@@ -38,8 +39,8 @@ def explore(tmp_path):
                 fields = {"ending": "waiting", "detail": str(limit)}
             ended_at = fake.now().timestamp()
             fake.advance(history.AFTERMATH)
-            unmatched = (*fake.why_rules_are_unmatched, *map(str, fake.unmatched_faults))
-            return history.read(changes, fake.requests, ended_at, unmatched=unmatched, **fields)
+            fields |= {"scripted": scripted, "unmatched": history.unmatched(fake)}
+            return history.read(changes, fake.requests, ended_at, **fields)
 
     def explore(program, only=("hang",), pairs=0, **options):
         skipped = set(faults.NAMES) - set(only)
@@ -170,6 +171,16 @@ def test_a_queue_holds_and_preempts_the_job_that_names_it(explore):
     preempted, held = found.runs
     assert (preempted.launch.ending, len(preempted.launch.jobs[0].pods)) == ("success", 2)
     assert [each.runs for each in found.findings] == [[held]]
+
+
+def test_a_fault_outranks_the_users_rule(explore):
+    scenario = {"rules": [{"job": "train-*", "outcome": {"exit": 0, "after": "3m"}}]}
+
+    found = explore(lambda config: Launcher(config, "poll").run(), scenario=scenario)
+
+    (run,) = found.runs
+    assert (run.launch.undisturbed.jobs[0].ended_at, found.warnings) == (180, [])
+    assert (run.has_struck, run.launch.ending) == (True, "error")
 
 
 def test_a_bug_in_a_later_stage_is_found(explore):

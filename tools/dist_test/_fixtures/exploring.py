@@ -15,7 +15,7 @@ import pytest
 import dist_test
 from _dist_test_formats import durations, errors, temporary
 from dist_test._explore import faults, findings, history, launches, rules, search
-from dist_test._results import credentials, text
+from dist_test._results import credentials
 from dist_test._values import Object
 
 TIME_LIMIT = durations.parse(search.DEFAULT_TIME_LIMIT)
@@ -37,7 +37,11 @@ class Run:
     hurry_after: float | None
     fake: Any = None
     changes: Sequence[Any] = ()
+    scripted: tuple[str, ...] = ()
     gave_up: tuple[float, str] | None = None
+
+    def begin(self, fake: Any) -> None:
+        self.fake, self.changes, self.scripted = fake, fake.record(), history.unmatched(fake)
 
 
 RUN = pytest.StashKey[Run]()
@@ -190,14 +194,14 @@ def _launch(item: pytest.Item, run: Run, error: BaseException | None) -> launche
     elif error and not (isinstance(error, SystemExit) and not error.code):
         summary = traceback.format_exception_only(error)[0].partition("\n")[0]
         fields = {"ending": "error", "detail": summary}
-    unmatched = text.unmatched(run.fake.why_rules_are_unmatched, run.fake.unmatched_faults)
     output = "".join(content for when, _, content in item._report_sections if when == "call")
     return history.read(
         changes,
         requests,
         ended_at,
         output=output,
-        unmatched=tuple(unmatched),
+        unmatched=history.unmatched(run.fake),
+        scripted=run.scripted,
         **fields,
     )
 
