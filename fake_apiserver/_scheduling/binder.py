@@ -1,6 +1,6 @@
 """The steps of scheduling that lone pods and gangs have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._machinery import component, conditions, objects
@@ -28,7 +28,9 @@ class Binder:
         fleet: nodes.Fleet,
         rule_book: rules.RuleBook,
         snapshot: model.Snapshot | None,
+        shortage: Callable[[], refusals.Refusal | None],
     ) -> None:
+        self._shortage = shortage
         self.ledger = ledger.Ledger(self._labels_of_namespace)
         self.volumes = volumes.Volumes(context.api, snapshot)
         self.residents = residents.Residents(context, self.ledger, self.volumes)
@@ -58,6 +60,8 @@ class Binder:
 
     def find(self, demand: placement.Demand) -> str | refusals.Refusal:
         """Returns a node for the pod, or why there is none."""
+        if refusal := self._shortage():
+            return refusal
         found: str | refusals.Refusal | None = self.preemptor.node_of(demand.pod)
         if not isinstance(found, str) or self.ledger.objection(found, demand):
             found = self.ledger.find(demand)

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from dist_test._fast_forward import startup
+from dist_test._fast_forward import startup, waits
 
 
 class Command:
@@ -16,9 +16,18 @@ class Command:
     Args:
         folder: A folder to make, which must last as long as the command.
         time_limit: In seconds of the cluster's time, or None for the default.
+        simulates_network: As in the scheduler's `Settings`, and so is `hurry_after`.
     """
 
-    def __init__(self, folder: Path, kubeconfig: Path, time_limit: float | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        kubeconfig: Path,
+        time_limit: float | None,
+        *,
+        simulates_network: bool = False,
+        hurry_after: float | None = None,
+    ) -> None:
         self._folder = folder
         folder.mkdir()
         source = Path(startup.__file__).absolute()
@@ -27,6 +36,7 @@ class Command:
             "package": str(source.parent.parent),
             "kubeconfig": str(kubeconfig),
             "time_limit": time_limit,
+            "settings": {"simulates_network": simulates_network, "hurry_after": hurry_after},
         }
         (folder / "options.json").write_text(json.dumps(options))
 
@@ -39,6 +49,13 @@ class Command:
     def has_started(self) -> bool:
         """Whether any Python program has had the clock, or has said why it cannot."""
         return (self._folder / "started").exists()
+
+    @property
+    def ended_at(self) -> float | None:
+        """The cluster's time when the latest program gave the clock back, if it exited in order."""
+        file = self._folder / "ended"
+        microseconds = file.read_text() if file.exists() else ""
+        return int(microseconds) / waits.MICROSECONDS if microseconds else None
 
     @property
     def why_it_was_ended(self) -> str:
