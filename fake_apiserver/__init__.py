@@ -1,11 +1,20 @@
 """An embedded Kubernetes cluster that runs training jobs."""
 
 from fake_apiserver._auth.least_role import LeastRole
-from fake_apiserver._cluster import FakeCluster
+from fake_apiserver._cluster import FakeCluster, load_scenario
 from fake_apiserver._preview import preview
 from fake_apiserver._scenario.container_rules import Rule
 from fake_apiserver._scenario.faults import ApiFault
-from fake_apiserver._scenario.model import Image, Member, Nodes, Queue, Quota, Scenario
+from fake_apiserver._scenario.model import (
+    Deletion,
+    Image,
+    Member,
+    Nodes,
+    Queue,
+    Quota,
+    Scenario,
+    Shortage,
+)
 from fake_apiserver._scenario.outcomes import (
     Evict,
     Exit,
@@ -24,11 +33,13 @@ from fake_apiserver._scenario.outcomes import (
     SlowStart,
 )
 from fake_apiserver._scenario.replies import Reply
+from fake_apiserver._scheduling.history import ObjectChange
 from fake_apiserver._server.request_log import ApiRequest
 
 __all__ = [
     "ApiFault",
     "ApiRequest",
+    "Deletion",
     "Evict",
     "Exit",
     "FailProbe",
@@ -41,6 +52,7 @@ __all__ = [
     "Member",
     "Nodes",
     "OOMKill",
+    "ObjectChange",
     "Outcome",
     "Preempt",
     "Print",
@@ -52,7 +64,9 @@ __all__ = [
     "Rule",
     "Run",
     "Scenario",
+    "Shortage",
     "SlowPull",
     "SlowStart",
+    "load_scenario",
     "preview",
 ]

@@ -13,6 +13,7 @@ from fake_apiserver._auth import users
 from fake_apiserver._auth.least_role import LeastRole
 from fake_apiserver._scenario import container_rules, model, outcomes, replies
 from fake_apiserver._scenario.faults import ApiFault
+from fake_apiserver._scheduling.history import ObjectChange
 from fake_apiserver._server.request_log import ApiRequest
 
 _GANG_SCHEDULERS = ("volcano", "scheduler-plugins")
@@ -101,7 +102,7 @@ class FakeCluster:
 
     @property
     def why_rules_are_unmatched(self) -> list[str]:
-        """A sentence for each of `unmatched_rules`."""
+        """A sentence for each of `unmatched_rules`, and for each idle shortage or deletion."""
         return self._parts.nodes.why_rules_are_unmatched
 
     @property
@@ -143,6 +144,14 @@ class FakeCluster:
     def inject(self, fault: ApiFault) -> None:
         """Makes the API server misbehave: `fake.inject(ApiFault("throttle", verb="create"))`."""
         self._loop.call(self._parts.control_plane.inject, fault)
+
+    def record(self) -> Sequence[ObjectChange]:
+        """Returns a list that gains each later change to an object, but for those to Events.
+
+        From now on `requests` also keeps its first entries, however many follow.
+        """
+        self._loop.call(self._parts.control_plane.keep_first_requests)
+        return self._loop.call(self._parts.nodes.record)
 
     def end_container(
         self, namespace: str, pod: str, code: int = 0, container: str | None = None
@@ -244,6 +253,13 @@ class FakeCluster:
         return self._loop.resource
 
 
+def load_scenario(path: str | os.PathLike[str]) -> model.Scenario:
+    """Reads a scenario file, or raises a ValueError that gives the line and the key."""
+    from fake_apiserver._scenario import files  # It loads YAML, which slows the start.
+
+    return files.load(path)
+
+
 def _scenario_of(given: object) -> model.Scenario:
     match given:
         case None:
@@ -251,7 +267,5 @@ def _scenario_of(given: object) -> model.Scenario:
         case model.Scenario():
             return given
         case str() | os.PathLike():
-            from fake_apiserver._scenario import files  # It loads YAML, which slows the start.
-
-            return files.load(given)
+            return load_scenario(given)
     raise TypeError(f"scenario must be a Scenario or the path of a file, not {given!r}")

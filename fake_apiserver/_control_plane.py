@@ -104,6 +104,9 @@ class ControlPlane:
         """Returns a token of the pod's ServiceAccount, which lasts as long as the pod."""
         return self.gate.authority.tokens.for_pod(pod)
 
+    def keep_first_requests(self) -> None:
+        self._listener.requests.keep_first()
+
     def inject(self, fault: ApiFault) -> None:
         self._listener.faults.add(fault)
 

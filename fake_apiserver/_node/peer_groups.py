@@ -13,8 +13,6 @@ from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import runtime
 
-BRIEF_RUN = 1.0
-
 
 @dataclasses.dataclass
 class _PeerGroup:
@@ -37,7 +35,10 @@ class _PeerGroup:
 class PeerGroups:
     """The replicas that finish together, by job. See `Replica.quorum`."""
 
-    def __init__(self, clock: clocks.Clock, identify: Callable[[Object], Replica]) -> None:
+    def __init__(
+        self, clock: clocks.Clock, identify: Callable[[Object], Replica], run_time: float
+    ) -> None:
+        self._run_time = run_time
         self._clock = clock
         self._identify = identify
         self._groups: dict[str, _PeerGroup] = collections.defaultdict(_PeerGroup)
@@ -67,6 +68,6 @@ class PeerGroups:
         # The quorum is read anew, as the job may have been scaled since the container's start.
         is_ready = group.waiting and not group.busy
         if is_ready and len(group.healthy) >= (self._identify(launch.pod).quorum or 1):
-            group.timer = self._clock.call_later(BRIEF_RUN, group.finish)
+            group.timer = self._clock.call_later(self._run_time, group.finish)
         if not group.healthy and not group.busy:
             del self._groups[launch.replica.job_uid]

@@ -10,11 +10,16 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import container_log, peer_groups, rendezvous, runtime
 from fake_apiserver._scenario import outcomes
 
+_BRIEF_RUN = 1.0  # Of any container but a pod's main one.
+
 
 class ScriptedRuntime:
-    def __init__(self, clock: clocks.Clock, identify: Callable[[Object], replicas.Replica]) -> None:
+    def __init__(
+        self, clock: clocks.Clock, identify: Callable[[Object], replicas.Replica], run_time: float
+    ) -> None:
+        self._run_time = run_time
         self._clock = clock
-        self._peers = peer_groups.PeerGroups(clock, identify)
+        self._peers = peer_groups.PeerGroups(clock, identify, run_time)
         self._rendezvous = rendezvous.Rendezvous(clock, identify)
         # By pod UID, the main container's latest launch. Its success counts until the pod is gone.
         self._members: dict[str, runtime.Launch] = {}
@@ -29,7 +34,7 @@ class ScriptedRuntime:
         if name == launch.replica.main_container:
             self._rendezvous.arrive(launch)
         peers = self._peers if has_peers else None
-        simulation = _Simulation(launch, self._clock, peers, self._rendezvous)
+        simulation = _Simulation(launch, self._clock, peers, self._rendezvous, self._run_time)
         if isinstance(launch.outcome, outcomes.Logged):
             simulation.follow(launch.outcome)
         else:
@@ -53,6 +58,7 @@ class _Simulation:
         clock: clocks.Clock,
         peers: peer_groups.PeerGroups | None,
         meeting: rendezvous.Rendezvous,
+        run_time: float,
     ) -> None:
         self._launch = launch
         self._clock = clock
@@ -60,6 +66,7 @@ class _Simulation:
         self._meeting = meeting
         self._is_scripted = False
         self._is_main = launch.container["name"] == launch.replica.main_container
+        self._run_time = run_time if self._is_main else _BRIEF_RUN
         is_sidecar = "restartPolicy" in launch.container
         is_named = launch.container["name"] in launch.replica.servers
         self._serves = is_sidecar or is_named or (self._is_main and launch.replica.serves)
@@ -123,7 +130,7 @@ class _Simulation:
 
     def _run_briefly(self) -> None:
         if not self._is_scripted and not self._has_ended:
-            self._own_end = self._clock.call_later(peer_groups.BRIEF_RUN, self._succeed)
+            self._own_end = self._clock.call_later(self._run_time, self._succeed)
 
     def _succeed(self) -> None:
         self.end(runtime.Ending(0))

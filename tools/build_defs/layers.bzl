@@ -16,7 +16,7 @@ LAYERS = {
     "tools/dist_test": [
         ["scripts", "pytest_plugin"],
         ["_cli", "_fixtures"],
-        ["_bench", "_chaos", "_suites", "_snapshot", "_fast_forward"],
+        ["_bench", "_chaos", "_suites", "_snapshot", "_explore", "_fast_forward"],
         ["_report", "_running", "_checks"],
         ["_results"],
         ["_cluster"],
