@@ -49,6 +49,7 @@ def duration(elapsed: float) -> str:
 @dataclasses.dataclass(frozen=True)
 class Cost:
     seconds: float
+    processor_seconds: float
     peak_megabytes: float
     output: str
 
@@ -57,12 +58,17 @@ class Launcher:
     """Starts Python processes with their bytecode cached, as an installed package has it.
 
     A checkout or Bazel's runfiles may lack it, so the first launch pays for compiling.
+    With a `tree`, they import dist-test from that copy of the repository.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tree: Path | None = None) -> None:
         self.folder = folder
         bytecode = sys.pycache_prefix or str(folder / "bytecode")
         self._variables = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        if tree:
+            paths = (tree, tree / "tools", command_line.environment()["PYTHONPATH"])
+            self._variables["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+            self._variables["PYTHONSAFEPATH"] = "1"  # The working folder may be another copy.
 
     def write(self, name: str, document: object) -> Path:
         path = self.folder / name
@@ -82,7 +88,8 @@ class Launcher:
             _, ending, usage = os.wait4(process.pid, 0)
         if os.waitstatus_to_exitcode(ending) != status:
             raise SystemExit(f"{' '.join(command)} failed:\n{output}")
-        return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+        elapsed = time.perf_counter() - started
+        return Cost(elapsed, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
 
     def dist_test(self, *arguments: object, status: int = 0) -> Cost:
         return self.python("-m", "dist_test", *arguments, status=status)
