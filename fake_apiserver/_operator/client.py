@@ -92,9 +92,7 @@ class Client:
         self._session = self.open_session()
         self._exchange = endpoint.exchange or self._send
 
-    def open_session(
-        self, reply_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse
-    ) -> aiohttp.ClientSession:
+    def open_session(self) -> aiohttp.ClientSession:
         """Returns a session for its caller to close, on this client's connections."""
         return aiohttp.ClientSession(
             connector=self._connections,
@@ -102,7 +100,6 @@ class Client:
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=self._timeout),
-            response_class=reply_class,
         )
 
     async def aclose(self) -> None:

@@ -13,13 +13,11 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Protocol
 
-import aiohttp
 import kopf
-import orjson
 
 from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._operator import cache
+from fake_apiserver._operator import cache, session
 from fake_apiserver._operator import client as clients
 
 _logger = logging.getLogger(__name__)
@@ -53,7 +51,10 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 class Informer:
     def __init__(self, client: clients.Client, sink: Sink, *, follow_crds: bool) -> None:
-        """With `follow_crds`, a resource that is not installed is watched once it is."""
+        """With `follow_crds`, a resource that is not installed is watched once it is.
+
+        Without it, the caller names only resources that are served.
+        """
         self._client = client
         self._sink = sink
         self._follow_crds = follow_crds
@@ -143,9 +144,12 @@ class Informer:
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            session = self._client.open_session(self._reply_class())
-            sessions.push_async_callback(session.close)
-            return kopf.AiohttpSession(server=self._client.url, aiohttp_session=session)
+            url, opened = self._client.url, self._client.open_session()
+            sessions.push_async_callback(opened.close)
+            diverting = session.Session(
+                opened, url, self._resources, self._sink.on_list, are_served=not self._follow_crds
+            )
+            return kopf.AiohttpSession(server=url, aiohttp_session=diverting)  # type: ignore[arg-type]
 
         @kopf.on.cleanup(registry=registry)
         async def before_the_session_closes(**_: Any) -> None:
@@ -164,29 +168,6 @@ class Informer:
             self._sink.on_event(resource, obj, deleted=event["type"] == "DELETED")
 
         return forward
-
-    def _reply_class(self) -> type[aiohttp.ClientResponse]:
-        """Diverts kopf's lists: it tells no handler when one is complete, or what it lacks."""
-        by_url = {self._client.url + resource.path(): resource for resource in self._resources}
-        sink = self._sink
-        unfinished: dict[ApiResource, list[Object]] = {}
-
-        class Reply(aiohttp.ClientResponse):
-            async def json(self, **options: Any) -> Any:
-                resource = by_url.get(str(self.url.with_query(None)))
-                if resource is None or not self.ok:
-                    return await super().json(**options)
-                page = orjson.loads(await self.read())
-                head = {"apiVersion": resource.api_version, "kind": resource.kind}
-                items = unfinished.pop(resource) if "continue" in self.url.query else []
-                items += [cache.trimmed(head | item) for item in page.pop("items")]
-                if page["metadata"].get("continue"):
-                    unfinished[resource] = items
-                else:
-                    sink.on_list(resource, items, int(page["metadata"]["resourceVersion"]))
-                return page
-
-        return Reply
 
 
 async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
