@@ -1,6 +1,7 @@
 """The API server, with the controllers that every cluster has."""
 
 import asyncio
+import http
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from fake_apiserver._crds import custom_kind
 from fake_apiserver._crds import definitions as definition_kind
 from fake_apiserver._kinds import catalog, initial
 from fake_apiserver._machinery import clock as clocks
-from fake_apiserver._machinery import component, objects, streams, workqueue
+from fake_apiserver._machinery import component, errors, objects, streams, workqueue
 from fake_apiserver._machinery.logs import LogSource
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import registry
@@ -96,6 +97,12 @@ class ControlPlane:
 
     async def stop(self) -> None:
         await self._listener.stop()
+
+    def break_down(self, why: str) -> None:
+        """Refuses all requests from now on, with a code that clients do not wait out."""
+        message = f"a bug in dist-test's fake cluster: {why}"
+        code = http.HTTPStatus.FAILED_DEPENDENCY.value
+        self._listener.refuse_all(errors.ApiError(code, "FailedDependency", message))
 
     def least_role(self, user: str) -> LeastRole:
         return self.gate.least_role(user, self._listener.requests)

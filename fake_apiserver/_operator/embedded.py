@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import importlib
+import logging
 import ssl
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,8 @@ from fake_apiserver._operator import backlog, client
 
 if TYPE_CHECKING:
     from fake_apiserver._operator import engine, informer
+
+_logger = logging.getLogger(__name__)
 
 _INFORMER = "fake_apiserver._operator.informer"
 # The operator's writes never wait for a socket, so it must yield to the loop now and then.
@@ -59,6 +62,8 @@ class HostCluster(Protocol):
     def install_crd(self, crd: Object) -> None: ...
 
     def install_object(self, resource: str, obj: Object) -> None: ...
+
+    def break_down(self, why: str) -> None: ...
 
 
 class EmbeddedOperator:
@@ -148,6 +153,7 @@ class EmbeddedOperator:
         self._watched = served
         if self._running is None:
             self._running = asyncio.create_task(self._run())
+            self._running.add_done_callback(self._report_crash)
         elif self._informer:
             self._informer.watch(served)
 
@@ -173,6 +179,12 @@ class EmbeddedOperator:
                 tasks.create_task(self._informer.run())
                 tasks.create_task(self._engine.run(self._await_rest))
                 tasks.create_task(self._restart_silent_watches(self._informer))
+
+    def _report_crash(self, running: asyncio.Task[None]) -> None:
+        """In wall time nobody calls `settle`, and jobs would stand still until their timeouts."""
+        if not (running.cancelled() or self._is_stopped):
+            _logger.error("The embedded operator has crashed.", exc_info=running.exception())
+            self._plane.break_down(f"its operator has crashed: {running.exception()!r}")
 
     def _follow_in_store(self, resource: ApiResource) -> None:
         def forward(change: component.Change) -> None:

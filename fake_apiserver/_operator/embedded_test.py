@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import http.client
 import logging
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import fake_apiserver
 from fake_apiserver import ApiFault, Exit, Hang
+from fake_apiserver._operator import engine
 from test_support import training_jobs
 from test_support.training_jobs import job
 
@@ -262,3 +264,27 @@ def test_a_cluster_can_be_closed_at_any_stage_of_the_operators_start(caplog):
             for _ in range(requests):
                 bench.get("pods")
     assert not caplog.records
+
+
+def test_a_crash_of_the_operator_shows_at_once_in_wall_time(monkeypatch, caplog):
+    async def crash(*_):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(engine.Engine, "_round", crash)
+    fake = fake_apiserver.FakeCluster()
+    try:
+        client = training_jobs.Bench(fake).client
+        with (
+            client.open("GET", "/api/v1/pods?watch=true") as watch,
+            contextlib.suppress(OSError, http.client.HTTPException),
+        ):
+            client.call("POST", training_jobs.path("pytorchjobs"), _THREE)
+            watch.read()  # Until the cluster hangs up.
+        answer = client.request("GET", "/api/v1/pods")
+        assert answer.code == 424
+        assert "operator has crashed" in answer.json["message"]
+        assert "ZeroDivisionError" in answer.json["message"]
+        assert "ZeroDivisionError" in caplog.text
+    finally:
+        with pytest.raises(ExceptionGroup):
+            fake.close()
