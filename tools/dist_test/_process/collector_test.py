@@ -1,0 +1,38 @@
+"""The collector's settings are the process's own again after a test."""
+
+import gc
+
+import pytest
+
+from dist_test._process import collector
+
+
+@pytest.fixture(autouse=True)
+def _restored():
+    before = gc.get_threshold()
+    yield
+    gc.set_threshold(*before)
+
+
+def test_the_threshold_is_raised_until_the_block_ends():
+    gc.set_threshold(700, 7, 8)
+    with collector.seldom():
+        with collector.seldom():
+            pass
+        assert gc.get_threshold()[0] > 700
+    assert gc.get_threshold()[:2] == (700, 7)
+
+
+@pytest.mark.parametrize("own", [0, 1_000_000])
+def test_a_collector_that_is_off_or_slower_is_left_alone(own):
+    gc.set_threshold(own)
+    with collector.seldom():
+        assert gc.get_threshold()[0] == own
+    assert gc.get_threshold()[0] == own
+
+
+def test_a_threshold_that_is_set_meanwhile_stays():
+    gc.set_threshold(700)
+    with collector.seldom():
+        gc.set_threshold(123)
+    assert gc.get_threshold()[0] == 123
