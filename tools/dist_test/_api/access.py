@@ -104,7 +104,22 @@ class Credentials:
 
 def tls_builder() -> Callable[..., ssl.SSLContext]:
     """Returns a `tls_context` that keeps its last result, as connections are pooled by context."""
-    return functools.lru_cache(maxsize=1)(tls_context)
+
+    @functools.lru_cache(maxsize=1)
+    def build(
+        authority: bytes, certificate: bytes = b"", key: bytes = b"", *, verify: bool = True
+    ) -> ssl.SSLContext:
+        if authority and verify and not certificate:
+            return _trusting(authority)
+        return tls_context(authority, certificate, key, verify=verify)
+
+    return build
+
+
+@functools.lru_cache(maxsize=1)
+def _trusting(authority: bytes) -> ssl.SSLContext:
+    """It holds no secret and reads no file, so one test's connection can leave it to the next."""
+    return tls_context(authority)
 
 
 def tls_context(
