@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import importlib
+import os
 import sys
 
-from dist_test._process import interrupts
+from dist_test._process import dataclass_methods, environment, interrupts
 
 
 def run() -> None:
@@ -20,8 +22,14 @@ def _tune_process() -> None:
     # Most objects are modules or cluster state, which the default would scan again and again.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # Spares the exit one more scan.
+    dataclass_methods.compile_on_first_call()
     # kopf imports this wherever it can, for logins that the embedded operator does not use.
     sys.modules.setdefault("kubernetes", None)  # type: ignore[arg-type]
+    if "--fake" in sys.argv or "--local" in sys.argv:
+        # On import it parses all the system's certificates, twice, for default TLS contexts.
+        # Every request of ours brings its own context.
+        with environment.variable_set("SSL_CERT_FILE", os.devnull):
+            importlib.import_module("aiohttp")
 
 
 if __name__ == "__main__":
