@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import importlib
 import logging
 import ssl
 import sys
@@ -17,14 +16,13 @@ from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._job_kinds import table
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._operator import backlog, client
+from fake_apiserver._operator import backlog, client, loading
 
 if TYPE_CHECKING:
     from fake_apiserver._operator import engine, informer
 
 _logger = logging.getLogger(__name__)
 
-_INFORMER = "fake_apiserver._operator.informer"
 # The operator's writes never wait for a socket, so it must yield to the loop now and then.
 _REQUESTS_IN_A_ROW = 32
 # Real seconds.
@@ -163,8 +161,8 @@ class EmbeddedOperator:
         return any(each["name"] == resource.version and each["served"] for each in versions)
 
     async def _run(self) -> None:
-        if _INFORMER not in sys.modules:  # It loads kopf, and requests must not wait that long.
-            await asyncio.to_thread(importlib.import_module, _INFORMER)
+        if loading.INFORMER not in sys.modules:  # Requests must not wait as long as kopf takes.
+            await asyncio.to_thread(loading.import_informer)
         from fake_apiserver._operator import engine, informer
 
         kinds, api_client = list(self._kinds.values()), client.Client(self._endpoint())

@@ -44,6 +44,23 @@ def test_a_cluster_without_jobs_never_loads_kopf():
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"False\n"
 
 
+def test_a_job_does_not_load_the_kubernetes_package_but_the_hosts_kopf_can_still_use_it():
+    program = f"""if True:
+        import sys, fake_apiserver
+        from test_support import training_jobs
+        with fake_apiserver.FakeCluster(simulated_time=True) as fake:
+            training_jobs.Bench(fake).create({_THREE!r})
+        print("kopf" in sys.modules, "kubernetes" in sys.modules)
+        import kopf, kubernetes
+        owner = dict(apiVersion="v1", kind="Pod", metadata=dict(name="a", namespace="b", uid="c"))
+        kopf.adopt(pod := kubernetes.client.V1Pod(), owner)
+        print(type(pod.metadata).__name__, type(pod.metadata.owner_references[0]).__name__)
+    """
+    environment = {"PYTHONPATH": ":".join(sys.path)}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment)
+    assert output == b"True False\nV1ObjectMeta V1OwnerReference\n"
+
+
 @pytest.mark.parametrize("failing", ["master", "worker"])
 def test_what_happens_in_one_instant_is_judged_together(bench, failing):
     bench.fake.script(outcome=Exit(0, after="1h"))
