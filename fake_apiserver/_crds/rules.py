@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fake_apiserver._crds import places, pruning
-from fake_apiserver._crds.cel import evaluation, syntax, values
 from fake_apiserver._crds.places import Place
 from fake_apiserver._machinery import fields
 from fake_apiserver._machinery.fields import FieldError
@@ -62,6 +61,8 @@ def _failures(parts: Sequence[Place]) -> Iterator[tuple[FieldError, bool]]:
     for place in parts:
         if KEYWORD not in place.schema or place.value is None:
             continue
+        from fake_apiserver._crds.cel import syntax, values  # Most objects meet no rule.
+
         current = values.from_json(place.schema, place.value)
         old = None if place.old is places.ABSENT else values.from_json(place.schema, place.old)
         for rule in place.schema[KEYWORD]:
@@ -76,6 +77,8 @@ def _failures(parts: Sequence[Place]) -> Iterator[tuple[FieldError, bool]]:
 
 
 def _run(rule: Object, place: Place, variables: dict[str, Any]) -> FieldError | None:
+    from fake_apiserver._crds.cel import evaluation, values
+
     path, shown = place.path or places.NO_PATH, place.schema.get("type", "")
     name = (rule.get("message") or rule["rule"]).strip()
     try:
@@ -103,6 +106,8 @@ def _run(rule: Object, place: Place, variables: dict[str, Any]) -> FieldError | 
 
 def _message(rule: Object, variables: dict[str, Any]) -> str:
     """Returns what `messageExpression` comes to, if that is fit to be shown."""
+    from fake_apiserver._crds.cel import evaluation, values
+
     if "messageExpression" not in rule:
         return ""
     try:
