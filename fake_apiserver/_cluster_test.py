@@ -169,3 +169,10 @@ class TestWriteKubeconfig:
         with pytest.raises(FileExistsError):
             fake.write_kubeconfig(path)
         assert path.is_symlink()
+
+
+def test_one_clusters_token_opens_no_other():
+    with FakeCluster() as one, FakeCluster() as other:
+        token = raw_client.RawClient(one.kubeconfig).headers
+        answer = raw_client.RawClient(other.kubeconfig).request("GET", "/api/v1/pods", None, token)
+    assert answer.code == 401
