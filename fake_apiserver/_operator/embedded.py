@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-import importlib
+import logging
 import ssl
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -16,12 +16,13 @@ from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._job_kinds import table
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._operator import backlog, client
+from fake_apiserver._operator import backlog, client, loading
 
 if TYPE_CHECKING:
     from fake_apiserver._operator import engine, informer
 
-_INFORMER = "fake_apiserver._operator.informer"
+_logger = logging.getLogger(__name__)
+
 # The operator's writes never wait for a socket, so it must yield to the loop now and then.
 _REQUESTS_IN_A_ROW = 32
 # Real seconds.
@@ -61,6 +62,8 @@ class HostCluster(Protocol):
     def install_crd(self, crd: Object) -> None: ...
 
     def install_object(self, resource: str, obj: Object) -> None: ...
+
+    def break_down(self, why: str) -> None: ...
 
 
 class EmbeddedOperator:
@@ -152,6 +155,7 @@ class EmbeddedOperator:
         self._watched = served
         if self._running is None:
             self._running = asyncio.create_task(self._run())
+            self._running.add_done_callback(self._report_crash)
         elif self._informer:
             self._informer.watch(served)
 
@@ -161,8 +165,8 @@ class EmbeddedOperator:
         return any(each["name"] == resource.version and each["served"] for each in versions)
 
     async def _run(self) -> None:
-        if _INFORMER not in sys.modules:  # It loads kopf, and requests must not wait that long.
-            await asyncio.to_thread(importlib.import_module, _INFORMER)
+        if loading.INFORMER not in sys.modules:  # Requests must not wait as long as kopf takes.
+            await asyncio.to_thread(loading.import_informer)
         from fake_apiserver._operator import engine, informer
 
         kinds, api_client = list(self._kinds.values()), client.Client(self._endpoint())
@@ -177,6 +181,12 @@ class EmbeddedOperator:
                 tasks.create_task(self._informer.run())
                 tasks.create_task(self._engine.run(self._await_rest))
                 tasks.create_task(self._restart_silent_watches(self._informer))
+
+    def _report_crash(self, running: asyncio.Task[None]) -> None:
+        """In wall time nobody calls `settle`, and jobs would stand still until their timeouts."""
+        if not (running.cancelled() or self._is_stopped):
+            _logger.error("The embedded operator has crashed.", exc_info=running.exception())
+            self._plane.break_down(f"its operator has crashed: {running.exception()!r}")
 
     def _follow_in_store(self, resource: ApiResource) -> None:
         def forward(change: component.Change) -> None:

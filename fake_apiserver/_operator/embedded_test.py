@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import http.client
 import logging
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import fake_apiserver
 from fake_apiserver import ApiFault, Exit, Hang
+from fake_apiserver._operator import engine
 from test_support import training_jobs
 from test_support.training_jobs import job
 
@@ -40,6 +42,23 @@ def test_a_cluster_without_jobs_never_loads_kopf():
     )
     environment = {"PYTHONPATH": ":".join(sys.path)}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"False\n"
+
+
+def test_a_job_does_not_load_the_kubernetes_package_but_the_hosts_kopf_can_still_use_it():
+    program = f"""if True:
+        import sys, fake_apiserver
+        from test_support import training_jobs
+        with fake_apiserver.FakeCluster(simulated_time=True) as fake:
+            training_jobs.Bench(fake).create({_THREE!r})
+        print("kopf" in sys.modules, "kubernetes" in sys.modules)
+        import kopf, kubernetes
+        owner = dict(apiVersion="v1", kind="Pod", metadata=dict(name="a", namespace="b", uid="c"))
+        kopf.adopt(pod := kubernetes.client.V1Pod(), owner)
+        print(type(pod.metadata).__name__, type(pod.metadata.owner_references[0]).__name__)
+    """
+    environment = {"PYTHONPATH": ":".join(sys.path)}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment)
+    assert output == b"True False\nV1ObjectMeta V1OwnerReference\n"
 
 
 @pytest.mark.parametrize("failing", ["master", "worker"])
@@ -262,3 +281,27 @@ def test_a_cluster_can_be_closed_at_any_stage_of_the_operators_start(caplog):
             for _ in range(requests):
                 bench.get("pods")
     assert not caplog.records
+
+
+def test_a_crash_of_the_operator_shows_at_once_in_wall_time(monkeypatch, caplog):
+    async def crash(*_):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(engine.Engine, "_round", crash)
+    fake = fake_apiserver.FakeCluster()
+    try:
+        client = training_jobs.Bench(fake).client
+        with (
+            client.open("GET", "/api/v1/pods?watch=true") as watch,
+            contextlib.suppress(OSError, http.client.HTTPException),
+        ):
+            client.call("POST", training_jobs.path("pytorchjobs"), _THREE)
+            watch.read()  # Until the cluster hangs up.
+        answer = client.request("GET", "/api/v1/pods")
+        assert answer.code == 424
+        assert "operator has crashed" in answer.json["message"]
+        assert "ZeroDivisionError" in answer.json["message"]
+        assert "ZeroDivisionError" in caplog.text
+    finally:
+        with pytest.raises(ExceptionGroup):
+            fake.close()
