@@ -34,9 +34,10 @@ class Listener:
         self.faults = fault_plan.FaultPlan()
         self.requests = request_log.RequestLog()
         self.socket_path: Path | None = None
+        self._refusal: errors.ApiError | None = None
         self._clock = clock
         self._work = work
-        self._tls, self.certificate_pem = tls.new_identity()
+        self._tls, self.certificate_pem = tls.identity()
 
     async def start(self, router: routing.Router, private_folder: Path) -> None:
         self._router = router
@@ -64,11 +65,19 @@ class Listener:
     async def stop(self) -> None:
         for server in self._servers:
             server.close()
+        self._hang_up()
+        await asyncio.sleep(0)
+        await self._http.shutdown(timeout=1)
+
+    def refuse_all(self, refusal: errors.ApiError) -> None:
+        """Gives every further request this answer, and makes watchers ask again."""
+        self._refusal = refusal
+        self._hang_up()
+
+    def _hang_up(self) -> None:
         for connection in self._http.connections:
             if connection.transport is not None:
                 connection.transport.abort()  # A polite close would wait for the client.
-        await asyncio.sleep(0)
-        await self._http.shutdown(timeout=1)
 
     async def exchange(
         self, method: str, path: str, headers: Mapping[str, str], body: bytes
@@ -85,7 +94,7 @@ class Listener:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         call = calls.Call(request.method, request.raw_path, request.headers, request)
-        return await self._answer(call)
+        return call.refuse(self._refusal) if self._refusal else await self._answer(call)
 
     async def _answer(self, call: calls.Call) -> web.StreamResponse:
         try:

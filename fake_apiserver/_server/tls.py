@@ -1,6 +1,7 @@
-"""A certificate for loopback, made for one cluster and gone with it."""
+"""A certificate for loopback, made by this process and gone with it."""
 
 import datetime
+import functools
 import ipaddress
 import ssl
 import tempfile
@@ -17,11 +18,19 @@ _SERVICE_NAMES = ("kubernetes.default.svc", "kubernetes.default.svc.cluster.loca
 _DAY = datetime.timedelta(days=1)
 
 
-def new_identity() -> tuple[ssl.SSLContext, str]:
-    """Returns a server's context, and the PEM certificate that its clients must trust."""
+def identity() -> tuple[ssl.SSLContext, str]:
+    """Returns a server's context, and the PEM certificate that its clients must trust.
+
+    The clusters of a process share it, as it is slow to make. Their tokens keep them apart.
+    """
+    return _identity_on(datetime.datetime.now(datetime.UTC).date())
+
+
+@functools.lru_cache(maxsize=1)  # By day, since a test may have set the clock to another year.
+def _identity_on(day: datetime.date) -> tuple[ssl.SSLContext, str]:
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "dist-test fake cluster")])
-    now = datetime.datetime.now(datetime.UTC)
+    now = datetime.datetime.combine(day, datetime.time(), datetime.UTC)
     hosts = [x509.IPAddress(ipaddress.ip_address(HOST)), x509.DNSName("localhost")]
     hosts += [x509.IPAddress(_SERVICE_ADDRESS), *map(x509.DNSName, _SERVICE_NAMES)]
     serial = x509.random_serial_number()

@@ -259,6 +259,17 @@ def pytest_runtest_protocol(item: pytest.Item) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    """Not a fixture, since pytest lets go of the cluster only after the last of those has ended."""
+    if {"cluster", "fake_cluster"}.isdisjoint(getattr(item, "fixturenames", ())):
+        return (yield)
+    from dist_test._process import collector
+
+    with collector.seldom():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     yield
     test = item.stash.get(_TEST, None)

@@ -42,6 +42,16 @@ def test_the_plugin_costs_other_suites_no_heavy_import():
     assert loaded == b"set()\n"
 
 
+def test_the_collector_is_tuned_only_for_tests_that_have_a_cluster(run):
+    source = """
+        import gc
+        OWN = gc.get_threshold()
+        def test_with(cluster): assert gc.get_threshold()[0] > OWN[0]
+        def test_without(): assert gc.get_threshold() == OWN
+    """
+    assert "2 passed" in run(source)
+
+
 @pytest.mark.parametrize("again", [False, True])
 def test_each_test_has_a_new_cluster_in_simulated_time(cluster, fake_cluster, again):
     fake_cluster.script(role="worker", outcome=fake_apiserver.Exit(0, after="1h", log="done"))

@@ -1,6 +1,5 @@
 """The strategy of CronJobs."""
 
-import zoneinfo
 from collections.abc import Sequence
 
 from fake_apiserver._kinds import base, checks, tables
@@ -83,6 +82,8 @@ def _time_zone_problems(name: str) -> Sequence[str]:
         return [
             "timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones"
         ]
+    import zoneinfo  # Kept out of start-up.
+
     known = zoneinfo.available_timezones()  # Empty on a machine without a time zone database.
     return [f"unknown time zone {name}"] if known and name not in known else []
 

@@ -60,6 +60,7 @@ class Informer:
         error: Why it has given up, if it has.
         lacks_bookmark: Its watch began after this was last cleared.
         on_error: Called when it gives up.
+        may_watch: Until this is set, it goes no further than its first list.
     """
 
     def __init__(
@@ -74,6 +75,7 @@ class Informer:
         self.error: Exception | None = None
         self.lacks_bookmark = False
         self.on_error: dict[object, Callable[[], None]] = {}
+        self.may_watch = asyncio.Event()
         self._api = api
         self._on_progress = on_progress
         self._seconds_to_watch = seconds_to_watch
@@ -145,6 +147,7 @@ class Informer:
         try:
             await self._list()
             self._listed.set()
+            await self.may_watch.wait()
             barren = 0
             while True:
                 before, began, seconds = self._version, time.monotonic(), self._seconds_to_watch()

@@ -35,8 +35,13 @@ class Informers:
         self._users: collections.Counter[informer.Scope] = collections.Counter()
         self._progress = asyncio.Event()
 
-    def acquire(self, scope: informer.Scope, *, may_widen: bool) -> informer.Informer:
-        """Returns one to `release` later. With `may_widen` it may hold more than was asked."""
+    def acquire(
+        self, scope: informer.Scope, *, may_widen: bool, watch: bool = True
+    ) -> informer.Informer:
+        """Returns one to `release` later. With `may_widen` it may hold more than was asked.
+
+        Without `watch`, it need only list, until the caller sets its `may_watch`.
+        """
         if may_widen and scope not in self._open:
             wide = dataclasses.replace(scope, labels="", fields="")
             if wide in self._open or len(self._open) >= _MOST_NARROW_INFORMERS:
@@ -44,6 +49,8 @@ class Informers:
         if scope not in self._open:
             seconds = functools.partial(self._seconds_to_watch, scope)
             self._open[scope] = informer.Informer(self._api, scope, self._progress.set, seconds)
+        if watch:
+            self._open[scope].may_watch.set()
         self._users[scope] += 1
         return self._open[scope]
 

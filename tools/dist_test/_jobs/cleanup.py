@@ -248,12 +248,15 @@ class Removal:
             opened = {}
             for scope, key in watches:
                 if scope not in opened:
-                    opened[scope] = informers.acquire(scope, may_widen=scope.resource.namespaced)
+                    may_widen = scope.resource.namespaced
+                    opened[scope] = informers.acquire(scope, may_widen=may_widen, watch=False)
                     stack.callback(informers.release, opened[scope])
                 opened[scope].subscribe(key, listen)
                 stack.callback(opened[scope].unsubscribe, key, listen)
             for each in opened.values():
                 await each.ready()
+            for each in opened.values() if left else ():  # Most often all is gone already.
+                each.may_watch.set()
             while left and clock.now() < (until := self._time_to_give_up(left, changed_at)):
                 changed.clear()
                 await clock.park(changed, min(until, clock.now() + _KUBELET_LAG))
