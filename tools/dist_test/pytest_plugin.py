@@ -258,8 +258,8 @@ def pytest_runtest_protocol(item: pytest.Item) -> None:
     )
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+@pytest.hookimpl(wrapper=True, specname="pytest_runtest_protocol")
+def pytest_collect_garbage_seldom(item: pytest.Item) -> Generator[None, object, object]:
     """Not a fixture, since pytest lets go of the cluster only after the last of those has ended."""
     if {"cluster", "fake_cluster"}.isdisjoint(getattr(item, "fixturenames", ())):
         return (yield)
