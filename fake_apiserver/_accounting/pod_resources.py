@@ -1,6 +1,7 @@
 """What a whole pod asks of a node, as the scheduler and quotas count it."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 
 from fake_apiserver._machinery import quantities
 from fake_apiserver._machinery.objects import Object
@@ -47,14 +48,17 @@ def qos_class(spec: Object) -> str:
     holders = [*(spec.get("containers") or ()), *spec.get("initContainers", ())]
     if _declared(spec, "requests") or _declared(spec, "limits"):
         holders = [spec]
-    pairs = [
-        (
-            quantities.parse(_declared(holder, "requests").get(name, "0")),
-            quantities.parse(_declared(holder, "limits").get(name, "0")),
-        )
+    amounts = [
+        (_declared(holder, "requests").get(name, "0"), _declared(holder, "limits").get(name, "0"))
         for holder in holders
         for name in _QOS_RESOURCES
     ]
+    return _class_of(tuple(amounts))
+
+
+@functools.lru_cache(64)  # Fractions are slow.
+def _class_of(amounts: Sequence[tuple[str, str]]) -> str:
+    pairs = [(quantities.parse(request), quantities.parse(limit)) for request, limit in amounts]
     if not any(request or limit for request, limit in pairs):
         return "BestEffort"
     is_guaranteed = all(limit and request == limit for request, limit in pairs)

@@ -13,11 +13,12 @@ class EventExpiry:
         self._api = context.api
         self._clock = context.clock
         self._queue = context.work.queue(self._sweep)
-        self._due: collections.OrderedDict[tuple[str, str], float] = collections.OrderedDict()
+        # By "namespace/name". A tuple for each would be work for the garbage collector.
+        self._due: collections.OrderedDict[str, float] = collections.OrderedDict()
         context.api.subscribe("events", self._notice)
 
     def _notice(self, change: component.Change) -> None:
-        key = objects.key_of(change.obj)
+        key = "/".join(objects.key_of(change.obj))
         self._due.pop(key, None)
         if change.type != "DELETED":
             self._due[key] = self._clock.now() + _LIFETIME_SECONDS
@@ -31,5 +32,5 @@ class EventExpiry:
                 self._queue.add_at(resource, due)
                 return
             del self._due[key]
-            if event := self._api.get(resource, *key):
+            if event := self._api.get(resource, *key.split("/")):
                 self._api.delete(resource, event)

@@ -113,7 +113,8 @@ class GarbageCollector:
 
     def _dependents(self, uid: str) -> Iterator[tuple[str, Object]]:
         for name in sorted(self._owned_resources):
-            yield from ((name, obj) for obj in self._registry.owned_by(name, uid))
+            for obj in self._registry.owned_by(name, uid):
+                yield name, obj
 
     def _drop_owners(self, resource: str, obj: Object, uids: Sequence[str]) -> None:
         kept = [each for each in obj["metadata"]["ownerReferences"] if each["uid"] not in uids]

@@ -14,8 +14,9 @@ class QuotaController:
 
     def _notice(self, change: component.Change) -> None:
         namespace = change.obj["metadata"].get("namespace")
-        quotas = self._api.list(_QUOTAS, namespace) if namespace else ()
-        if not quotas or change.resource == "events":
+        if not namespace or change.resource == "events":
+            return
+        if not (quotas := self._api.list(_QUOTAS, namespace)):
             return
         if change.type == "MODIFIED" and change.old and change.resource != _QUOTAS:
             before, after = (

@@ -19,7 +19,6 @@ _CORE_KEYS = {
 _NEWER_KEYS = {core: newer for newer, core in _CORE_KEYS.items()}
 _REPORTER_KEYS = ("reportingComponent", "reportingInstance")
 _REFERENCE_KEYS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
-_INVOLVED_FIELDS = [(f"involvedObject.{key}", key) for key in _REFERENCE_KEYS]
 _LENGTH_LIMITS = {"reportingInstance": 128, "action": 128, "reason": 128, "message": 1024}
 
 
@@ -42,7 +41,14 @@ class Events(base.BuiltIn):
 
     def selectable_fields(self, obj: Object) -> Mapping[str, str]:
         about, reporter = obj.get("involvedObject", {}), obj.get("reportingComponent", "")
-        return {field: about.get(key, "") for field, key in _INVOLVED_FIELDS} | {
+        return {
+            "involvedObject.kind": about.get("kind", ""),
+            "involvedObject.namespace": about.get("namespace", ""),
+            "involvedObject.name": about.get("name", ""),
+            "involvedObject.uid": about.get("uid", ""),
+            "involvedObject.apiVersion": about.get("apiVersion", ""),
+            "involvedObject.resourceVersion": about.get("resourceVersion", ""),
+            "involvedObject.fieldPath": about.get("fieldPath", ""),
             "reason": obj.get("reason", ""),
             "reportingComponent": reporter,
             "source": obj.get("source", {}).get("component") or reporter,

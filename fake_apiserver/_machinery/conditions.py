@@ -7,7 +7,10 @@ from fake_apiserver._machinery.objects import Object
 def find(status: Object | None, condition_type: str) -> Object:
     """Returns the condition of that type, or an empty one."""
     conditions: list[Object] = (status or {}).get("conditions") or []
-    return next((each for each in conditions if each.get("type") == condition_type), {})
+    for each in conditions:
+        if each.get("type") == condition_type:
+            return each
+    return {}
 
 
 def holds(status: Object | None, *types: str) -> bool:
@@ -24,10 +27,18 @@ def build(
     message: str = "",
 ) -> Object:
     """Returns a condition, which keeps its time in `status` unless its value changes."""
+    return spell(condition_type, value, since(status, condition_type, value, now), reason, message)
+
+
+def since(status: Object | None, condition_type: str, value: bool, now: float) -> str:
+    """Returns the `lastTransitionTime` of a condition that is given this value now."""
     old = find(status, condition_type)
-    since = old.get("lastTransitionTime") if old.get("status") == str(value) else None
-    condition = {"type": condition_type, "status": str(value)}
-    condition["lastTransitionTime"] = since or objects.format_time(now)
+    kept = old.get("lastTransitionTime") if old.get("status") == str(value) else None
+    return kept or objects.format_time(now)
+
+
+def spell(condition_type: str, value: bool, at: str, reason: str = "", message: str = "") -> Object:
+    condition = {"type": condition_type, "status": str(value), "lastTransitionTime": at}
     return condition | {k: text for k, text in (("reason", reason), ("message", message)) if text}
 
 

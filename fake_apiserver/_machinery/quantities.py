@@ -43,6 +43,12 @@ def canonical(text: str) -> str:
     return text if _keeps_its_spelling(text) else spell(amount, like=text)
 
 
+@functools.lru_cache(maxsize=1024)
+def thousandths(text: str) -> int:
+    """Returns the amount as the scheduler counts it, without any smaller part."""
+    return int(parse(text) * 1000)
+
+
 def spell(amount: Fraction | int, *, like: str = "") -> str:
     """Spells an amount in the notation (binary, decimal or exponent) of another quantity."""
     if not amount:

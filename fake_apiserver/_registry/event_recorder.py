@@ -1,27 +1,26 @@
 """The Events of the cluster's own components."""
 
 import collections
+import functools
 import itertools
-from collections.abc import Callable
 
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import strategy
+from fake_apiserver._registry import writes
+from fake_apiserver._storage.store import Store
 
 _REPEATS_REMEMBERED = 4096
 
 
 class EventRecorder:
-    def __init__(
-        self,
-        cluster: strategy.Lister,
-        clock: clocks.Clock,
-        store: Callable[[str, Object], Object],
-    ) -> None:
-        self._cluster = cluster
-        self._clock = clock
+    """Stores them unchecked. A pod has eight or so, and they share what they can."""
+
+    def __init__(self, store: Store, writer: writes.Writer, clock: clocks.Clock) -> None:
         self._store = store
+        self._writer = writer
+        self._clock = clock
+        self._latest_reference: Object = {}
         self._names: collections.OrderedDict[tuple[object, ...], str] = collections.OrderedDict()
         # Simulated time stands still, and names must still differ and sort in order.
         self._sequence = itertools.count()
@@ -38,30 +37,33 @@ class EventRecorder:
     ) -> None:
         subject = about["metadata"]
         namespace = subject.get("namespace", "default")
-        home = self._cluster.get("namespaces", "", namespace)
-        if home is None or objects.is_deleting(home):
+        home = self._store.collections["namespaces"].get("", namespace)
+        if home is None or objects.is_deleting(home.obj):
             return
+        events = self._store.collections["events"]
         now = self._clock.now()
         timestamp = objects.format_time(now)
         sameness = (subject.get("uid"), source, reason, message, warning, field_path)
         name = self._names.get(sameness)
-        if name and (earlier := self._cluster.get("events", namespace, name)):
+        if name and (earlier := events.get(namespace, name)):
             self._names.move_to_end(sameness)
-            repeat = {"count": earlier.get("count", 0) + 1, "lastTimestamp": timestamp}
-            self._store("events", earlier | repeat)
+            repeat = {"count": earlier.obj.get("count", 0) + 1, "lastTimestamp": timestamp}
+            self._store.put("events", self._store.draft(earlier.obj | repeat), earlier)
             return
         name = f"{subject['name'][:236]}.{int(now * 1e9) + next(self._sequence):x}"
         self._names[sameness] = name
         if len(self._names) > _REPEATS_REMEMBERED:
             self._names.popitem(last=False)
+        if (reference := _reference(about, field_path)) != self._latest_reference:
+            self._latest_reference = reference
         event = {
             "kind": "Event",
             "apiVersion": "v1",
-            "metadata": {"name": name, "namespace": namespace},
-            "involvedObject": _reference(about, field_path),
+            "metadata": {"name": name, "namespace": namespace, **self._writer.identity()},
+            "involvedObject": self._latest_reference,
             "reason": reason,
             "message": message,
-            "source": {"component": source},
+            "source": _source(source),
             "firstTimestamp": timestamp,
             "lastTimestamp": timestamp,
             "count": 1,
@@ -70,7 +72,12 @@ class EventRecorder:
             "reportingComponent": source,
             "reportingInstance": "",
         }
-        self._store("events", event)
+        self._store.put("events", self._store.draft(event), events.get(namespace, name))
+
+
+@functools.lru_cache(16)
+def _source(component: str) -> Object:
+    return {"component": component}
 
 
 def _reference(about: Object, field_path: str) -> Object:

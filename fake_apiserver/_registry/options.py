@@ -91,6 +91,8 @@ def for_write(
     permit: Permit | None = None,
 ) -> WriteOptions:
     """Reads options of a `kind` such as "CreateOptions"."""
+    if not query and not patch_type:
+        return WriteOptions(default_manager, warnings=warnings, permit=permit)
     manager, validation = text(query, "fieldManager"), text(query, "fieldValidation")
     force = flag(query, "force")
     problems = []

@@ -5,7 +5,7 @@ import bisect
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import orjson
 
@@ -45,6 +45,8 @@ class _Selection:
         self._labels = list_options.labels
         self._fields = list_options.fields
         self._keys = {each.key for each in self._fields.requirements}
+        self._has_own_keys = not self._keys <= {_NAME, _NAMESPACE}
+        self._has_common_keys = not self._keys.isdisjoint((_NAME, _NAMESPACE))
         self.labels = self._labels.exact_values()
         self.name = self._fields.exact_values().get(_NAME)
         self.is_everything = not (self._labels.requirements or self._keys)
@@ -59,11 +61,14 @@ class _Selection:
             return False
         if not self._keys:
             return True
-        values = {_NAME: metadata["name"], _NAMESPACE: metadata.get("namespace", "")}
-        if not self._keys <= values.keys():
+        own: Mapping[str, str] = {}
+        if self._has_own_keys:
             served = resources.as_served(self._resource, stored)
-            values.update(self._resource.strategy.selectable_fields(served))
-        return self._fields.matches(values)
+            own = self._resource.strategy.selectable_fields(served)
+        if not self._has_common_keys:
+            return self._fields.matches(own)
+        common = {_NAME: metadata["name"], _NAMESPACE: metadata.get("namespace", "")}
+        return self._fields.matches({**common, **own})
 
     def look_up(self, collection: collections.Collection) -> Sequence[Record]:
         if self.name and (self._namespace or not self._resource.namespaced):

@@ -36,7 +36,7 @@ class Registry:
         self.reader = reads.Reader(self.store, self.resources)
         self.writer = writes.Writer(self.store, self.resources, clock, rng, self)
         self.deleter = deletion.Deleter(self.store, self.resources, clock)
-        self.record_event = event_recorder.EventRecorder(self, clock, self.overwrite).record
+        self.record_event = event_recorder.EventRecorder(self.store, self.writer, clock).record
 
     @property
     def revision(self) -> int:
@@ -51,28 +51,31 @@ class Registry:
         self, resource: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> Sequence[Object]:
         collection = self.store.collections.get(resource)
-        return [] if collection is None else [r.obj for r in collection.select(namespace, labels)]
+        found = collection.select(namespace, labels) if collection else ()
+        return [record.obj for record in found] if found else []
 
     def owned_by(self, resource: str, owner_uid: str) -> Sequence[Object]:
         collection = self.store.collections.get(resource)
-        return [] if collection is None else [r.obj for r in collection.owned_by(owner_uid)]
+        found = collection.owned_by(owner_uid) if collection else ()
+        return [record.obj for record in found] if found else []
 
-    def create(self, resource: str, obj: Object) -> Object:
+    def create(self, resource: str, obj: Object, manager: str = _MANAGER) -> Object:
         target = RequestTarget(
             self.resources.require(resource), obj["metadata"].get("namespace", "")
         )
         fresh = target.resource.codec.canonical(obj)
-        return self.writer.create(target, fresh, WriteOptions(_MANAGER)).obj
+        return self.writer.create(target, fresh, WriteOptions(manager)).obj
 
     def update(self, resource: str, obj: Object) -> Object:
-        target, current = self._current(resource, obj)
+        served, current = self._current(resource, obj)
+        target = RequestTarget(served, *objects.key_of(obj))
         fresh = target.resource.codec.canonical(obj)
         return self.writer.update(target, fresh, current, WriteOptions(_MANAGER)).obj
 
     def set_status(self, resource: str, obj: Object, status: Object) -> Object:
-        target, current = self._current(resource, obj)
+        served, current = self._current(resource, obj)
         changed = {**current.obj, "status": status}
-        return self.writer.overwrite(target.resource, changed, current).obj
+        return self.writer.overwrite(served, changed, current).obj
 
     def overwrite(self, resource: str, obj: Object) -> Object:
         """Stores an object that is trusted to be valid and canonical, whether new or not."""
@@ -88,9 +91,9 @@ class Registry:
         return stored
 
     def bind(self, pod: Object, node_name: str) -> Object:
-        target, current = self._current("pods", pod)
+        served, current = self._current("pods", pod)
         bound = placement.bound(current.obj, node_name, self.clock.now())
-        return self.writer.overwrite(target.resource, bound, current).obj
+        return self.writer.overwrite(served, bound, current).obj
 
     def delete(
         self,
@@ -108,8 +111,8 @@ class Registry:
     def subscribe(self, resource: str | None, callback: Callable[[component.Change], None]) -> None:
         self.store.subscribe(resource, callback)
 
-    def _current(self, resource: str, obj: Object) -> tuple[RequestTarget, Record]:
+    def _current(self, resource: str, obj: Object) -> tuple[ServedResource, Record]:
         target = RequestTarget(self.resources.require(resource), *objects.key_of(obj))
         current = self.reader.get(target)
         preconditions.require_same_uid(target, obj, current)
-        return target, current
+        return target.resource, current

@@ -1,17 +1,21 @@
 """Creates and updates, in the real server's order of steps."""
 
 import dataclasses
-import functools
 import random
 from collections.abc import Callable
-
-import orjson
 
 from fake_apiserver._accounting import quota_admission
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import component, errors, fields, names, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import deletion, metadata, preconditions, resources, stand_ins
+from fake_apiserver._registry import (
+    deletion,
+    metadata,
+    preconditions,
+    resources,
+    siblings,
+    stand_ins,
+)
 from fake_apiserver._registry.options import WriteOptions
 from fake_apiserver._registry.resources import RequestTarget, Resources
 from fake_apiserver._registry.strategy import ServedResource, Write
@@ -28,7 +32,6 @@ _SYSTEM_FIELDS = (
 )
 _SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
-_FIELD_SETS_SHARED = 64
 
 
 class Writer:
@@ -56,8 +59,7 @@ class Writer:
         self.after_create: list[Callable[[ServedResource, Object], None]] = []
         # The revisions of objects that came with the cluster, and give way to a user's create.
         self.stand_ins: set[int] = set()
-        # The pods of a job are owned alike, and ownership is a third of a pod's memory.
-        self._shared_field_set = functools.lru_cache(_FIELD_SETS_SHARED)(orjson.loads)
+        self._siblings = siblings.Siblings()
 
     def create(
         self, target: RequestTarget, obj: Object, options: WriteOptions, *, applied: bool = False
@@ -100,8 +102,7 @@ class Writer:
         if options.dry_run:
             obj["metadata"].pop("resourceVersion", None)
             return Record(resources.as_stored(resource, obj), 0)
-        for entry in managed_fields.entries_of(obj):
-            entry["fieldsV1"] = self._shared_field_set(orjson.dumps(entry["fieldsV1"]))
+        self._siblings.share(resource, obj)
         record = self._put(resource, obj, existing, unsettled)
         self._follow_up(resource, record.obj)
         return record
@@ -173,8 +174,13 @@ class Writer:
         if options.permit:
             options.permit(obj, write.old)
         options.warnings.extend(metadata.drop_duplicate_owners(obj["metadata"]))
-        if not applied:
-            resource.codec.track(obj, write.old, author_of(target, options, write.now))
+        if applied:
+            return
+        author = author_of(target, options, write.now)
+        if write.old is None:
+            self._siblings.track(resource, obj, author)
+        else:
+            resource.codec.track(obj, write.old, author)
 
     def _follow_up(self, resource: ServedResource, new: Object) -> None:
         if follow_up := self.follow_ups.get(resource.name):

@@ -16,6 +16,7 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._schema import (
     applying,
     bodies,
+    comparison,
     faults,
     go_json,
     json_patch,
@@ -180,6 +181,10 @@ class Codec:
         ignored = self._ignored(writer)
         entries = managed_fields.after_update(self._shape, old or self._zero, obj, writer, ignored)
         _set_entries(obj, entries)
+
+    def have_same_fields(self, one: Object, other: Object) -> bool:
+        """Tells whether the creators of two objects are sure to own the same fields."""
+        return comparison.differ_only_in_text(self._shape, one, other)
 
     @functools.cached_property
     def _shape(self) -> shapes.Shape:

@@ -32,8 +32,33 @@ def same(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool)
 
 
+def differ_only_in_text(shape: Shape, left: Any, right: Any) -> bool:
+    """Tells whether all that differs is strings that are neither empty nor the key of an item."""
+    if type(left) is not type(right):
+        return False
+    if type(left) is dict:
+        if left.keys() != right.keys():
+            return False
+        for key, one in left.items():
+            if one != right[key] and not differ_only_in_text(shape.child(key), one, right[key]):
+                return False
+        return True
+    if type(left) is list:
+        if len(left) != len(right):
+            return False
+        for one, other in zip(left, right, strict=True):
+            if one == other:
+                continue
+            if not differ_only_in_text(shape.item, one, other):
+                return False
+            if shape.is_keyed_list and not shape.have_one_key(one, other):
+                return False
+        return True
+    return bool(left and right if type(left) is str else left == right)
+
+
 def _everything(shape: Shape, value: Any) -> FieldSet:
-    """Returns the node of a value that is there on one side only. Creates spend their time here."""
+    """Returns the node of a value that is there on one side only."""
     node: FieldSet = {field_sets.SELF: {}}
     if type(value) is dict and value and not shape.is_atomic_map:
         for key, item in value.items():

@@ -57,6 +57,12 @@ class Shape:
         key = {k: item.get(k, defaults.get(k)) for k in self.keys if k in item or k in defaults}
         return f"k:{orjson.dumps(key).decode()}"
 
+    def have_one_key(self, item: Any, other: Any) -> bool:
+        """Tells whether two items of a keyed list spell out the same key."""
+        if not self.keys or not isinstance(item, dict):
+            return bool(item == other)
+        return all(item.get(key) == other.get(key) for key in self.keys)
+
     @functools.cached_property
     def _key_defaults(self) -> Object:
         members = self.item.properties

@@ -6,8 +6,9 @@ The result is a fresh value in canonical form. Unknown fields are gone, and so a
 
 import functools
 import re
+import sys
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from fake_apiserver._machinery import fields, quantities
 from fake_apiserver._schema import go_json, go_text, tables
@@ -136,6 +137,13 @@ def _map_decoder(go_type: str, item_type: str) -> _Decoder:
     return decode_map
 
 
+class _Member(NamedTuple):
+    key: str  # All objects share this string, which saves memory and makes look-ups quick.
+    decoder: _Decoder
+    omitted: tuple[Any, ...]  # The values for which the field is left out.
+    is_text: bool  # Most fields are, and then need no call of the decoder.
+
+
 class _Struct:
     """Looks at its fields only when first used, since types are many and some are recursive."""
 
@@ -151,9 +159,11 @@ class _Struct:
             if (member := members.get(key)) is None:
                 _note(findings, "unknown", (place, key, ""))
                 continue
-            decoder, omitted = member
-            if (decoded := decoder(each, (place, key, name), findings)) or decoded not in omitted:
-                result[key] = decoded
+            own_key, decoder, omitted, is_text = member
+            if is_text and type(each) is str and each:
+                result[own_key] = each
+            elif (decoded := decoder(each, (place, key, name), findings)) or decoded not in omitted:
+                result[own_key] = decoded
         for key, decoder in self._always_present:
             if key not in result:
                 result[key] = decoder(None, place, findings)
@@ -172,23 +182,27 @@ class _Struct:
             if key in merged:
                 _note(findings, "duplicate", (place, key, ""))
             # Only for its findings and errors, which must come in the order of the text.
-            self._members[key][0](each, (place, key, self._name), findings)
+            self._members[key].decoder(each, (place, key, self._name), findings)
             earlier = merged.get(key)
             both_objects = isinstance(earlier, dict) and isinstance(each, dict)
             merged[key] = earlier | each if both_objects else each
         return merged
 
     @functools.cached_property
-    def _members(self) -> dict[str, tuple[_Decoder, tuple[Any, ...]]]:
-        """Each field's decoder, and the values for which the field is left out."""
+    def _members(self) -> dict[str, _Member]:
         return {
-            field.name: (_decoder(field.type), _omitted_values(field))
+            field.name: _Member(
+                sys.intern(field.name),
+                _decoder(field.type),
+                _omitted_values(field),
+                is_text=field.type == "string",
+            )
             for field in tables.json_fields(self._go_type)
         }
 
     @functools.cached_property
     def _always_present(self) -> list[tuple[str, _Decoder]]:
-        return [(key, decoder) for key, (decoder, omitted) in self._members.items() if not omitted]
+        return [(each.key, each.decoder) for each in self._members.values() if not each.omitted]
 
 
 def _omitted_values(field: tables.GoField) -> tuple[Any, ...]:

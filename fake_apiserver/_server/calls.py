@@ -1,6 +1,7 @@
 """One request, as the API understands it, and the answers to it."""
 
 import dataclasses
+import functools
 import re
 import urllib.parse
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from fake_apiserver._server import negotiation
 
 TEXT = "text/plain; charset=utf-8"
 
+_AS_JSON = negotiation.Representation()
 _BODY_BYTES = 3 << 20
 _VERBS = {"POST": "create", "GET": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 _MALFORMED_PAIR = re.compile(";|%(?![0-9a-fA-F]{2})")
@@ -64,9 +66,7 @@ class Call:
         self.route = _route_of(self.path)
         self.verb = self._verb()
         self.body = b""
-        self.form = (
-            negotiation.Representation()
-        )  # Routing sets it, for the routes that offer a choice.
+        self.form = _AS_JSON  # Routing sets it, for the routes that offer a choice.
         self.warnings: list[str] = []
         self.fault: ApiFault | None = None  # One that the handler of a stream has to act out.
         self.is_hung_up = False
@@ -221,6 +221,7 @@ def _parse_query(query: str) -> options.Query:
     return urllib.parse.parse_qs("&".join(pairs), keep_blank_values=True)
 
 
+@functools.lru_cache(16)  # Creates come in runs, to one path.
 def _route_of(path: str) -> Route | None:
     match path.strip("/").split("/"):
         case ["api", version, *rest] if rest:

@@ -3,7 +3,7 @@
 import collections
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fake_apiserver._machinery import errors
 from fake_apiserver._storage import records
@@ -24,7 +24,8 @@ class Collection:
     def __init__(self, first_revision: int) -> None:
         self.watches = Watches()
         self._records: dict[str, Record] = {}
-        self._index: dict[_Term, set[str]] = {}
+        # Dicts stand in for sets, as the garbage collector passes over a dict of strings.
+        self._index: dict[_Term, dict[str, None]] = {}
         self._history: collections.deque[WatchEvent] = collections.deque()
         self._history_bytes = 0
         self._oldest_revision = first_revision
@@ -43,16 +44,20 @@ class Collection:
         """Returns the objects in a namespace that have these labels, in key order."""
         if not self._records:  # Admission asks about quotas and the like on every write.
             return ()
+        if not (namespace or labels):
+            return self._look_up(self._records)
         terms: list[_Term] = [("label", *label) for label in (labels or {}).items()]
         if namespace:
             terms.append(("namespace", namespace))
-        if not terms:
-            return self._look_up(self._records)
-        smallest, *others = sorted((self._index.get(term, set()) for term in terms), key=len)
-        return self._look_up(smallest.intersection(*others))
+        smallest, *others = sorted((self._index.get(term, {}) for term in terms), key=len)
+        keys: Iterable[str] = smallest
+        for other in others:
+            keys = filter(other.__contains__, keys)
+        return self._look_up(keys)
 
     def owned_by(self, owner_uid: str) -> Sequence[Record]:
-        return self._look_up(self._index.get(("owner", owner_uid), ()))
+        keys = self._index.get(("owner", owner_uid))
+        return self._look_up(keys) if keys else ()
 
     def changed_after(self, revision: int) -> bool:
         return bool(self._history) and self._history[-1].record.revision > revision
@@ -95,13 +100,13 @@ class Collection:
     def _reindex(self, key: str, old: Record | None, new: Record | None) -> None:
         if old and new and _indexed_alike(old, new):
             return
-        for term in set(_terms(old)):
+        for term in _terms(old) if old else ():
             keys = self._index[term]
-            keys.remove(key)
+            del keys[key]
             if not keys:
                 del self._index[term]
-        for term in _terms(new):
-            self._index.setdefault(term, set()).add(key)
+        for term in _terms(new) if new else ():
+            self._index.setdefault(term, {})[key] = None
 
     def _remember(self, event: WatchEvent) -> None:
         self._history.append(event)
@@ -119,12 +124,11 @@ def _indexed_alike(old: Record, new: Record) -> bool:
     return has_same_labels and before.get("ownerReferences") == after.get("ownerReferences")
 
 
-def _terms(record: Record | None) -> Iterator[_Term]:
-    if record is None:
-        return
+def _terms(record: Record) -> set[_Term]:
     metadata = record.obj["metadata"]
-    yield "namespace", metadata.get("namespace", "")
+    terms: set[_Term] = {("namespace", metadata.get("namespace", ""))}
     for key, value in metadata.get("labels", {}).items():
-        yield "label", key, value
+        terms.add(("label", key, value))
     for reference in metadata.get("ownerReferences", ()):
-        yield "owner", reference["uid"]
+        terms.add(("owner", reference["uid"]))
+    return terms

@@ -54,5 +54,6 @@ def key_of(namespace: str, name: str) -> str:
 def at_revision(obj: Object, revision: int) -> Record:
     """Returns a record of `obj` that says it is from this revision. `obj` is not changed."""
     metadata = {**obj["metadata"], "resourceVersion": str(revision)}
-    head = {"kind": obj["kind"], "apiVersion": obj["apiVersion"], "metadata": metadata}
-    return Record({**head, **obj, "metadata": metadata}, revision)
+    stamped = {"kind": obj["kind"], "apiVersion": obj["apiVersion"], "metadata": None, **obj}
+    stamped["metadata"] = metadata
+    return Record(stamped, revision)

@@ -8,8 +8,9 @@ from fake_apiserver._machinery import errors, fields, names
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import Lister
 
+TOKEN_VOLUME_PREFIX = "kube-api-access-"
+
 _PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
-_TOKEN_VOLUME_PREFIX = "kube-api-access-"
 _TOKEN_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 _TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
@@ -135,7 +136,7 @@ def _priority_class(pod: Object, cluster: Lister) -> Object:
 def _mount_token(pod: Object) -> None:
     spec = pod["spec"]
     volume_names = (volume["name"] for volume in spec.get("volumes", ()))
-    existing = next((name for name in volume_names if name.startswith(_TOKEN_VOLUME_PREFIX)), None)
+    existing = next((name for name in volume_names if name.startswith(TOKEN_VOLUME_PREFIX)), None)
     name = existing or _token_volume_name(pod["metadata"])
     lacking = [
         container
@@ -155,7 +156,7 @@ def _token_volume_name(metadata: Object) -> str:
     digest = zlib.crc32((metadata.get("name") or metadata.get("generateName", "")).encode())
     size = len(names.SUFFIX_ALPHABET)
     suffix = "".join(names.SUFFIX_ALPHABET[digest // size**place % size] for place in range(5))
-    return _TOKEN_VOLUME_PREFIX + suffix
+    return TOKEN_VOLUME_PREFIX + suffix
 
 
 def _token_volume(name: str) -> Object:

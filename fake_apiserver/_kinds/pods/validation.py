@@ -1,11 +1,15 @@
 """Checks a whole pod, or a pod template. Errors come in the real server's order."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
+
+import orjson
 
 from fake_apiserver._kinds import base, checks
 from fake_apiserver._kinds.pods import (
     containers,
+    outlines,
     profiles,
     resources,
     scheduling,
@@ -36,6 +40,16 @@ def check_pod(pod: Object) -> checks.Errors:
     spec = pod["spec"]
     if annotations := pod["metadata"].get("annotations"):
         yield from _annotations("metadata.annotations", annotations, spec)
+    if not ((outline := outlines.of(spec)) and _is_valid(outline)):
+        yield from _spec_of_pod(spec)
+
+
+@functools.lru_cache(32)
+def _is_valid(outline: bytes) -> bool:
+    return not any(_spec_of_pod(orjson.loads(outline)))
+
+
+def _spec_of_pod(spec: Object) -> checks.Errors:
     yield from _spec("spec", spec)
     for key in ("containers", "initContainers"):
         for container, at in checks.each(spec, key, "spec"):
