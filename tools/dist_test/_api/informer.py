@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import orjson
 
+from _dist_test_formats import sharing
 from dist_test import _errors
 from dist_test._api import objects, resources, transport
 from dist_test._values import Object
@@ -80,6 +81,8 @@ class Informer:
         self._refusals = 0
         self._version = ""
         self._listing_since: float | None = None
+        self._shares = scope.resource == resources.PODS
+        self._latest: Object = {}
         self._objects: dict[str, Object] = {}
         self._deleted: collections.OrderedDict[str, Object] = collections.OrderedDict()
         self._keys: dict[str, dict[str, None]] = {}
@@ -228,6 +231,11 @@ class Informer:
     def _apply(self, obj: Object, *, gone: bool) -> None:
         obj["metadata"].pop("managedFields", None)
         uid = objects.uid(obj)
+        if self._shares:
+            # A pod's spec is most like its own last one, and its status like the last pod's.
+            like = self._objects.get(uid, self._latest)
+            sharing.share(obj, {**like, "status": self._latest.get("status")})
+            self._latest = obj
         # Keys only accrue: the listeners of an orphan's former owner must still see it go.
         keys = self._keys.setdefault(uid, {})
         for key in _keys_of(obj):

@@ -122,7 +122,8 @@ class Removal:
             scopes = [watcher.scope_of(resource) for resource in kinds]
             owners = (*gone, *state.owned)
             watches += [(scope, informer.owned_by(uid)) for scope in scopes for uid in owners]
-            watches += [(watcher.scope_of(resources.PODS), uid) for uid in state.replicas.pods]
+            of_pods = watcher.scope_of(resources.PODS)
+            watches += [(of_pods, uid) for uid in state.replicas.pods]
         await self._wait_until_gone(watches)
 
     async def _each(

@@ -191,9 +191,8 @@ class Capture:
             self._first_attempt.setdefault((uid, name), self._attempts[series]) + attempt.number
         )
         origin = source.Source(pod, attempt, self._on_pod)
-        copy = log_copy.Copy(
-            self._api, self._pool.clock, origin, lambda: self._root() / entry.file_name
-        )
+        path = functools.partial(self._path, len(self.entries))
+        copy = log_copy.Copy(self._api, self._pool.clock, origin, path)
         entry = AttemptLog(identity, objects.name(pod), name, number, name == main, copy)
         if number > self._attempts[series]:
             self._unseen[entry.title] += number - self._attempts[series]
@@ -203,12 +202,12 @@ class Capture:
         self._by_attempt[uid, name, attempt.number] = entry
         return entry
 
-    def _root(self) -> Path:
+    def _path(self, position: int) -> Path:
         if self.folder is not None:
-            return self.folder
+            return self.folder / self.entries[position].file_name
         if self._temporary is None:
             self._temporary = temporary.Folder()
-        return self._temporary.path
+        return self._temporary.path / f"{position}.log"  # A folder for each replica would be slow.
 
     def _schedule(self, entry: AttemptLog) -> None:
         copy = entry.copy

@@ -143,3 +143,12 @@ def test_logs_that_are_read_in_pieces_keep_their_lines(fake_cluster, cluster):
     job.wait()
     lines = [f"[worker-{index}] {line}" for index in (0, 1) for _ in range(4000)]
     assert job.logs().splitlines() == lines
+
+
+def test_an_init_containers_log_takes_one_request_while_its_pod_is_at_work(fake_cluster, cluster):
+    fake_cluster.script(container="pytorch", outcome=Exit(0, after="1m"))
+    job = cluster.submit(workloads.pytorch_job(1))
+    job.wait()
+    asked = [each for each in fake_cluster.requests if each.name == "demo-worker-0"]
+    assert {each.resource for each in asked} == {"pods/log"}
+    assert [each.query["container"] for each in asked].count("init-pytorch") == 1

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import dataclasses
+import functools
 import http
 import itertools
 import time
@@ -77,9 +78,7 @@ class Copy:
         self.follower: asyncio.Task[None] | None = None
         self._api = api
         self._clock = cluster_clock
-        self._cursor = cursor.Cursor()
-        self._checkpoints: list[tuple[attribution.Opening, _Checkpoint]] = []
-        self._turn = asyncio.Lock()
+        self._checkpoints: tuple[tuple[attribution.Opening, _Checkpoint], ...] = ()
         self._is_streaming = False
         self._is_closed = False
         self._was_followed_to_the_end = False
@@ -128,7 +127,7 @@ class Copy:
         self.source.pod = pod
         for position, (opening, before) in enumerate(self._checkpoints):
             if self._is_anothers(opening):
-                del self._checkpoints[position:]
+                self._checkpoints = self._checkpoints[:position]
                 self.file.cut(before.size)
                 self._cursor, self._hole = before.cursor, before.hole
                 self._was_followed_to_the_end = before.was_followed_to_the_end
@@ -137,7 +136,7 @@ class Copy:
 
     def close(self) -> None:
         self.is_done = self._is_closed = True
-        self._checkpoints.clear()
+        self._checkpoints = ()
         for work in filter(None, (self.follower, self._catching_up)):
             work.cancel()
 
@@ -189,17 +188,29 @@ class Copy:
             self._analysis = key, found
         return self._analysis[1]
 
+    # Most logs of a large job are never read, and need neither of these.
+    @functools.cached_property
+    def _cursor(self) -> cursor.Cursor:
+        return cursor.Cursor()
+
+    @functools.cached_property
+    def _turn(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
     @property
     def _may_be_replaced(self) -> bool:
-        return objects.text(self.source.pod, "status", "phase") != "Succeeded" and (
-            self.has_ended or self.source.may_restart
+        origin = self.source
+        return objects.text(origin.pod, "status", "phase") != "Succeeded" and (
+            origin.may_restart or (self.has_ended and not origin.has_handed_over)
         )
 
     @property
     def _has_lost_its_start(self) -> bool:
         """The API does not tell of a rotation before the first read, so this goes by the pace."""
-        first, last = self._late_first_line, self._cursor.time_of_last_line
-        if first is None or last is None or last - first < _ROTATION_PERIOD:
+        if (first := self._late_first_line) is None:
+            return False
+        last = self._cursor.time_of_last_line
+        if last is None or last - first < _ROTATION_PERIOD:
             return False
         return self.size / (last - first) * (first - self.source.started_at) > _ROTATED_BYTES
 
@@ -367,7 +378,7 @@ class Copy:
         is_refused = self._is_anothers(opening)
         self.is_misled = is_refused and not is_previous
         if opening is not None and not is_refused:
-            self._checkpoints.append((opening, before))
+            self._checkpoints += ((opening, before),)
         return not is_refused
 
     def _opening(

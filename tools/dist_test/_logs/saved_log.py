@@ -1,6 +1,7 @@
 """The file that a log is copied to, and the marks that say where it is not whole."""
 
 import contextlib
+import functools
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -24,11 +25,11 @@ class SavedLog:
 
     def __init__(self, path: Callable[[], Path]) -> None:
         self.size = 0
-        self.cuts: list[int] = []
+        self.cuts: tuple[int, ...] = ()
         self._path = path
         self._is_within_line = False
 
-    @property
+    @functools.cached_property
     def path(self) -> Path:
         return self._path()
 
@@ -76,7 +77,7 @@ class SavedLog:
             raise
 
     def cut(self, size: int) -> None:
-        self.cuts.append(size)
+        self.cuts += (size,)
         self.size = size
         with contextlib.suppress(OSError):
             os.truncate(self.path, size)
@@ -91,8 +92,7 @@ class SavedLog:
         try:
             if not self.size:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                self.path.touch()
-            with self.path.open("r+b") as file:
+            with self.path.open("r+b" if self.size else "wb") as file:
                 file.seek(self.size)
                 file.write(data)
                 file.truncate()

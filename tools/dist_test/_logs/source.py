@@ -57,6 +57,13 @@ class Source:
         own_policy = objects.text(containers.spec_of(self.pod, self.container), "restartPolicy")
         return (own_policy or objects.text(self.pod, "spec", "restartPolicy")) != "Never"
 
+    @property
+    def has_handed_over(self) -> bool:
+        """It is an init container's, and the main ones all run: its end is not the pod's."""
+        main = [each for each in containers.attempts(self.pod) if not each.is_init]
+        is_at_work = bool(main) and not any(each.has_ended for each in main)
+        return self._last_seen.is_init and is_at_work and not objects.is_terminating(self.pod)
+
     @contextlib.asynccontextmanager
     async def open(
         self, api: transport.Transport, query: Mapping[str, str], *, silence: float, check: bool
@@ -98,6 +105,8 @@ class Source:
             return True  # The stream is open, and nothing says that it is the wrong one.
         if objects.uid(fresh) != objects.uid(self.pod):
             raise Unavailable(_GONE)
+        if 0 < objects.revision(fresh) == objects.revision(self.pod) and self.attempt == was:
+            return True
         self.pod = fresh
         self.on_pod(fresh)
         if (now := self.attempt) is None:
