@@ -12,10 +12,12 @@ import contextlib
 import dataclasses
 import http.client
 import json
+import os
 import statistics
 import time
 import urllib.parse
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import fake_apiserver
 from e2e.benchmarks import measuring
@@ -39,6 +41,7 @@ class _Server:
 class _Round:
     ready: float
     creates: float
+    processor_time: float
     creates_and_starts: float
     listing: float
     create_to_event: float
@@ -112,6 +115,13 @@ def _time_creates(client: raw_client.RawClient, path: str, count: int) -> float:
         return measuring.seconds(lambda: list(pool.map(create_share, range(_CONNECTIONS))))
 
 
+def _processor_seconds(server: _Server) -> float:
+    """Returns how long the server's processes have run, for themselves and in the kernel."""
+    lines = (Path(f"/proc/{each}/stat").read_text() for each in server.process_ids)
+    ticks = sum(int(field) for line in lines for field in line.rpartition(")")[2].split()[11:13])
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def _time_list(client: raw_client.RawClient, path: str, count: int) -> float:
     with contextlib.closing(_Connection(client)) as connection:
         if (listed := len(json.loads(connection.send("GET", path))["items"])) != count:
@@ -151,13 +161,15 @@ def _run_round(start: contextlib.AbstractContextManager[_Server], pods: int) -> 
     with start as server:
         ready, client = time.perf_counter() - launched, server.client
         path = _new_namespace(client, "many")
+        used_before = _processor_seconds(server)
         creates = _time_creates(client, path, pods)
+        used = _processor_seconds(server) - used_before
         starts = _time_until_no_pod(server, path, "status.phase=Pending")
         _time_until_no_pod(server, path, "status.phase!=Succeeded")
         listing = _time_list(client, path, pods)
         peak = sum(measuring.megabytes(each, peak=True) for each in server.process_ids)
         create_to_event = _time_watch_events(client, _new_namespace(client, "watched"))
-    return _Round(ready, creates, creates + starts, listing, create_to_event, peak)
+    return _Round(ready, creates, used, creates + starts, listing, create_to_event, peak)
 
 
 def _time_further_cluster() -> float:
@@ -193,7 +205,8 @@ def main() -> None:
         ("From launch to ready", real.ready, fake.ready),
         ("A further cluster in a running process", real.ready, _time_further_cluster()),
         (f"{pods:,} pod creates", real.creates, fake.creates),
-        ("The same, with the fake starting them all", real.creates, fake.creates_and_starts),
+        ("The server's processor time for them", real.processor_time, fake.processor_time),
+        ("The creates, with the fake starting them all", real.creates, fake.creates_and_starts),
         (f"Listing {pods:,} pods", real.listing, fake.listing),
         ("From a create to its watch event", real.create_to_event, fake.create_to_event),
     )
@@ -204,6 +217,10 @@ def main() -> None:
     theirs, ours = real.peak_megabytes, fake.peak_megabytes
     rows.append(("Peak memory", f"{theirs:.0f} MB", f"{ours:.0f} MB", f"{theirs / ours:.1f}x"))
     measuring.print_table(("Over TLS", "etcd and kube-apiserver", "dist-test", "Ratio"), rows)
+    ratios = [baseline.creates / embedded.creates for baseline, embedded in pairs]
+    print(
+        f"\nFrom round to round, the ratio of creates is {min(ratios):.1f}x to {max(ratios):.1f}x."
+    )
 
 
 if __name__ == "__main__":

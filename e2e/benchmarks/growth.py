@@ -31,25 +31,28 @@ def _cost_of_job(launcher: measuring.Launcher, workers: int) -> measuring.Cost:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=500, help="workers, and then jobs")
-    size = parser.parse_args().size
+    parser.add_argument("--size", type=int, default=1000, help="workers of the smaller job")
+    parser.add_argument("--jobs", type=int, default=500, help="how many run at once")
+    options = parser.parse_args()
+    size, jobs = options.size, options.jobs
     with measuring.launcher() as launcher:
         _cost_of_job(launcher, 1)
         costs = {workers: _cost_of_job(launcher, workers) for workers in (size, 10 * size)}
     measuring.print_table(
-        ("PyTorchJob", "From launch to exit", "Peak memory", "Ratio of times"),
+        ("PyTorchJob", "From launch to exit", "Peak memory", "Ratio of times", "Of memory"),
         (
             (
                 f"{workers:,} workers",
                 measuring.duration(cost.seconds),
                 f"{cost.peak_megabytes:.0f} MB",
                 f"{cost.seconds / costs[size].seconds:.1f}x",
+                f"{cost.peak_megabytes / costs[size].peak_megabytes:.1f}x",
             )
             for workers, cost in costs.items()
         ),
     )
-    elapsed = measuring.duration(measuring.seconds(lambda: _run_at_once(size)))
-    print(f"\n{size} jobs of 3 replicas at once, each with the right verdict: {elapsed}")
+    elapsed = measuring.duration(measuring.seconds(lambda: _run_at_once(jobs)))
+    print(f"\n{jobs} jobs of 3 replicas at once, each with the right verdict: {elapsed}")
 
 
 if __name__ == "__main__":
