@@ -95,9 +95,12 @@ class Capture:
         self._is_on = False
 
     def close(self) -> None:
+        """Also forgets the copies, which refer back to it and would wait for the collector."""
         self.pause()
         for entry in self.entries:
             entry.copy.close()
+        self.entries, self._by_attempt, self._recent, self._followed = [], {}, {}, {}
+        self._successes, self._deferred = set(), set()
         if self._temporary is not None:
             self._temporary.remove()
 
