@@ -23,32 +23,32 @@ def _run_at_once(count: int) -> None:
                 raise SystemExit(f"{job.name} has the wrong first failure: {first}")
 
 
-def _cost_of_job(launcher: measuring.Launcher, workers: int) -> measuring.Cost:
-    """The job succeeds only once all its pods have run."""
-    spec = launcher.write("job.json", workloads.pytorch_job(workers))
+def _cost_of_job(launcher: measuring.Launcher, replicas: int) -> measuring.Cost:
+    """One replica is the master. The job succeeds only once all its pods have run."""
+    spec = launcher.write("job.json", workloads.pytorch_job(replicas - 1))
     return launcher.dist_test("run", "--fake", spec)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=1000, help="workers of the smaller job")
+    parser.add_argument("--size", type=int, default=1000, help="replicas of the smaller job")
     parser.add_argument("--jobs", type=int, default=500, help="how many run at once")
     options = parser.parse_args()
     size, jobs = options.size, options.jobs
     with measuring.launcher() as launcher:
-        _cost_of_job(launcher, 1)
-        costs = {workers: _cost_of_job(launcher, workers) for workers in (size, 10 * size)}
+        _cost_of_job(launcher, 2)
+        costs = {replicas: _cost_of_job(launcher, replicas) for replicas in (size, 10 * size)}
     measuring.print_table(
         ("PyTorchJob", "From launch to exit", "Peak memory", "Ratio of times", "Of memory"),
         (
             (
-                f"{workers:,} workers",
+                f"{replicas:,} replicas",
                 measuring.duration(cost.seconds),
                 f"{cost.peak_megabytes:.0f} MB",
                 f"{cost.seconds / costs[size].seconds:.1f}x",
                 f"{cost.peak_megabytes / costs[size].peak_megabytes:.1f}x",
             )
-            for workers, cost in costs.items()
+            for replicas, cost in costs.items()
         ),
     )
     elapsed = measuring.duration(measuring.seconds(lambda: _run_at_once(jobs)))
