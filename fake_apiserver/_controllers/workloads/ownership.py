@@ -83,13 +83,11 @@ class Ownership:
             owner = objects.controller_of(child)
             if owner and owner["kind"] == self._kind:
                 self.queue.add((namespace, owner["name"]))
-        if not self._owners:
-            return
         is_news = change.old is None or any(
             change.old["metadata"].get(field) != change.obj["metadata"].get(field)
             for field in ("labels", "ownerReferences")
         )
-        if is_news and objects.controller_of(change.obj) is None:
+        if self._owners and is_news and objects.controller_of(change.obj) is None:
             for key in sorted(key for key in self._owners if key[0] == namespace):
                 self.queue.add(key)
 
