@@ -95,9 +95,12 @@ class Capture:
         self._is_on = False
 
     def close(self) -> None:
+        """Also forgets the copies, which refer back to it and would wait for the collector."""
         self.pause()
         for entry in self.entries:
             entry.copy.close()
+        self.entries, self._by_attempt, self._recent, self._followed = [], {}, {}, {}
+        self._successes, self._deferred = set(), set()
         if self._temporary is not None:
             self._temporary.remove()
 
@@ -191,9 +194,8 @@ class Capture:
             self._first_attempt.setdefault((uid, name), self._attempts[series]) + attempt.number
         )
         origin = source.Source(pod, attempt, self._on_pod)
-        copy = log_copy.Copy(
-            self._api, self._pool.clock, origin, lambda: self._root() / entry.file_name
-        )
+        path = functools.partial(self._path, len(self.entries))
+        copy = log_copy.Copy(self._api, self._pool.clock, origin, path)
         entry = AttemptLog(identity, objects.name(pod), name, number, name == main, copy)
         if number > self._attempts[series]:
             self._unseen[entry.title] += number - self._attempts[series]
@@ -203,12 +205,12 @@ class Capture:
         self._by_attempt[uid, name, attempt.number] = entry
         return entry
 
-    def _root(self) -> Path:
+    def _path(self, position: int) -> Path:
         if self.folder is not None:
-            return self.folder
+            return self.folder / self.entries[position].file_name
         if self._temporary is None:
             self._temporary = temporary.Folder()
-        return self._temporary.path
+        return self._temporary.path / f"{position}.log"  # A folder for each replica would be slow.
 
     def _schedule(self, entry: AttemptLog) -> None:
         copy = entry.copy
