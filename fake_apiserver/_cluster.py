@@ -1,5 +1,6 @@
 """The embedded cluster, as tests and the command line see it."""
 
+import contextlib
 import datetime
 import os
 import secrets
@@ -247,6 +248,8 @@ class FakeCluster:
     def close(self) -> None:
         """Stops the cluster and its processes, and removes its files."""
         self._loop.close()
+        with contextlib.suppress(RuntimeError):  # In a forked child, where nothing was closed.
+            self._parts.control_plane.forget_objects()
 
     @property
     def _parts(self) -> _assembly.Parts:

@@ -117,6 +117,13 @@ class ControlPlane:
     def inject(self, fault: ApiFault) -> None:
         self._listener.faults.add(fault)
 
+    def create_unless_faulty(self, resource: str, obj: Object, manager: str) -> bool:
+        """Creates an object without a request, unless a fault may lie in wait for that request."""
+        if self._listener.faults.may_hit_the_operator:
+            return False
+        self._registry.create(resource, obj, manager)
+        return True
+
     def install_webhook(self, resource: str, version: str, admit: custom_kind.Admission) -> None:
         """Lets `admit` refuse writes at one version of a CRD that is yet to be installed."""
         self._definitions.webhooks.setdefault(resource, {})[version] = admit
@@ -132,6 +139,10 @@ class ControlPlane:
     def install_object(self, resource: str, obj: Object) -> None:
         """Stores an object that is known to be valid, and gives way to a user's of its name."""
         self._registry.stand_in(resource, obj)
+
+    def forget_objects(self) -> None:
+        """Frees most of its memory. The loop must have ended."""
+        self._registry.store.clear()
 
     def _notice_event(self, change: component.Change) -> None:
         if change.obj.get("reason") == "NotModelled" and (note := change.obj.get("message")):

@@ -3,6 +3,7 @@
 import asyncio
 import bisect
 import dataclasses
+import functools
 import marshal
 import math
 import os
@@ -88,14 +89,9 @@ class _Spool:
 
 
 class ContainerLog:
-    """A sequence of bursts, numbered from 0. It is never rotated.
-
-    Attributes:
-        is_asked_for: Set once a client has asked for it.
-    """
+    """A sequence of bursts, numbered from 0. It is never rotated."""
 
     def __init__(self, clock: clocks.Clock) -> None:
-        self.is_asked_for = asyncio.Event()
         self._clock = clock
         self._bursts: list[Burst] = []
         self._spool: _Spool | None = None
@@ -105,6 +101,11 @@ class ContainerLog:
         self._room = _MOST_BYTES_IN_MEMORY
         self._closed_at: float | None = None
         self._changed: asyncio.Event | None = None
+
+    @functools.cached_property
+    def is_asked_for(self) -> asyncio.Event:
+        """Set once a client has asked for it, which for most logs of a large job is never."""
+        return asyncio.Event()
 
     def append(self, burst: Burst) -> None:
         if burst.data:

@@ -180,7 +180,8 @@ class Kubelet:
                 worker.sync_deleted()
                 self._note_lack(key, False)
                 if not worker.is_running:
-                    self._release(self._workers.pop(key).pod)
+                    self._workers.pop(key).close()
+                    self._release(worker.pod)
             return
         node = self._api.get("nodes", "", pod["spec"]["nodeName"])
         if node is None or node["metadata"]["name"] in self._silent_nodes:

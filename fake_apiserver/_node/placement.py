@@ -80,7 +80,7 @@ def host_ports(spec: Object) -> list[tuple[int, str]]:
 
 
 def thousandths(amounts: Mapping[str, str]) -> dict[str, int]:
-    parsed = {name: int(quantities.parse(str(amount)) * 1000) for name, amount in amounts.items()}
+    parsed = {name: quantities.thousandths(str(amount)) for name, amount in amounts.items()}
     return {name: amount for name, amount in parsed.items() if amount}
 
 

@@ -1,13 +1,20 @@
 """The conditions of a pod, whichever component sets them."""
 
+import functools
+
 from fake_apiserver._machinery import component, conditions
 from fake_apiserver._machinery.objects import Object
 
 
 def build(pod: Object, condition_type: str, value: bool, now: float, *why: str) -> Object:
     """Returns a condition in the form that pods have. `why` is its reason, then its message."""
-    condition = conditions.build(pod["status"], condition_type, value, now, *why)
-    generation = pod["metadata"].get("generation", 1)
+    since = conditions.since(pod["status"], condition_type, value, now)
+    return _condition(condition_type, value, since, pod["metadata"].get("generation", 1), *why)
+
+
+@functools.lru_cache(256)  # The pods of a job pass through the same conditions, and share them.
+def _condition(condition_type: str, value: bool, since: str, generation: int, *why: str) -> Object:
+    condition = conditions.spell(condition_type, value, since, *why)
     return condition | {"observedGeneration": generation, "lastProbeTime": None}
 
 

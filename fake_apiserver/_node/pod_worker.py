@@ -123,6 +123,10 @@ class PodWorker:
         self._stop_within(attempts.SHORTEST_GRACE)
         self._stop_containers()
 
+    def close(self) -> None:
+        """Lets go of the containers, which refer back to it, so that all is freed at once."""
+        self._init, self._regular, self.containers = [], [], {}
+
     def cut_power(self) -> None:
         for container in self.containers.values():
             container.end(runtime.Ending(runtime.KILLED))

@@ -13,14 +13,17 @@ from typing import Any, TypeAlias
 import aiohttp
 import orjson
 
+from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
 
-_USER_AGENT = "dist-test-operator"
+USER_AGENT = "dist-test-operator"
 _TURNS_TO_CLOSE = 100  # Of the event loop; it takes a handful.
 
 # Takes a request's method, path, headers and body, and gives the status code and body of the reply.
 Exchange: TypeAlias = Callable[[str, str, Mapping[str, str], bytes], Awaitable[tuple[int, bytes]]]
+# Creates an object without a request if it can, and tells whether it has.
+Shortcut: TypeAlias = Callable[[ApiResource, Object], Awaitable[bool]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Endpoint:
     Attributes:
         transport: TLS, or the path of a Unix socket that serves plain HTTP.
         exchange: Stands in for a connection, for all but lists and watches.
+        create: Is tried before a request to create an object.
         timeout: Real seconds to wait for a reply.
     """
 
@@ -37,6 +41,7 @@ class Endpoint:
     transport: ssl.SSLContext | Path
     headers: Mapping[str, str]
     exchange: Exchange | None = None
+    create: Shortcut | None = None
     timeout: float = 60
 
 
@@ -83,13 +88,14 @@ class _UnixConnector(_Connector, aiohttp.UnixConnector):
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self.url = endpoint.url.rstrip("/")
-        self._headers = {"User-Agent": _USER_AGENT, **endpoint.headers}
+        self._headers = {"User-Agent": USER_AGENT, **endpoint.headers}
         self._timeout = endpoint.timeout
         way = endpoint.transport
         self._connections = (
             _UnixConnector(path=str(way)) if isinstance(way, Path) else _TlsConnector(ssl=way)
         )
         self._session = self.open_session()
+        self.create_directly = endpoint.create
         self._exchange = endpoint.exchange or self._send
 
     def open_session(self) -> aiohttp.ClientSession:

@@ -14,7 +14,7 @@ from fake_apiserver._job_framework import resources, schemas, webhooks
 from fake_apiserver._job_framework.decisions import OperatorFlags
 from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._job_kinds import table
-from fake_apiserver._machinery import component
+from fake_apiserver._machinery import component, errors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._operator import backlog, client, loading
 
@@ -25,8 +25,11 @@ _logger = logging.getLogger(__name__)
 
 # The operator's writes never wait for a socket, so it must yield to the loop now and then.
 _REQUESTS_IN_A_ROW = 32
+# A round looks at every pod of a job, so a large job on a busy cluster gets fewer rounds.
+_WAIT_PER_SECOND_OF_DECIDING = 40
 # Real seconds.
-_LONGEST_WAIT_IN_WALL_TIME = 0.25
+_WAIT_IN_WALL_TIME = 0.25
+_LONGEST_WAIT_IN_WALL_TIME = 5.0
 _FIRST_SILENCE_LIMIT = 2.0
 
 
@@ -54,6 +57,8 @@ class HostCluster(Protocol):
 
     @property
     def exchange(self) -> client.Exchange: ...
+
+    def create_unless_faulty(self, resource: str, obj: Object, manager: str) -> bool: ...
 
     def install_webhook(self, resource: str, version: str, admit: _Webhook) -> None: ...
 
@@ -208,8 +213,12 @@ class EmbeddedOperator:
     async def _await_rest(self) -> None:
         clock, work = self._plane.context.clock, self._plane.context.work
         # In wall time a busy cluster may never be at rest.
+        earned = _WAIT_PER_SECOND_OF_DECIDING * (
+            self._engine.seconds_to_decide if self._engine else 0
+        )
+        limit = min(max(earned, _WAIT_IN_WALL_TIME), _LONGEST_WAIT_IN_WALL_TIME)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if clock.simulated else _LONGEST_WAIT_IN_WALL_TIME):
+            async with asyncio.timeout(None if clock.simulated else limit):
                 while not work.is_idle or (clock.next_due() or float("inf")) <= clock.now():
                     await work.idle()
                     await asyncio.sleep(0)
@@ -231,19 +240,31 @@ class EmbeddedOperator:
     def _endpoint(self) -> client.Endpoint:
         plane = self._plane
         headers = {"Authorization": f"Bearer {plane.operator_token}"}
+        shortcuts = self._exchange, self._create
         if plane.socket_path is not None:
-            return client.Endpoint("http://localhost", plane.socket_path, headers, self._exchange)
+            return client.Endpoint("http://localhost", plane.socket_path, headers, *shortcuts)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_verify_locations(cadata=plane.certificate_pem)
-        return client.Endpoint(plane.url, tls, headers, self._exchange)
+        return client.Endpoint(plane.url, tls, headers, *shortcuts)
 
     async def _exchange(
         self, method: str, path: str, headers: Mapping[str, str], body: bytes
     ) -> tuple[int, bytes]:
+        await self._take_turn()
+        return await self._plane.exchange(method, path, headers, body)
+
+    async def _create(self, resource: ApiResource, obj: Object) -> bool:
+        """Spares what each replica has the trip through JSON. A refusal is left to a request."""
+        if resource in (resources.PODS, resources.SERVICES):
+            await self._take_turn()
+            with contextlib.suppress(errors.ApiError):
+                return self._plane.create_unless_faulty(resource.name, obj, client.USER_AGENT)
+        return False
+
+    async def _take_turn(self) -> None:
         self._requests += 1
         if not self._requests % _REQUESTS_IN_A_ROW:
             await asyncio.sleep(0)
-        return await self._plane.exchange(method, path, headers, body)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
@@ -43,6 +44,7 @@ class Engine:
         self._queue = workqueue.WorkQueue(clock, self._note_work, _FIRST_RETRY_DELAY)
         self._burst_restored_at: dict[_Key, float] = {}
         self._has_work = asyncio.Event()
+        self.seconds_to_decide = 0.0  # Of processor time, in the latest round.
         self.idle = asyncio.Event()
         self.idle.set()
 
@@ -66,7 +68,8 @@ class Engine:
                 self.idle.set()
 
     def _on_change(self, resource: ApiResource, old: Object | None, new: Object | None) -> None:
-        for obj in filter(None, (old, new)):
+        is_owned_alike = old and new and objects.controller_of(old) == objects.controller_of(new)
+        for obj in filter(None, (new,) if is_owned_alike else (old, new)):
             namespace, name = objects.key_of(obj)
             self._add((resource.api_version, resource.kind, namespace, name))
             self._add_owners(obj)
@@ -99,7 +102,7 @@ class Engine:
         self.idle.clear()
 
     async def _round(self) -> None:
-        due = []
+        due, began = [], time.thread_time()
         for key in list(self._queue.waiting):
             self._queue.take(key)
             kind = self._kinds[key[:2]]
@@ -109,6 +112,7 @@ class Engine:
                 self._burst_restored_at.pop(key, None)
             elif self._cache.has_listed(kind.watched):
                 due.append((key, job, self._decide(kind, job)))
+        self.seconds_to_decide = time.thread_time() - began
         # All decisions come before any write, and the writes go in the order of the changes,
         # so that the outcome does not depend on how fast the watches are.
         for key, job, decision in sorted(due, key=lambda entry: caches.revision_of(entry[1])):

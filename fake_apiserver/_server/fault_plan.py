@@ -29,6 +29,10 @@ class FaultPlan:
         """The faults that have hit nothing, perhaps for a typo."""
         return [armed.fault for armed in self._armed if armed.matched <= armed.fault.skip]
 
+    @property
+    def may_hit_the_operator(self) -> bool:
+        return any(armed.fault.clients == "all" for armed in self._armed)
+
     def add(self, fault: ApiFault) -> None:
         self._armed.append(_Armed(fault))
 

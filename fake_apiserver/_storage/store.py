@@ -35,6 +35,10 @@ class Store:
             for watch in collection.watches:
                 watch.end()
 
+    def clear(self) -> None:
+        """Frees the objects of a cluster that has stopped."""
+        self._collections.clear()
+
     def subscribe(self, resource: str | None, callback: _Subscriber) -> None:
         self._subscribers[resource].append(callback)
 

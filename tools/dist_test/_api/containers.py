@@ -1,14 +1,13 @@
 """Reads from a pod's status which attempts its containers have made."""
 
-import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dist_test._api import objects
 from dist_test._values import Object
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """One run of a container.
 
     Attributes:

@@ -78,7 +78,11 @@ def namespace(obj: Object) -> str:
 
 
 def uid(obj: Object) -> str:
-    return text(obj, "metadata", "uid")
+    try:  # Each change of each pod asks a dozen times, and this is three times as fast as `text`.
+        found = obj["metadata"]["uid"]
+    except (KeyError, TypeError):
+        return ""
+    return found if isinstance(found, str) else ""
 
 
 def labels(obj: Object) -> Object:

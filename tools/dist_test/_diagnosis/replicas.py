@@ -141,6 +141,10 @@ class Replicas:
         self.was_scheduled |= bool(history.node or history.attempts)
         return member
 
+    def clear(self) -> None:
+        """Frees a large job's memory, although its caller may hold on to the job."""
+        self.pods, self.members = {}, {}
+
     def forget_deletions(self) -> None:
         self.deletions.clear()
 

@@ -276,6 +276,7 @@ class Watcher:
         self.stop()
         for watcher in self.family:
             watcher.logs.close()
+            watcher.state.replicas.clear()
             self.session.closers.pop(watcher.close, None)
 
     @property
