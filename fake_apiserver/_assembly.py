@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from _dist_test_formats import temporary
+from _dist_test_formats import collector, temporary
 from fake_apiserver import _control_plane, _kubeconfig, _time_travel
 from fake_apiserver._controllers import claims, scenario_quotas
 from fake_apiserver._job_framework import gangs
@@ -76,6 +76,7 @@ async def running(
         claims.Provisioner(plane.context)
 
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(collector.seldom())
         folder = stack.enter_context(temporary.Folder())
         assume_kind = assumer.assume_kind if assumer else None
         hooks = ControlHooks(

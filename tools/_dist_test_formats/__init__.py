@@ -1,1 +1,1 @@
-"""Readers for what users type, shared by dist_test and fake_apiserver."""
+"""What dist_test and fake_apiserver share: readers for what users type, and process plumbing."""

@@ -263,7 +263,7 @@ def pytest_collect_garbage_seldom(item: pytest.Item) -> Generator[None, object, 
     """Not a fixture, since pytest lets go of the cluster only after the last of those has ended."""
     if {"cluster", "fake_cluster"}.isdisjoint(getattr(item, "fixturenames", ())):
         return (yield)
-    from dist_test._process import collector
+    from _dist_test_formats import collector
 
     with collector.seldom():
         return (yield)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
+import orjson
+
 from dist_test import _errors, _values
 from dist_test._api import objects
 from dist_test._diagnosis import events
@@ -272,17 +274,16 @@ class Job:
         return self._read(lambda: copy.deepcopy(self._watcher.state.roots[self.uid]))
 
     def objects(self) -> list[Object]:
-        """Returns the job, what it owns on the way to its pods, and the pods, as last seen.
-
-        They are shared with the watch: do not change them.
-        """
+        """Returns the job, what it owns on the way to its pods, and the pods, as last seen."""
         state = self._watcher.state
         with contextlib.suppress(_errors.ClusterError):
             self._run(waiting.look(self._watcher))
 
         def gather() -> list[Object]:
             pods = {pod.uid: pod.pod for member in state.replicas.in_order() for pod in member.pods}
-            return list({**state.roots, **state.owned, **pods}.values())
+            found = {**state.roots, **state.owned, **pods}.values()
+            # Not deepcopy, after which the pods would still share their equal parts.
+            return [orjson.loads(orjson.dumps(each)) for each in found]
 
         return self._read(gather)
 

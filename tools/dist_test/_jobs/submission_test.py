@@ -274,3 +274,13 @@ def test_a_missing_crd_says_what_to_install():
             cluster.submit(workloads.tf_job())
         with pytest.raises(dist_test.JobNotFound, match="does not serve TFJob"):
             cluster.job("tfjob/demo")
+
+
+def test_the_objects_of_a_job_are_the_callers_to_change(cluster):
+    job = cluster.submit(workloads.pytorch_job())
+    job.wait()
+    *_, other, changed = job.objects()
+    before = job.objects()
+    changed["spec"]["tolerations"].clear()
+    assert other["spec"]["tolerations"]
+    assert job.objects() == before

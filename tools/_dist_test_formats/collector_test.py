@@ -1,10 +1,10 @@
-"""The collector's settings are the process's own again after a test."""
+"""The collector's settings are the process's own again after the last block."""
 
 import gc
 
 import pytest
 
-from dist_test._process import collector
+from _dist_test_formats import collector
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +21,17 @@ def test_the_threshold_is_raised_until_the_block_ends():
             pass
         assert gc.get_threshold()[0] > 700
     assert gc.get_threshold()[:2] == (700, 7)
+
+
+def test_blocks_may_end_in_the_order_in_which_they_began():
+    gc.set_threshold(700)
+    first, second = collector.seldom(), collector.seldom()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert gc.get_threshold()[0] > 700
+    second.__exit__(None, None, None)
+    assert gc.get_threshold()[0] == 700
 
 
 @pytest.mark.parametrize("own", [0, 1_000_000])
