@@ -13,7 +13,7 @@ from typing import Protocol
 from fake_apiserver._machinery import quantities
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import images, runtime
-from fake_apiserver._node.local import child, folders, programs
+from fake_apiserver._node.local import child, folders
 from fake_apiserver._scenario import model
 
 _PASSED_ON = (
@@ -22,7 +22,6 @@ _PASSED_ON = (
 )
 # The Kubeflow SDK saves a function under the name of the user's own source file.
 _SAVES_ITS_SCRIPT = re.compile(r'"\$SCRIPT" *> *"?[^/$\s"]')
-_PYTHON_HOOK = str(Path(programs.__file__).parent / "python_hook")
 _NCCL_ON_GLOO = "DIST_TEST_NCCL_ON_GLOO"
 
 
@@ -34,12 +33,14 @@ class Plan:
         notes: How that differs from its manifest.
         adapt: Makes a further command fit to run beside it.
         connect: Reaches a host and port as the kubelet means them.
+        mounted: The paths, as it sees them, whose files do not come from its image.
     """
 
     process: child.ProcessSpec
     notes: Sequence[str]
     adapt: Callable[[Sequence[str]], Sequence[str]]
     connect: Callable[[str, int], Awaitable[socket.socket]]
+    mounted: Sequence[str]
 
 
 class Planner(Protocol):
@@ -81,7 +82,7 @@ class Machine:
         if not Path(folder).is_dir():
             raise runtime.CannotCreate(
                 f"--local cannot find the working folder {folder} on this machine; "
-                "name one under `images: workdir:` in a scenario"
+                "in a scenario, map it under `images: paths:` or name one under `images: workdir:`"
             )
         return folder
 
@@ -92,7 +93,6 @@ class Machine:
             added["PET_NPROC_PER_NODE"] = "1"
         if "PATH" in env:  # The image's folders are not here, and `python` is to be the user's own.
             added["PATH"] = os.pathsep.join((os.environ.get("PATH", os.defpath), env["PATH"]))
-        added["PYTHONPATH"] = os.pathsep.join(filter(None, (_PYTHON_HOOK, env.get("PYTHONPATH"))))
         if self._scenario.nccl_on_gloo:
             added[_NCCL_ON_GLOO] = "1"
         return added

@@ -1,5 +1,6 @@
 """Runs each pod in Linux namespaces of its own, so that nothing has to be rewritten."""
 
+import functools
 import json
 import os
 import shlex
@@ -16,7 +17,15 @@ from fake_apiserver._job_framework import ssh as launchers
 from fake_apiserver._machinery import component, quantities
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import layout, not_modelled, references, runtime
-from fake_apiserver._node.local import child, commands, folders, mount_points, namespaces, pod_files
+from fake_apiserver._node.local import (
+    child,
+    commands,
+    folders,
+    hooking,
+    mount_points,
+    namespaces,
+    pod_files,
+)
 from fake_apiserver._node.local.child import Mount
 from fake_apiserver._node.local.network import gateway, services
 from fake_apiserver._node.local.programs import boot, ssh
@@ -78,9 +87,13 @@ class Isolation:
             # torchrun and multiprocessing leave their temporary folders behind.
             mounts.append(Mount(str(self._folders.of_pod(pod, "tmp", container["name"])), _OWN_TMP))
             env["TMPDIR"] = _OWN_TMP
+        hooks, is_hooked = hooking.mounts(argv, env, mounts)
+        here = functools.partial(folders.rewrite, paths=_sources(mounts), changes={})
+        hook = functools.partial(hooking.variables, folder=here(cwd), is_mounted=is_hooked)
+        env |= hook([*map(here, argv)], env)
         changes: dict[str, str] = {}
         if launch.replica.why_not_local is launchers.why_not_local:
-            mounts += self._stand_in_for_ssh(pod, env, image.env)
+            mounts += self._stand_in_for_ssh(pod, env, {**image.env, **hook((), image.env)})
             changes["ssh"] = "a stand-in"
         layers = self._folders.of_pod(pod, "layers", container["name"])
         temporary.remove_tree(layers)
@@ -98,11 +111,11 @@ class Isolation:
             memory_limit=commands.memory_limit(container),
             namespaces=[*self._spaces.descriptors, *network],
             layers=str(layers),
-            mounts=self._in_order(mounts, cwd),
+            mounts=[*self._in_order(mounts, cwd), *hooks],
         )
         notes = [f"host name {hostname}", f"address {pod['status']['podIP']}"]
         notes += commands.notes(container, changes, added)
-        return commands.Plan(process, notes, adapt, self._connect)
+        return commands.Plan(process, notes, adapt, self._connect, [*_sources(mounts)])
 
     def release(self, pod: Object) -> None:
         self._gateway.leave(pod)
@@ -159,7 +172,7 @@ class Isolation:
     ) -> tuple[str, list[Mount]]:
         """Returns it as the container sees it, with a mount if a volume would hide it."""
         asked = launch.container.get("workingDir", "")
-        mapped = folders.rewrite(asked, {each.target: each.source for each in volumes}, {})
+        mapped = folders.rewrite(asked, _sources(volumes), {})
         here = self._machine.working_folder(launch, self._machine.image(launch), mapped)
         if here == mapped != asked:
             return asked, []
@@ -205,11 +218,13 @@ class Isolation:
 
 
 def _check(setup: local_setup.LocalSetup, env: Mapping[str, str]) -> None:
-    if setup.refusal:
-        raise runtime.CannotCreate(setup.refusal)
     for program, remedy in setup.programs.items():
         if not shutil.which(program, path=env.get("PATH")):
             raise runtime.CannotCreate(f"--local finds no `{program}` on your PATH; {remedy}")
+
+
+def _sources(mounts: Sequence[Mount]) -> dict[str, str]:
+    return {each.target: each.source for each in mounts}
 
 
 def _cover_of(path: str, volumes: Sequence[Mount]) -> Mount | None:

@@ -220,6 +220,12 @@ with pod_rig.start(local=True) as rig:
     assert "no namespaces (this system forbids them: unshare: " in output
 
 
+def test_a_login_shell_keeps_the_users_path(rig, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", path := f"{tmp_path}:/usr/bin:/bin")
+    assert rig.output({"command": ["sh", "-lc", "echo $PATH"]}) == f"{path}\n"
+
+
 def test_temporary_files_go_with_the_pod(rig, monkeypatch):
     monkeypatch.delenv("TMPDIR", raising=False)
     assert not Path(rig.output(shell("mktemp")).strip()).exists()

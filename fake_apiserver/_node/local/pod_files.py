@@ -31,6 +31,8 @@ def of(pod: Object, *, hides_metadata: bool) -> dict[str, str]:
         "hosts": "".join("\t".join(row) + "\n" for row in hosts),
         "resolv.conf": _resolver_settings(pod),
         "nsswitch.conf": _name_services(),
+        # Debian's resets PATH, so `bash -l` would lose the user's Python.
+        **({"profile": ""} if Path("/etc/profile").is_file() else {}),
     }
 
 

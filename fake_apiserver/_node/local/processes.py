@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import signal
 from collections.abc import Callable
 
 from fake_apiserver._machinery import component
@@ -16,6 +17,7 @@ from fake_apiserver._scenario import model, outcomes
 # nobody has asked for its log, or its pod could be deleted before any client had the chance.
 _RELIST_PERIOD = 1
 _MOST_NOTES = 20
+_STOPPED = (runtime.KILLED, 128 + signal.SIGTERM)
 
 
 class ProcessRuntime:
@@ -115,9 +117,12 @@ class ProcessRuntime:
 
         def note_end(ending: runtime.Ending) -> None:
             self._running.remove(started)
-            if ending.code and not self._scenario.nccl_on_gloo:
+            if ending.code:
                 tail = launch.log.tail(remedies.LINES, remedies.BYTES)
-                self._suggest(launch, remedies.for_no_gpu(tail))
+                if ending.code not in _STOPPED:
+                    self._suggest(launch, remedies.for_no_image(tail, plan))
+                if not self._scenario.nccl_on_gloo:
+                    self._suggest(launch, remedies.for_no_gpu(tail))
             message = ending.message or self._folders.message(launch.pod, launch.container)
             ending = dataclasses.replace(ending, message=message)
             self._last_report = asyncio.create_task(report(ending, after=self._last_report))

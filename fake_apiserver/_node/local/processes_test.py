@@ -463,3 +463,23 @@ def test_a_failure_that_one_machine_may_have_caused_says_so(rig, isolated):
         rig.wait_for_end(pod)
     assert any("`nccl_on_gloo: true`" in event for event in rig.events("gpu"))
     assert any("without namespaces" in event for event in rig.events("port")) != isolated
+
+
+def test_a_file_that_only_the_image_has_is_pointed_out(rig):
+    scratch = {"volumes": [{"name": "v", "emptyDir": {}}]}
+    mounted = {"volumeMounts": [{"name": "v", "mountPath": "/no-such-volume"}]}
+    cases = {
+        "python": ({"command": [sys.executable, "/no-such-app/t.py"]}, "`images: paths:`"),
+        "shell": (shell("cd /no-such-app && true"), "`images: paths:`"),
+        "relative": ({"command": ["sh", "no-such-script.sh"]}, "`images: workdir:`"),
+        "module": ({"command": [sys.executable, "-m", "no_such_app"]}, "Python has no no_such_app"),
+        "program": (shell("no-such-tool --help"), "your PATH has no no-such-tool"),
+        "volume": ({"command": [sys.executable, "/no-such-volume/t.py"], **mounted}, None),
+        "output": (python("open('model' + '.no-such-file')"), None),
+    }
+    for pod, (main, _) in cases.items():
+        rig.add_pod(pod, main=main, **scratch)
+    for pod, (_, remedy) in cases.items():
+        assert rig.wait_for_end(pod).startswith("terminated Error")
+        hints = [each for each in rig.events(pod) if "pulls no image" in each]
+        assert [remedy in each for each in hints] == ([True] if remedy else []), pod

@@ -10,7 +10,7 @@ from pathlib import Path
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import layout, runtime
-from fake_apiserver._node.local import addresses, child, commands, folders, hosts, ports
+from fake_apiserver._node.local import addresses, child, commands, folders, hooking, hosts, ports
 from fake_apiserver._node.local.network import gateway
 
 
@@ -47,6 +47,7 @@ class Rewriting:
         cwd = self._machine.working_folder(launch, image, relocate(container.get("workingDir", "")))
         added = _settings_for_loopback(env, rewriter) | self._machine.settings(env)
         env = {**commands.passed_on(), "HOSTNAME": known_hosts.own_name, **env, **added}
+        env |= hooking.variables(argv, env, cwd)
         argv = commands.with_python(argv, env, rewriter.changes)
         notes = commands.notes(container, rewriter.changes, added)
         notes.append(f"no namespaces ({self._why}), so its ports are open to your network")
@@ -60,7 +61,7 @@ class Rewriting:
             return await gateway.connected(socket.socket(), (host, own))
 
         process = child.ProcessSpec(argv, env, cwd, commands.memory_limit(container))
-        return commands.Plan(process, notes, adapt, connect)
+        return commands.Plan(process, notes, adapt, connect, [*paths.values()])
 
     def release(self, pod: Object) -> None:
         self._ports.release(pod["metadata"]["uid"])

@@ -1,7 +1,11 @@
 """Reading the stacks of real processes, which must not notice."""
 
 import json
+import os
+import subprocess
 import sys
+import venv
+from pathlib import Path
 
 import pytest
 
@@ -96,6 +100,33 @@ print(signal.pthread_sigmask(signal.SIG_BLOCK, []), signal.getsignal(signal.SIGU
 """
     env = [{"name": "PYTHONPATH", "value": str(tmp_path)}]
     assert rig.output(python(script, env=env)) == f"mine {tmp_path} 1\nset() SIG_DFL\n"
+
+
+def test_a_script_may_give_pythonpath_a_default(rig, tmp_path):
+    (tmp_path / "run.sh").write_text(script := 'echo "${PYTHONPATH:-/app}"')
+    assert rig.output(shell(script)) == "/app\n"
+    assert rig.output({"command": ["sh", f"{tmp_path}/run.sh"]}, pod="file") == "/app\n"
+
+
+def test_in_namespaces_a_script_may_replace_pythonpath_and_no_trace_is_left():
+    linux_namespaces.require()
+    library = Path(os.__file__).parent
+    before = sorted([*library.glob("sitecustomize*"), *library.glob("lib-dynload/*")])
+    with pod_rig.start(local=True) as rig:
+        rig.add_pod(main=shell(f'export PYTHONPATH=/app; exec {sys.executable} -c "{SLEEP}"'))
+        (process,) = at_rest(rig)
+        assert list(map(places, process["threads"])) == [[("<module>", 1)]]
+        assert sorted([*library.glob("sitecustomize*"), *library.glob("lib-dynload/*")]) == before
+
+
+def test_a_sitecustomize_in_a_venv_still_runs(rig, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    (packages / "sitecustomize.py").write_text("MARK = 'mine'")
+    script = "import sys; print(vars(sys.modules['sitecustomize']).get('MARK'))"
+    command = [f"{tmp_path}/bin/python", "-c", script]
+    by_hand = subprocess.check_output(command, env={}, text=True)  # Debian's own comes first.
+    assert rig.output({"command": command}) == by_hand
 
 
 def test_a_simulated_container_has_no_processes():

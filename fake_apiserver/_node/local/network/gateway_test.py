@@ -107,6 +107,16 @@ def test_a_pod_has_a_name_only_as_cluster_dns_would_give_it(rig, outside_names):
     assert outside_names == []
 
 
+def test_a_name_that_a_later_search_domain_resolves_is_not_reported(rig):
+    serve(rig, "a", spec={"hostname": "w-0", "subdomain": "job"})
+    service(rig, "job", clusterIP="None")
+    spec = {"subdomain": "job", "dnsConfig": {"searches": ["job.default.svc.cluster.local"]}}
+    owner = {"apiVersion": "example.com/v1", "kind": "Run", "name": "w", "uid": "1"}
+    metadata = {"ownerReferences": [owner | {"controller": True}]}
+    assert ask(rig, "w-0:5000", metadata=metadata, **spec) == ["w-0"]
+    assert "NameNotResolved" not in "".join(rig.events())
+
+
 def test_with_the_nodes_network_cluster_names_need_a_dns_policy(rig):
     serve(rig, "a")
     service(rig, "web")

@@ -66,7 +66,7 @@ def has_cluster_ip(service: Object) -> bool:
 def awaited_by(api: component.Api, pod: Object, name: str) -> tuple[str, str] | None:
     """Returns the missing Service in a name, if the pod can only have meant one of its job's."""
     match = _SERVICE_NAME.fullmatch(name)
-    if not match or match[3] != pod["metadata"]["namespace"]:
+    if not match or match[3] != pod["metadata"]["namespace"] or _is_found_by_search(api, pod, name):
         return None
     host, service, namespace = match.groups()
     if host:
@@ -120,6 +120,14 @@ def variables(api: component.Api, pod: Object) -> dict[str, str]:
             if "name" in entry:
                 env[f"{prefix}_SERVICE_PORT_{_variable(entry['name'])}"] = port
     return env
+
+
+def _is_found_by_search(api: component.Api, pod: Object, name: str) -> bool:
+    """Whether the name is only a first guess, after which the pod tries a domain of its own."""
+    short = name.removesuffix(f".{pod['metadata']['namespace']}.svc.{DOMAIN}")
+    domains = pod["spec"].get("dnsConfig", {}).get("searches", ())
+    later = (_SERVICE_NAME.fullmatch(f"{short}.{each.rstrip('.')}") for each in domains)
+    return any(api.get("services", each[3], each[2]) for each in later if each)
 
 
 def _variable(name: str) -> str:
