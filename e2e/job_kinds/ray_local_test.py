@@ -106,9 +106,17 @@ def test_a_sidecar_that_is_done_before_the_cluster_is_ready_ends_the_job(cluster
         cluster.submit(job).wait()
 
 
-def test_a_mode_without_a_submitter_is_refused(cluster):
+@pytest.mark.parametrize("mode", ["HTTPMode", "InteractiveMode"])
+@pytest.mark.parametrize("has_own_cluster", [True, False])
+def test_a_mode_without_a_submitter_is_refused(cluster, mode, has_own_cluster):
+    job = job_that_is("SUCCEEDED", submissionMode=mode, jobId="a")
+    if not has_own_cluster:
+        shared = {"kind": "RayCluster", "metadata": {"name": "shared"}}
+        shared = job | shared | {"spec": job["spec"].pop("rayClusterSpec")}
+        cluster.request("POST", "/apis/ray.io/v1/namespaces/default/rayclusters", shared)
+        job["spec"]["clusterSelector"] = {"ray.io/cluster": "shared"}
     with pytest.raises(dist_test.JobError, match="use K8sJobMode or SidecarMode"):
-        cluster.submit(job_that_is("SUCCEEDED", submissionMode="HTTPMode")).wait()
+        cluster.submit(job).wait()
 
 
 def test_without_ray_it_says_what_to_install(programs, cluster, monkeypatch):

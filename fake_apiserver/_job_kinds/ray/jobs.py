@@ -5,6 +5,7 @@ driver, and a real one leaves a report.
 """
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -57,6 +58,8 @@ class _Reconcile:
             "metadata": validation.name_problems(self._name),
             "spec": validation.job_problems(self._job),
         }
+        if self._snapshot.flags.is_local:
+            parts["spec"] = itertools.chain(parts["spec"], local.problems(self._mode))
         for part, problems in parts.items():
             if problem := next(problems, None):
                 message = f"The RayJob {part} is invalid: {problem}"

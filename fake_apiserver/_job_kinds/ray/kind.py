@@ -176,9 +176,7 @@ def _replica(owner: Object, role: str, index: int, *, submitter: str) -> replica
         index=index,
         quorum=quorum,
         why_not_local=local.why_not_local,
-        local_setup=functools.partial(
-            local.setup, mode=spec.get("submissionMode"), submitter=submitter
-        ),
+        local_setup=functools.partial(local.setup, submitter=submitter),
     )
 
 

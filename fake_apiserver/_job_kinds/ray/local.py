@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,12 +38,14 @@ def why_not_local(_argv: Sequence[str]) -> str:
     )
 
 
-def setup(container: Object, *, mode: str | None, submitter: str) -> local_setup.LocalSetup:
-    """`mode` is that of the pod's RayJob, and `submitter` the container that submits that."""
+def problems(mode: str) -> Iterator[str]:
+    """No container submits a job of these modes, so it would pass with no driver."""
     if mode in ("HTTPMode", "InteractiveMode"):
-        return local_setup.LocalSetup(
-            refusal=f"--local cannot run a RayJob in {mode}; use K8sJobMode or SidecarMode"
-        )
+        yield f"--local cannot run a RayJob in {mode}; use K8sJobMode or SidecarMode"
+
+
+def setup(container: Object, *, submitter: str) -> local_setup.LocalSetup:
+    """`submitter` is the container that submits the pod's RayJob."""
     env, wrapper = dict(_SETTINGS), []
     # Ray would take its share of this machine's memory, as it finds no limit in a cgroup.
     limit = container.get("resources", {}).get("limits", {}).get("memory", "0")
