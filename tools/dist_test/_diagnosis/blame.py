@@ -26,6 +26,7 @@ class Blame:
         member: The culprit, if there is one.
         first: The failure that began it. A culprit that hangs, or left with 0, has none.
         followers: The other replicas' failures.
+        running_victims: The other replicas that have not failed, but complain of their peers.
         teller: The log that holds the finding's error, or else the culprit's.
     """
 
@@ -34,6 +35,7 @@ class Blame:
     first: FailureRecord | None = None
     followers: tuple[FailureRecord, ...] = ()
     teller: Log | None = None
+    running_victims: tuple[str, ...] = ()
 
 
 def logs_to_read(state: JobState) -> list[Log]:
@@ -62,12 +64,12 @@ def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
     replicas, episode = state.replicas, _episode(state.replicas)
     failures = {failure.history.identity.replica: failure for failure in episode}
     began = episode[0].at if episode else math.inf
-    found = culprit.find(
-        [
-            _witness(each, failures.get(each.name), began, serves=_only_serves(state, each))
-            for each in _in_rank_order(state)
-        ]
-    )
+    witnesses = [
+        _witness(each, failures.get(each.name), began, serves=_only_serves(state, each))
+        for each in _in_rank_order(state)
+    ]
+    found = culprit.find(witnesses)
+    running = [each.name for each in witnesses if each.fate == "running" and each.suffered]
     deletion = _deletion_before(replicas, episode) if deletions_count else None
     was_killed = (
         found and found.culprit and (found.culprit.fate == "killed" or found.is_of_a_killed_child)
@@ -75,7 +77,9 @@ def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
     if deletion and not was_killed:
         member = replicas.of(deletion.history)
         others = tuple(each for name, each in failures.items() if name != member.name)
-        return dataclasses.replace(of_failure(member, deletion), followers=others)
+        victims = tuple(name for name in running if name != member.name)
+        own = of_failure(member, deletion)
+        return dataclasses.replace(own, followers=others, running_victims=victims)
     if found is None:
         return None
     blamed = found.culprit or (found.teller if found.alike else None)
@@ -90,6 +94,7 @@ def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
         first,
         tuple(failure for failure in episode if failure is not first),
         teller,
+        tuple(name for name in running if not (blamed and name == blamed.name)),
     )
 
 

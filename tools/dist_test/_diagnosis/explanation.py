@@ -6,7 +6,16 @@ import re
 from _dist_test_formats import durations
 from dist_test import _values
 from dist_test._api import containers, objects
-from dist_test._diagnosis import blame, endings, obstacles, placement_rules, probes, stalls, wording
+from dist_test._diagnosis import (
+    blame,
+    endings,
+    lookups,
+    obstacles,
+    placement_rules,
+    probes,
+    stalls,
+    wording,
+)
 from dist_test._diagnosis.endings import Ruling
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import FailureRecord, PodHistory
@@ -103,6 +112,8 @@ def explain(state: JobState, ruling: Ruling) -> Explanation:
         return Explanation(ruling=ruling, cause=ruling.cause, why=why, advice=(advice,))
     if ruling.obstacle is not None:
         return _of_obstacle(state, ruling, ruling.obstacle)
+    if ruling.verdict is Verdict.STUCK and ruling.cause == lookups.CAUSE and state.failed_lookup:
+        return _of_lookup(state, ruling, state.failed_lookup)
     return _of_standstill(state, ruling)
 
 
@@ -264,6 +275,7 @@ def _of_first_failure(
             names_by_likeness["with the same error" if name in alike else "after it"].append(name)
         for how, group in names_by_likeness.items():
             why += f"; {_values.listing(group)} failed {how}" * bool(group)
+        why += _victims_still_running(culprits)
     is_by_log = account.cause in ("exit_code", "signal")
     return account.cause, why, (found.advice if is_by_log else "") or account.advice
 
@@ -300,7 +312,14 @@ def _aside(culprits: blame.Blame) -> str:
     if found.culprit and found.teller is found.culprit:
         did += ", and exited with code 0" if found.culprit.fate == "succeeded" else ", and ran on"
     names = [failure.history.identity.replica for failure in culprits.followers]
-    return did + f"; {_values.listing(names)} failed after it" * bool(names)
+    did += f"; {_values.listing(names)} failed after it" * bool(names)
+    return did + _victims_still_running(culprits)
+
+
+def _victims_still_running(culprits: blame.Blame) -> str:
+    """PyTorch takes seconds to exit, so the job often ends before its victims do."""
+    names = culprits.running_victims
+    return f"; {_values.listing(names)} lost a peer, but had not exited" if names else ""
 
 
 def _of_obstacle(
@@ -346,10 +365,20 @@ def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:
     )
 
 
+def _of_lookup(state: JobState, ruling: Ruling, lookup: lookups.Lookup) -> Explanation:
+    """Which of the pods that want the name asked last is chance, so the first is named."""
+    asked = filter(None, map(lookups.read, state.events.values()))
+    uids = {lookup.pod_uid, *(each.pod_uid for each in asked if each.message == lookup.message)}
+    pod = min(filter(None, map(state.replicas.pods.get, uids)), key=lambda each: each.sort_key)
+    why = f"{pod.identity.replica} keeps asking for a name in vain: {lookup.message}"
+    advice = ("Correct the name or the Service.", ruling.advice)
+    return Explanation(ruling=ruling, cause=ruling.cause, why=why, advice=advice, witness=pod)
+
+
 def _with_unresolved_name(state: JobState, found: Explanation) -> Explanation:
     """A script may wait for a peer's name without a word. Only the embedded cluster tells."""
-    asked = (each for each in state.events.values() if each.get("reason") == "NameNotResolved")
-    messages = {objects.text(each, "involvedObject", "uid"): each["message"] for each in asked}
+    asked = filter(None, map(lookups.read, state.events.values()))
+    messages = {each.pod_uid: each.message for each in asked}
     pods = (each.current for each in state.replicas.in_order("running", "starting"))
     if (pod := next((each for each in pods if each.uid in messages), None)) is None:
         return found

@@ -36,6 +36,17 @@ def test_diagnose_finds_an_error_that_a_running_replica_ended_on(fake_cluster, c
     assert diagnosis.first_failure.error == "KeyError: 'a'"
 
 
+def test_victims_that_have_not_exited_are_named(fake_cluster, cluster):
+    lost = TRACEBACK % "RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.3]:2996"
+    own = Exit(1, after="10s", log=TRACEBACK % "KeyError: 'a'")
+    fake_cluster.script(outcome=Hang(log="step 9"))
+    fake_cluster.script(role="master", outcome=Hang(log=lost))
+    fake_cluster.script(role="worker", index=1, outcome=own)
+    diagnosis = unhappy(cluster.submit(workloads.pytorch_job(restart="Never")))
+    assert diagnosis.culprit == "worker-1"
+    assert "exit code 1; master-0 lost a peer, but had not exited.\n" in diagnosis.summary
+
+
 def crashing(fake_cluster, cluster, error):
     outcome = [Exit(1, log=TRACEBACK % error, times=8), Run()]
     fake_cluster.script(role="worker", index=1, outcome=outcome)

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 from dist_test._api import containers, objects, resources
-from dist_test._diagnosis import obstacles, pod_history, replicas, timeline, wording
+from dist_test._diagnosis import lookups, obstacles, pod_history, replicas, timeline, wording
 from dist_test._kinds import catalog, kind, queues
 from dist_test._values import Object, Phase, Stack
 
@@ -57,6 +57,7 @@ class JobState:
         expected: How many pods there should be at once, where that is known.
         leader: The role whose end is the job's end, if there is one.
         notes: Warnings that came from elsewhere.
+        failed_lookup: The latest try at a name that no wait will make resolve.
         stacks: Where its Python processes are, if that was read for this diagnosis.
     """
 
@@ -91,6 +92,7 @@ class JobState:
         self.expected: int | None = selection.count if selection else None
         self.leader: str | None = selection.role if selection else None
         self.notes: dict[str, None] = {}
+        self.failed_lookup: lookups.Lookup | None = None
         self.stacks: tuple[Stack, ...] = ()
         self.is_peer = False
         self._is_companion = False
@@ -344,6 +346,9 @@ class JobState:
                 del self.events[next(iter(self.events))]
             self.events[objects.uid(event)] = event
         if history := self.replicas.pods.get(about):
+            if (lookup := lookups.read(event)) and lookup.is_hopeless:
+                known = self.failed_lookup or lookup
+                self.failed_lookup = lookup if lookup.last_at >= known.last_at else known
             history.observe_event(event)
             self._recount(history, [])
             return

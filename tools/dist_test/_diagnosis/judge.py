@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from _dist_test_formats import durations
-from dist_test._diagnosis import endings
+from dist_test._diagnosis import endings, lookups
 from dist_test._diagnosis.endings import Ruling
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import GOING, FailureRecord
@@ -31,6 +31,14 @@ IDLE = Ruling(
     advice="If it only needs more time, set `timeout`.",
     by_default=True,
     silence=TIME_WITHOUT_PROGRESS,
+)
+
+_NO_NAME = Ruling(
+    Verdict.STUCK,
+    "is stuck",
+    lookups.CAUSE,
+    advice="If the job can do without that name, set `stall_timeout`.",
+    silence=lookups.PATIENCE,
 )
 
 _Limit = tuple[float, Ruling]
@@ -116,6 +124,7 @@ class Judge:
         if self._phase != "finished":
             yield from self._obstacle_limits(now)
             yield from self._restart_limit(now)
+            yield from self._lookup_limit()
         for its_judge in (each for each in self._companions if not each._state.is_peer):
             for due, its in its_judge._obstacle_limits(now):
                 if its.verdict is not Verdict.TIMED_OUT:
@@ -133,6 +142,15 @@ class Judge:
         if worst and len(shapes) == 1 and (shape := shapes.pop()) and not _AWAITS.search(shape):
             advice = "To sit out such a loop, set `max_restarts`."
             yield now, Ruling(Verdict.STUCK, "is stuck", "crash_loop", advice=advice, down=(worst,))
+
+    def _lookup_limit(self) -> Iterator[_Limit]:
+        """It takes a failed try at the end of the silence, so a late Service cures it."""
+        state, lookup = self._state, self._state.failed_lookup
+        if lookup is None or state.is_server or self._deadlines.stall_timeout is not None:
+            return
+        due = max(state.progress_at, self.began, lookup.first_at) + lookups.PATIENCE
+        if due <= lookup.last_at and state.replicas.pods[lookup.pod_uid].running():
+            yield due, _NO_NAME
 
     def _obstacle_limits(self, now: float) -> Iterator[_Limit]:
         state = self._state

@@ -120,10 +120,20 @@ def advice(complaint: Complaint, pod: Object, ran_for: float = math.inf) -> str:
 def _timing(pod: Object, container: str, kind: str) -> _Timing:
     probe = objects.mapping(containers.spec_of(pod, container), f"{kind}Probe")
     period = objects.number(probe, "periodSeconds", default=10)
-    grace = "terminationGracePeriodSeconds"
     return _Timing(
         delay=objects.number(probe, "initialDelaySeconds", default=0),
         period=period,
         patience=period * objects.number(probe, "failureThreshold", default=3),
-        grace=objects.number(probe, grace, default=objects.number(pod, "spec", grace, default=30)),
+        grace=_longest_grace(pod, container, probe),
     )
+
+
+def _longest_grace(pod: Object, container: str, probe: Object) -> int:
+    """A kubelet that has no container left to run stops the whole pod, by the pod's period."""
+    key, spec = "terminationGracePeriodSeconds", objects.mapping(pod, "spec")
+    of_the_pod = objects.number(spec, key, default=30)
+    own = objects.number(probe, key, default=of_the_pod)
+    names = [each.get("name") for each in objects.items(spec, "containers")]
+    if spec.get("restartPolicy") != "Never" or container not in names:
+        return own
+    return of_the_pod if len(names) == 1 else max(own, of_the_pod)

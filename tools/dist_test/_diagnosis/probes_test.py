@@ -40,3 +40,21 @@ def test_a_startup_probe_is_blamed_only_for_a_stop_when_its_time_was_up(
     )
     (attempt,) = containers.attempts(pod)
     assert bool(history.behind(pod, attempt, START.timestamp() + stopped)) is is_to_blame
+
+
+@pytest.mark.parametrize(
+    ("policy", "others", "is_to_blame"),
+    [("Never", [], True), ("Never", [{"name": "proxy"}], True), ("OnFailure", [], False)],
+)
+def test_a_pod_that_is_stopped_whole_has_its_own_grace_period(policy, others, is_to_blame):
+    ended = {"terminated": {"exitCode": 137, "startedAt": at(0), "finishedAt": at(400)}}
+    main = {"name": "main", "livenessProbe": {"terminationGracePeriodSeconds": 1}}
+    spec = {"restartPolicy": policy, "terminationGracePeriodSeconds": 300}
+    pod = {
+        "spec": {**spec, "containers": [main, *others]},
+        "status": {"containerStatuses": [{"name": "main", "state": ended}]},
+    }
+    history = probes.ProbeHistory()
+    history.observe({"message": "Liveness probe failed: 500", "lastTimestamp": at(100)})
+    (attempt,) = containers.attempts(pod)
+    assert bool(history.behind(pod, attempt, START.timestamp() + 400)) is is_to_blame

@@ -184,7 +184,8 @@ def _without_stacks(state: JobState) -> Iterator[str]:
     if names := [*dict.fromkeys(each.replica for each in unread if each.state != "stopped")]:
         yield (
             f"The Python of {_values.listing(names)} gave no stack. That takes Python 3.8 or "
-            "later, without -E, -I or -S, and a script that sets PYTHONPATH must keep what it held."
+            "later, without -E, -I or -S. If it is not the Python on your PATH, set PYTHONPATH "
+            "under `images: env:` in a scenario; a script that sets it must keep what it held."
         )
 
 
