@@ -59,7 +59,7 @@ async def running(
         gang_scheduler=gang_scheduler,
         assumes_scheduler=lambda pod, name: bool(assumer and assumer.has_scheduler(pod, name)),
     )
-    flags = _operator_flags(scenario, gang_scheduler, assume_existing=assume_existing)
+    flags = _operator_flags(scenario, gang_scheduler, assume_existing=assume_existing, local=local)
     operator = embedded.EmbeddedOperator(plane, flags)
     time_travel = _time_travel.TimeTravel(plane.context, operator.settle)
     for fault in scenario.faults:
@@ -108,7 +108,7 @@ def _assumer(
 
 
 def _operator_flags(
-    scenario: Scenario, gang_scheduler: str | None, *, assume_existing: bool
+    scenario: Scenario, gang_scheduler: str | None, *, assume_existing: bool, local: bool
 ) -> OperatorFlags:
     snapshot = scenario.snapshot
     further = tuple(
@@ -124,6 +124,7 @@ def _operator_flags(
         gang_scheduler=gang_scheduler,
         further_gang_schedulers=further,
         are_queues_described=snapshot is not None,
+        is_local=local,
     )
 
 

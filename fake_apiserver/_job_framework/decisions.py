@@ -21,6 +21,7 @@ class OperatorFlags:
     init_container_image: str = "alpine:3.10"  # Waits in PyTorch workers for the master's name.
     kubectl_delivery_image: str = "kubeflow/kubectl-delivery:latest"
     cluster_domain: str = ""  # Appended to the host names in TF_CONFIG.
+    is_local: bool = False  # Containers really run, so nothing may be taken to have run.
 
     @property
     def gang_schedulers(self) -> list[str]:

@@ -9,14 +9,12 @@ class LocalSetup:
     """What a framework's container needs under `--local`, beyond what its manifest says.
 
     Attributes:
-        refusal: Why it cannot run there at all.
         programs: Those that must be on PATH, each with how to get it.
         env: Variables that it gets unless it sets them.
         wrapper: Words that go before its command line.
         own_folders: Paths that must not lead to this machine's files.
     """
 
-    refusal: str = ""
     programs: Mapping[str, str] = dataclasses.field(default_factory=dict)
     env: Mapping[str, str] = dataclasses.field(default_factory=dict)
     wrapper: Sequence[str] = ()

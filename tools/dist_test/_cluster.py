@@ -60,6 +60,12 @@ def connect(
     return Cluster(shared, namespace, usual_namespace)
 
 
+def advise_with_flags(cluster: "Cluster") -> None:
+    """Has diagnoses name the command line's flags, and not the arguments of `Job.wait`."""
+    shared = cluster._session
+    shared.commands = dataclasses.replace(shared.commands, has_flags=True)
+
+
 class Cluster:
     """A connection to a cluster, safe to share between threads. Closing it deletes nothing.
 

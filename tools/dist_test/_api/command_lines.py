@@ -9,6 +9,8 @@ from pathlib import Path
 
 from _dist_test_formats import temporary
 
+_LIMIT = re.compile(r"`((?:[a-z]+_)?timeout|max_restarts)`")
+
 
 @dataclasses.dataclass(frozen=True)
 class CommandLines:
@@ -17,10 +19,12 @@ class CommandLines:
     Attributes:
         kubeconfigs: The files that the connection was read from, as absolute paths.
         context: The name of its context in those files.
+        has_flags: The user is at the command line, where the limits of a wait are flags.
     """
 
     kubeconfigs: Sequence[Path] = ()
     context: str = ""
+    has_flags: bool = False
 
     def spell(self, *words: str, namespace: str = "") -> str:
         """Returns a command of kubectl or dist-test, quoted for a shell."""
@@ -37,8 +41,13 @@ class CommandLines:
 
     def aim(self, advice: str) -> str:
         """Adds the flags to each `kubectl ...` in a text, unless the cluster ends with us."""
+        advice = as_flags(advice) if self.has_flags else advice
         if any(map(temporary.holds, self.kubeconfigs)):
             return advice
         return re.sub(
             "`(kubectl [^`]*)`", lambda found: f"`{self.spell(*found[1].split())}`", advice
         )
+
+
+def as_flags(advice: str) -> str:
+    return _LIMIT.sub(r"`--\1`", advice)

@@ -76,6 +76,8 @@ class Target:
 @contextlib.contextmanager
 def connected(invocation: commands.Invocation) -> Iterator[Target]:
     """Connects to the cluster that `OPTIONS` pick, and starts it first if it is embedded."""
+    from dist_test import _cluster  # As slow to import as `dist_test.connect`.
+
     flags = invocation.flags
     _check(flags)
     further = kinds(invocation)
@@ -87,12 +89,14 @@ def connected(invocation: commands.Invocation) -> Iterator[Target]:
             kinds=further,
             patience=_patience(flags),
         ) as cluster:
+            _cluster.advise_with_flags(cluster)
             yield Target(cluster)
         return
     with (
         embedded(invocation, simulated_time=flags.fake) as fake,
         dist_test.connect(fake.kubeconfig, namespace=flags.namespace, kinds=further) as cluster,
     ):
+        _cluster.advise_with_flags(cluster)
         yield Target(cluster, fake)
 
 

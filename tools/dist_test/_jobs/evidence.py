@@ -14,6 +14,7 @@ from dist_test._diagnosis import (
     blame,
     endings,
     explanation,
+    lookups,
     obstacles,
     report,
     stacks,
@@ -32,6 +33,7 @@ _STALE = "The job could not be read afresh, so this may be out of date: is the A
 _LOGS_READ_AT_ONCE = 16
 _MOST_LOGS_READ = 512
 _LOGS_READ_OF_A_SUCCESS = 32
+_LINES_AMONG_TRIES = 1000
 # Seconds that a verdict waits for each extra, and for the other replicas of a failed job to fail.
 _TIME_FOR_EXTRAS = 3
 _TIME_FOR_FOLLOWERS = 5
@@ -64,7 +66,7 @@ async def confirm(watcher: Watcher, ruling: Ruling) -> bool:
     if ruling.obstacle is not None:
         await _if_possible(watcher, _look_for_a_pull(subject, ruling.obstacle))
     elif ruling.silence is not None:
-        await _look_for_log_lines(watcher, ruling.silence)
+        await _look_for_log_lines(watcher, ruling.silence, but_tries=ruling.cause == lookups.CAUSE)
     return True
 
 
@@ -237,18 +239,24 @@ async def _look_for_a_pull(watcher: Watcher, obstacle: obstacles.Obstacle) -> No
                 return
 
 
-async def _look_for_log_lines(watcher: Watcher, silence: float) -> None:
-    """Asks the kubelets when a replica last wrote, until one has done so lately."""
+async def _look_for_log_lines(watcher: Watcher, silence: float, *, but_tries: bool) -> None:
+    """Asks the kubelets when a replica last wrote, until one has done so lately.
+
+    With `but_tries`, a line that only tells of a wait for a peer does not count.
+    """
     state, api = watcher.state, watcher.session.api
 
     async def ask(pod: PodHistory, attempt: containers.Attempt) -> None:
         path = resources.PODS.path(objects.namespace(pod.pod), pod.name)
-        query = {"container": attempt.container, "tailLines": "1", "timestamps": "true"}
+        count = _LINES_AMONG_TRIES if but_tries else 1
+        query = {"container": attempt.container, "tailLines": str(count), "timestamps": "true"}
         state.observe_progress(objects.moment(attempt.state, "startedAt") or 0)
         with contextlib.suppress(_errors.ClusterError, *transport.BROKEN):
             async with api.stream(f"{path}/log", query, silence=_TIME_FOR_A_LAST_LINE) as log:
-                stamp = (await log.readuntil(b" ")).decode(errors="replace").strip()
-                state.observe_progress(objects.moment(stamp) or 0)
+                tail = await (log.read() if but_tries else log.readuntil(b" "))
+                for line in tail.decode(errors="replace").split("\n"):
+                    if not (but_tries and lookups.is_of_a_try(line)):
+                        state.observe_progress(objects.moment(line.partition(" ")[0]) or 0)
 
     unasked = [each for member in state.family for each in member.at_work()][:_MOST_LOGS_READ]
     while unasked and state.progress_at + silence <= state.now:

@@ -2,13 +2,14 @@
 
 import collections
 import contextlib
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
 from _dist_test_formats import documents
 from dist_test import _errors, _values
-from dist_test._api import objects
+from dist_test._api import command_lines, objects
 from dist_test._diagnosis import endings, explanation, job_state, report, stacks
 from dist_test._kinds import catalog
 from dist_test._log_analysis import folders, reader
@@ -39,6 +40,7 @@ def _of_run(folder: Path, kinds: catalog.Catalog) -> _values.Diagnosis:
         _read_logs(state, folder / artifacts.LOGS, before)
         state.observe_stacks(map(stacks.from_dict, before.get("stacks", ())))
         found = explanation.explain(state, _ruling(state, before))
+        found = dataclasses.replace(found, advice=tuple(map(command_lines.as_flags, found.advice)))
         return report.diagnosis(state, found, simulated=before["simulated"], ruled_at=now)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise _errors.UsageError(
