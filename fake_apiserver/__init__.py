@@ -1,6 +1,7 @@
 """An embedded Kubernetes cluster that runs training jobs."""
 
 from fake_apiserver._auth.least_role import LeastRole
+from fake_apiserver._changes import ObjectChange
 from fake_apiserver._cluster import FakeCluster, load_scenario
 from fake_apiserver._preview import preview
 from fake_apiserver._scenario.container_rules import Rule
@@ -33,7 +34,6 @@ from fake_apiserver._scenario.outcomes import (
     SlowStart,
 )
 from fake_apiserver._scenario.replies import Reply
-from fake_apiserver._scheduling.history import ObjectChange
 from fake_apiserver._server.request_log import ApiRequest
 
 __all__ = [

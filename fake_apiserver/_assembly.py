@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from _dist_test_formats import temporary
 from fake_apiserver import _control_plane, _kubeconfig, _time_travel
-from fake_apiserver._controllers import claims, scenario_quotas
+from fake_apiserver._controllers import claims, scenario_deletions, scenario_quotas
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._job_framework.decisions import OperatorFlags
 from fake_apiserver._machinery import clock as clocks
@@ -31,6 +31,7 @@ class Parts:
     clock: clocks.Clock
     control_plane: _control_plane.ControlPlane
     nodes: pool.NodePool
+    deletions: scenario_deletions.Deletions
     time_travel: _time_travel.TimeTravel
     kubeconfig: Path
     kubeconfig_content: bytes
@@ -59,6 +60,7 @@ async def running(
         gang_scheduler=gang_scheduler,
         assumes_scheduler=lambda pod, name: bool(assumer and assumer.has_scheduler(pod, name)),
     )
+    deletions = scenario_deletions.Deletions(plane.context, scenario.deletions)
     flags = _operator_flags(scenario, gang_scheduler, assume_existing=assume_existing)
     operator = embedded.EmbeddedOperator(plane, flags)
     time_travel = _time_travel.TimeTravel(plane.context, operator.settle)
@@ -72,6 +74,7 @@ async def running(
         await assumer.start(kept_gang_scheduler=gang_scheduler)
     if run_pods:
         nodes.start()
+        deletions.start()
         scenario_quotas.start(plane.context, scenario.quotas)
         claims.Provisioner(plane.context)
 
@@ -92,7 +95,7 @@ async def running(
         )
         _kubeconfig.write(kubeconfig, content)
         assumed = assumer.assumed if assumer else ()
-        yield Parts(clock, plane, nodes, time_travel, kubeconfig, content, assumed)
+        yield Parts(clock, plane, nodes, deletions, time_travel, kubeconfig, content, assumed)
 
 
 def _assumer(

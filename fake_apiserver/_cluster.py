@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from _dist_test_formats import durations
-from fake_apiserver import _assembly, _kubeconfig, _loop_thread
+from fake_apiserver import _assembly, _changes, _kubeconfig, _loop_thread
 from fake_apiserver._auth import users
 from fake_apiserver._auth.least_role import LeastRole
 from fake_apiserver._scenario import container_rules, model, outcomes, replies
 from fake_apiserver._scenario.faults import ApiFault
-from fake_apiserver._scheduling.history import ObjectChange
 from fake_apiserver._server.request_log import ApiRequest
 
 _GANG_SCHEDULERS = ("volcano", "scheduler-plugins")
@@ -103,7 +102,7 @@ class FakeCluster:
     @property
     def why_rules_are_unmatched(self) -> list[str]:
         """A sentence for each of `unmatched_rules`, and for each idle shortage or deletion."""
-        return self._parts.nodes.why_rules_are_unmatched
+        return [*self._parts.nodes.why_rules_are_unmatched, *self._parts.deletions.complaints]
 
     @property
     def unmatched_replies(self) -> list[replies.Reply]:
@@ -145,13 +144,13 @@ class FakeCluster:
         """Makes the API server misbehave: `fake.inject(ApiFault("throttle", verb="create"))`."""
         self._loop.call(self._parts.control_plane.inject, fault)
 
-    def record(self) -> Sequence[ObjectChange]:
+    def record(self) -> Sequence[_changes.ObjectChange]:
         """Returns a list that gains each later change to an object, but for those to Events.
 
         From now on `requests` also keeps its first entries, however many follow.
         """
         self._loop.call(self._parts.control_plane.keep_first_requests)
-        return self._loop.call(self._parts.nodes.record)
+        return self._loop.call(_changes.record, self._parts.control_plane.context)
 
     def end_container(
         self, namespace: str, pod: str, code: int = 0, container: str | None = None

@@ -19,7 +19,7 @@ from fake_apiserver._node import (
     scripted,
 )
 from fake_apiserver._scenario import container_rules, model, replies
-from fake_apiserver._scheduling import binder, deletions, history, scheduler, shortages
+from fake_apiserver._scheduling import binder, scheduler, shortages
 from fake_apiserver._scheduling import gang_scheduler as gangs
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ class NodePool:
         self._rules = rules.RuleBook(scenario.rules, self._identify)
         self._fleet = nodes.Fleet(context, scenario.nodes)
         self._shortages = shortages.Shortages(context, scenario.shortages)
-        self._deletions = deletions.Deletions(context, scenario.deletions)
         binding = binder.Binder(
             context, self._fleet, self._rules, scenario.snapshot, self._shortages.refusal
         )
@@ -93,7 +92,7 @@ class NodePool:
 
     @property
     def why_rules_are_unmatched(self) -> list[str]:
-        return [*self._rules.complaints, *self._shortages.complaints, *self._deletions.complaints]
+        return [*self._rules.complaints, *self._shortages.complaints]
 
     @property
     def unmatched_replies(self) -> list[replies.Reply]:
@@ -105,7 +104,6 @@ class NodePool:
             self._processes.prepare()
         self._context.api.subscribe(None, self._rules.note)
         self._shortages.start(self._scheduler.retry_all)
-        self._deletions.start()
         self._scheduler.start()
         for gangs_of in self._gangs:
             gangs_of.start()
@@ -118,9 +116,6 @@ class NodePool:
         """Ends every process that was started."""
         if self._processes is not None:
             await self._processes.stop()
-
-    def record(self) -> list[history.ObjectChange]:
-        return history.record(self._context, self._identify)
 
     def add_rule(self, rule: container_rules.Rule) -> None:
         """Adds a rule. For a container that runs already, its times count from now."""

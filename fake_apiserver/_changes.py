@@ -1,9 +1,8 @@
-"""What became of a cluster's objects, for one who asks after they are gone."""
+"""Records the changes to a cluster's objects, which outlast the objects themselves."""
 
 import dataclasses
-from collections.abc import Callable
 
-from fake_apiserver._job_framework import replicas
+from fake_apiserver._job_kinds import table
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
 
@@ -31,9 +30,7 @@ class ObjectChange:
     container: str = ""
 
 
-def record(
-    context: component.ControllerContext, identify: Callable[[Object], replicas.Replica]
-) -> list[ObjectChange]:
+def record(context: component.ControllerContext) -> list[ObjectChange]:
     """Returns a list that gains each later change, but for those to Events."""
     changes: list[ObjectChange] = []
 
@@ -42,7 +39,7 @@ def record(
             return
         entry = ObjectChange(change.type, change.resource, change.obj, context.clock.now())
         if change.resource == "pods" and change.type == "ADDED":
-            replica = identify(change.obj)
+            replica = table.identify(change.obj, lambda kind, *key: context.api.get(kind.name, *key))
             index = None if replica.index is None else replica.first_index + replica.index
             entry = dataclasses.replace(
                 entry, role=replica.role, index=index, container=replica.main_container
