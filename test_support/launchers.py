@@ -16,9 +16,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_JOBS = "/apis/batch/v1/namespaces/default/jobs"
+JOBS = "/apis/batch/v1/namespaces/default/jobs"
 _PODS = "/api/v1/namespaces/default/pods"
-_PATIENCE = 600
 _TRIES = 4
 _PASSING = (OSError, http.client.HTTPException)
 
@@ -40,9 +39,10 @@ class Launcher:
         token = config["users"][0]["user"]["token"]
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._style, self._bug, self._is_bare = style, bug, bare
+        self.patience = 600
         self.watch_seconds = 300
         self.labels: dict[str, str] = {}
-        self._path = _PODS if bare else _JOBS
+        self._path = _PODS if bare else JOBS
 
     def run(self, image: str = "trainer", count: int = 1) -> None:
         """Runs jobs side by side, and deletes them however they end."""
@@ -50,7 +50,7 @@ class Launcher:
         try:
             names = [self.submit(name, image) for name in names]
             for name in names:
-                if self._wait(name) != "succeeded" and self._bug != "ignores_failure":
+                if self.wait(name) != "succeeded" and self._bug != "ignores_failure":
                     raise GaveUp(f"{name} did not succeed")
         except GaveUp:
             if self._bug == "keeps_job":
@@ -59,7 +59,7 @@ class Launcher:
         finally:
             policy = "" if self._bug == "orphans_pods" else "?propagationPolicy=Background"
             for name in names:
-                self._call("DELETE", f"{self._path}/{name}{policy}")
+                self.call("DELETE", f"{self._path}/{name}{policy}")
             self._connection.close()
 
     def submit(self, name: str, image: str = "trainer") -> str:
@@ -67,17 +67,17 @@ class Launcher:
         spec = pod if self._is_bare else {"backoffLimit": 0, "template": {"spec": pod}}
         if self._bug == "renames":
             body = {"metadata": {"generateName": "train-"}, "spec": spec}
-            return str(self._call("POST", self._path, body)["metadata"]["name"])
-        self._call(
+            return str(self.call("POST", self._path, body)["metadata"]["name"])
+        self.call(
             "POST", self._path, {"metadata": {"name": name, "labels": self.labels}, "spec": spec}
         )
         return name
 
-    def _wait(self, name: str) -> str:
-        deadline = time.monotonic() + _PATIENCE
+    def wait(self, name: str) -> str:
+        deadline = time.monotonic() + self.patience
         while time.monotonic() < deadline or self._bug == "has_no_deadline":
             with contextlib.suppress(*_PASSING):
-                state = _state(found := self._call("GET", f"{self._path}/{name}"))
+                state = _state(found := self.call("GET", f"{self._path}/{name}"))
                 if not state and self._style == "watch":
                     state = next(filter(None, self._watch(found)), "")
                 if state or self._bug == "trusts_end_of_watch":
@@ -97,7 +97,7 @@ class Launcher:
                 if (event := json.loads(line))["type"] != "ERROR":
                     yield "gone" if event["type"] == "DELETED" else _state(event["object"])
 
-    def _call(self, method: str, path: str, body: object = None) -> Any:
+    def call(self, method: str, path: str, body: object = None) -> Any:
         for _ in range(_TRIES):
             with contextlib.suppress(*_PASSING), self._open(method, path, body, 30) as response:
                 if response.status < 300 or response.status in (404, 409):

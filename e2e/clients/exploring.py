@@ -5,7 +5,6 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from dist_test._explore import faults
 from test_support import command_line
 
 _QUIET = {
@@ -18,8 +17,7 @@ _QUIET = {
 def findings(program: str, only: Collection[str], folder: Path) -> list[tuple[str, str]]:
     """Returns the rule and the fault of each finding."""
     (folder / "launch.py").write_text(program)
-    skipped = ",".join(set(faults.NAMES) - set(only))
-    flags = ["--pairs=0", "--time_limit=30m", f"--skip_faults={skipped}", "--output=json"]
+    flags = ["--pairs=0", "--time_limit=30m", f"--faults={','.join(only)}", "--output=json"]
     variables = {**_QUIET, "AIRFLOW_HOME": "~/airflow-under-test"}
     with command_line.started(
         "explore", *flags, "--", sys.executable, "launch.py", cwd=folder, env=variables

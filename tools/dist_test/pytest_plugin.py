@@ -92,8 +92,9 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     config.addinivalue_line(
         "markers",
-        "explore(*, rules=(), skip_rules=(), skip_faults=(), fault_times=1, pairs=20, seed=0, "
-        "replay=None): run the test under every fault, and fail if its launcher breaks a rule",
+        "explore(*, rules=(), skip_rules=(), detached=(), faults=(), skip_faults=(), "
+        "fault_times=1, pairs=20, seed=0, replay=None): run the test under every fault, and fail "
+        "if its launcher breaks a rule",
     )
     for name in ("--dist-test-context", "--dist-test-kubeconfig"):
         if config.getoption(name) == "":  # An unset shell variable must not mean "simulate".

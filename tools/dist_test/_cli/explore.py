@@ -4,6 +4,7 @@ import os
 import runpy
 import shlex
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ _ACCOUNT_FLAGS = ("service_account", "rbac", "role", "cluster_role")
 # The flags that a replay needs in order to come to the same end.
 _REPLAY_FLAGS = (
     *("scenario", "gang_scheduler", "assume_existing", "time_limit"),
-    *("allow_network", "allow_writes", "rules", "skip_rules", *_ACCOUNT_FLAGS),
+    *("allow_network", "allow_writes", "rules", "skip_rules", "detached", *_ACCOUNT_FLAGS),
 )
 
 
@@ -41,6 +42,8 @@ def _execute(invocation: commands.Invocation) -> int:
     settings = search.Settings(
         rules=rules.chosen(rules.BUILT_IN, _user_rules(flags.rules), _joined(flags.skip_rules)),
         scenario=_scenario(flags.scenario) if flags.scenario else {},
+        detached=_joined(flags.detached),
+        faults=_joined(flags.faults),
         skip_faults=_joined(flags.skip_faults),
         fault_times=flags.fault_times,
         pairs=flags.pairs,
@@ -95,11 +98,19 @@ def _user_rules(paths: Sequence[str]) -> Iterator[rules.UserRule]:
     for path in paths:
         try:
             names = runpy.run_path(path)
-        except Exception as error:
-            raise dist_test.UsageError(f"cannot load the rules in {path}: {error!r}") from None
-        if not (found := [value for name, value in names.items() if name.startswith("rule_")]):
+        except (Exception, SystemExit) as error:
+            reason = _why_unloadable(path, error)
+            raise dist_test.UsageError(f"cannot load the rules in {path}: {reason}") from None
+        named = (value for name, value in names.items() if name.startswith("rule_"))
+        if not (found := list(filter(callable, named))):
             raise dist_test.UsageError(f"{path} has no function whose name starts with rule_")
         yield from found
+
+
+def _why_unloadable(path: str, error: BaseException) -> str:
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == path]
+    line = f" (line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{line}"
 
 
 def _cores() -> int:
@@ -213,11 +224,18 @@ COMMAND = commands.Command(
             ),
             Option("skip_rules", "NAME,...", "Rules to turn off.", repeated=True),
             Option(
-                "skip_faults",
+                "detached",
                 "NAME,...",
-                f"Faults to leave out: {', '.join(faults.NAMES)}.",
+                "Jobs whose end the launcher is not meant to wait for. '*' stands for any text.",
                 repeated=True,
             ),
+            Option(
+                "faults",
+                "NAME,...",
+                f"Try only these faults: {', '.join(faults.NAMES)}.",
+                repeated=True,
+            ),
+            Option("skip_faults", "NAME,...", "Faults to leave out.", repeated=True),
             Option(
                 "fault_times",
                 "N",
@@ -256,7 +274,7 @@ COMMAND = commands.Command(
                 default="2m",
             ),
             Option("allow_network", "", "Let the launcher connect to other machines."),
-            Option("allow_writes", "", "Let it overwrite your files outside the folder's copy."),
+            Option("allow_writes", "", "Let it change your files outside the folder's copy."),
         ),
         "Results": reporting.OPTIONS,
         "Cluster": [each for each in clusters.EMBEDDED_OPTIONS if each.name != "local"],

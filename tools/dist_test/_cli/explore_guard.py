@@ -17,6 +17,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+_WRITTEN = "written"
 _LARGEST_KUBECONFIG = 1 << 20
 _KUBECONFIG_MARKS = [rb'(?m)(^|")clusters"?:', rb'(?m)(^|")contexts"?:', rb'\bserver"?:']
 _NO_KUBECONFIGS = (".py", ".pyc", ".so", ".md", ".rst", ".sh")
@@ -31,6 +32,13 @@ def prepare(folder: Path, **options: object) -> None:
     folder.mkdir()
     (folder / "sitecustomize.py").write_bytes(Path(__file__).read_bytes())
     (folder / "options.json").write_text(json.dumps(options))
+
+
+def written(folder: Path) -> "tuple[str, ...]":
+    """Returns the files outside its own folder that a run has written to, and left."""
+    file = folder / _WRITTEN
+    paths = os.fsdecode(file.read_bytes()).splitlines() if file.exists() else []
+    return tuple(filter(os.path.lexists, dict.fromkeys(paths)))
 
 
 class _Guard(threading.local):
@@ -59,10 +67,11 @@ class _Guard(threading.local):
             self._is_busy = False
 
     def opening(self, path: Any, _mode: object, flags: int) -> None:
-        if flags & (os.O_WRONLY | os.O_RDWR) and not flags & (os.O_APPEND | os.O_EXCL):
-            self.changing(path)
-        else:
+        if not flags & (os.O_WRONLY | os.O_RDWR):
             self._reading(path)
+        elif not (flags & os.O_EXCL and os.path.lexists(path)):  # That would fail by itself.
+            self.changing(path)
+            self._note(path)
 
     def changing(self, path: Any, *_: object, follow: bool = True) -> None:
         if isinstance(path, int):
@@ -71,9 +80,20 @@ class _Guard(threading.local):
         real = os.path.realpath(os.fsdecode(path)) if follow else f"{os.path.realpath(head)}/{name}"
         found = _status(real, follow=False)
         is_users = found and found.st_size and found.st_mtime < self._began
-        is_exempt = real.startswith((self._scratch, "/proc/", "/sys/")) or real.endswith(".pyc")
-        if is_users and not is_exempt:
-            _refuse(f"a run may not overwrite or remove {real}, unless you pass --allow_writes")
+        if is_users and not self._is_exempt(real):
+            _refuse(f"a run may not change or remove {real}, unless you pass --allow_writes")
+
+    def _is_exempt(self, real: str) -> bool:
+        is_cache = "/__pycache__/" in real or real.endswith(".pyc")
+        return is_cache or real.startswith((self._scratch, "/proc/", "/sys/"))
+
+    def _note(self, path: Any) -> None:
+        if isinstance(path, int) or self._is_exempt(real := os.path.realpath(os.fsdecode(path))):
+            return
+        if os.path.lexists(real) and not _status(real, follow=False):  # Such as /dev/null.
+            return
+        with contextlib.suppress(OSError), Path(__file__).with_name(_WRITTEN).open("ab") as file:
+            file.write(os.fsencode(real) + b"\n")
 
     def removing(self, path: Any, folder: int = -1) -> None:
         if folder not in (-1, None):
@@ -84,6 +104,8 @@ class _Guard(threading.local):
     def renaming(self, source: Any, target: Any, *folders: int) -> None:
         self.removing(source, folders[0])
         self.removing(target, folders[1])
+        if folders[1] in (-1, None):
+            self._note(target)
 
     def connecting(self, _socket: object, address: Any) -> None:
         if self._allow_network or not isinstance(address, tuple) or address[0] == "localhost":

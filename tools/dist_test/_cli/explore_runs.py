@@ -7,6 +7,7 @@ import functools
 import json
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -21,7 +22,7 @@ from _dist_test_formats import durations, temporary
 from dist_test._cli import explore_folders, explore_guard
 from dist_test._explore import history, launches, search
 from dist_test._fast_forward import command as fast_forward
-from dist_test._fast_forward import startup
+from dist_test._fast_forward import scheduler, startup
 from dist_test._process import environment, in_cluster, interrupts
 from dist_test._results import text
 
@@ -134,6 +135,8 @@ def run(setup: Setup, trial: search.Trial) -> launches.Launch:
             ended_at,
             ending=ending,
             detail=own(detail),
+            may_be_counting=scheduler.MAY_BE_COUNTING in detail,
+            written=explore_guard.written(scratch / "guard"),
             output=own(_end_of(scratch / "output")),
             unmatched=history.unmatched(fake),
             scripted=scripted,
@@ -146,9 +149,10 @@ def _started(
 ) -> Iterator[subprocess.Popen[bytes]]:
     folder = _working_folder(scratch)
     explore_folders.copy_working_folder(Path.cwd(), folder, kubeconfig)
-    own = f"{Path.cwd()}{os.sep}"
+    # A path into the working folder, alone or as in --out=PATH, leads into the copy.
+    own = re.compile(f"^(-[^=]*=)?{re.escape(str(Path.cwd()))}(?=/|$)")
     program, *arguments = setup.command
-    arguments = [f"{folder}/{a.removeprefix(own)}" if a.startswith(own) else a for a in arguments]
+    arguments = [own.sub(lambda found: f"{found[1] or ''}{folder}", each) for each in arguments]
     variables = _variables(setup, scratch, kubeconfig, forwarded) | {"PWD": str(folder)}
     with contextlib.ExitStack() as stack:
         leader = subprocess.Popen(

@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+import fake_apiserver
 from dist_test._cli import main
-from dist_test._explore import faults
 from test_support import command_line, launchers
 
 KUBECONFIG = "clusters:\n- cluster: {server: 'https://127.0.0.1:1'}\ncontexts: []\n"
@@ -31,17 +31,26 @@ def folder(tmp_path, monkeypatch):
     return work
 
 
-def only(*names):
-    return ["--pairs=0", "--skip_faults", ",".join(set(faults.NAMES) - set(names))]
+@pytest.fixture(scope="module", autouse=True)
+def loaded():
+    """The workers are forked from this process, so none has to import the cluster anew."""
+    with fake_apiserver.FakeCluster() as fake:
+        launchers.Launcher(fake.kubeconfig, "poll").submit("train")
 
 
-def dist_test(*words, env={}):  # noqa: B006
-    with command_line.started(*words, env=env) as process:
-        out, err = process.communicate()
-    return process.returncode, out, err
+@pytest.fixture
+def dist_test(capsys):
+    def run(*words):
+        return main.PROGRAM.main(list(words)), *capsys.readouterr()
+
+    return run
 
 
-def test_a_finding_is_reported_saved_and_replayed(folder):
+def only(name):
+    return ["--pairs=0", "--faults", name]
+
+
+def test_a_finding_is_reported_saved_and_replayed(folder, dist_test):
     command = ["--", sys.executable, "launchers.py", "poll"]
 
     status, out, err = dist_test(
@@ -60,11 +69,12 @@ def test_a_finding_is_reported_saved_and_replayed(folder):
     assert dist_test(*replay[:-1])[0] == 0  # Without the bug.
 
 
-def test_rules_are_added_and_turned_off(folder):
+def test_rules_are_added_and_turned_off(folder, dist_test):
     (folder / "rules.py").write_text(
         "def rule_is_quick(launch):\n    assert launch.ended_at < 600, 'Too slow.'\n"
     )
     flags = ["--rules=rules.py", "--skip_rules=no_abandoned_job", "-o", "json", *only("hang")]
+    flags.append("--junit_path=junit.xml")
 
     status, out, err = dist_test(
         "explore", *flags, "--", sys.executable, "launchers.py", "poll", "keeps_job"
@@ -74,17 +84,12 @@ def test_rules_are_added_and_turned_off(folder):
     assert (status, finding["rule"]) == (1, "is_quick"), err
     assert "--rules rules.py --skip_rules no_abandoned_job" in finding["replay"]
     assert "hang" in (folder / finding["scenario"]).read_text()
+    # It names the line at which the launcher gave up.
+    report = (folder / "junit.xml").read_text()
+    assert re.search(r'File "launchers.py", line \d+, in run\n +GaveUp: train-', report)
 
 
-def test_a_finding_names_the_line_at_which_it_gave_up():
-    out = dist_test(
-        "explore", *only("hang"), "--", sys.executable, "launchers.py", "poll", "keeps_job"
-    )[1]
-
-    assert re.search(r'File "launchers.py", line \d+, in run\n +GaveUp: train-', out), out
-
-
-def test_a_wait_that_an_alarm_would_end_is_no_finding():
+def test_a_wait_that_an_alarm_would_end_is_no_finding(dist_test):
     program = "import signal; signal.alarm(7200)" + LAUNCH.replace(
         '"poll"', '"poll", "has_no_deadline"'
     )
@@ -98,7 +103,9 @@ def test_a_wait_that_an_alarm_would_end_is_no_finding():
     assert "It has set an alarm" in err
 
 
-def test_runs_reach_neither_the_users_files_nor_their_clusters(folder, tmp_path):
+def test_runs_reach_neither_the_users_files_nor_their_clusters(
+    folder, tmp_path, dist_test, monkeypatch
+):
     (home := tmp_path / "home/.kube").mkdir(parents=True)
     for path in (home / "config", folder / "prod.yaml"):
         path.write_text(KUBECONFIG)
@@ -109,12 +116,15 @@ import os, pathlib, subprocess, sys
 own = open(os.environ["KUBECONFIG"]).read()
 assert open("prod.yaml").read() == open(os.path.expanduser("~/.kube/config")).read() == own
 assert open("result.txt").read() == "mine"
-open("result.txt", "w").write("a run's")
+open(sys.argv[1].removeprefix("--out="), "w").write("a run's")
+open({str(tmp_path / "new.txt")!r}, "w").close()
+open(os.devnull, "w").close()
 open("state", "x").close()
 for harm in (
     lambda: open({str(home / "config")!r}),
     lambda: subprocess.run(["true", "--kubeconfig={home / "config"}"]),
     lambda: open("../elsewhere.txt", "w"),
+    lambda: open("../elsewhere.txt", "a"),
     lambda: os.remove({str(tmp_path / "elsewhere.txt")!r}),
     lambda: os.replace("state", {str(folder / "result.txt")!r}),
     lambda: sys.audit("socket.connect", None, ("another.invalid", 443)),
@@ -125,13 +135,14 @@ for harm in (
         continue
     sys.exit("not refused")
 {LAUNCH}"""
-    variables = {"HOME": str(home.parent), "KUBECONFIG": str(home / "config")}
+    monkeypatch.setenv("HOME", str(home.parent))
+    monkeypatch.setenv("KUBECONFIG", str(home / "config"))
+    command = [sys.executable, "-c", program, f"--out={folder}/result.txt"]
 
-    status, _, err = dist_test(
-        "explore", *only("hang"), "--", sys.executable, "-c", program, env=variables
-    )
+    status, _, err = dist_test("explore", *only("hang"), "--", *command)
 
     assert status == 0, err
+    assert f"the runs wrote to {tmp_path / 'new.txt'}, outside" in err
     assert {path.name for path in folder.iterdir()} == {"launchers.py", "prod.yaml", "result.txt"}
     assert (folder / "result.txt").read_text() == (tmp_path / "elsewhere.txt").read_text() == "mine"
 
@@ -159,7 +170,7 @@ def test_no_process_outlasts_the_command(number, tmp_path):
         (["no-such-launcher"], "cannot run no-such-launcher"),
     ],
 )
-def test_a_command_that_launches_nothing_is_an_error(command, message):
+def test_a_command_that_launches_nothing_is_an_error(command, message, dist_test):
     status, _, err = dist_test("explore", "--", *command)
 
     assert status == 2
@@ -174,11 +185,17 @@ def test_a_command_that_launches_nothing_is_an_error(command, message):
         ("--skip_rules no_endles_wait -- x", "did you mean 'no_endless_wait'"),
         ("--skip_faults hangs -- x", "did you mean 'hang'"),
         ("--rules launchers.py -- x", "no function whose name starts with rule_"),
+        ("--faults hangs -- x", "did you mean 'hang'"),
+        ("--rules exits.py -- x", "exits.py: SystemExit: 0 (line 2)"),
+        ("--rules async.py -- x", "is async"),
         ("--rules absent.py -- x", "cannot load the rules"),
         ("--replay absent.yaml -- x", "absent.yaml"),
         ("--role edit -- x", "needs --service_account"),
     ],
 )
-def test_bad_usage(words, message, capsys):
+def test_bad_usage(words, message, capsys, folder):
+    (folder / "exits.py").write_text("import sys\nsys.exit(0)")
+    (folder / "async.py").write_text("async def rule_a(launch): pass")
+
     assert main.PROGRAM.main(["explore", *words.split()]) == 2
     assert message in capsys.readouterr().err

@@ -35,7 +35,7 @@ class Fault:
 
 
 def described(faults: Sequence[Fault]) -> str:
-    return ", and ".join(fault.description for fault in faults)
+    return ", and ".join(fault.description for fault in faults) or "none"
 
 
 def read(path: str | os.PathLike[str]) -> Object:

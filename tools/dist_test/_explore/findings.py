@@ -37,7 +37,7 @@ class Run:
     Attributes:
         scenario: Those faults, without the user's own scenario.
         breaches: By the name of the rule.
-        is_exact: Its waits were not drawn out, so it is what its scenario replays.
+        is_confirmed: It is a replay, so its breaches can be reported.
         unrepeated: The breaches of an earlier run with these faults, which this one lacks.
     """
 
@@ -45,7 +45,7 @@ class Run:
     scenario: Object
     launch: Launch
     breaches: Mapping[str, rules.Breach]
-    is_exact: bool
+    is_confirmed: bool
     unrepeated: Mapping[str, rules.Breach] = dataclasses.field(default_factory=dict)
 
     @property
@@ -95,7 +95,8 @@ class Finding:
         """Writes the scenario under a name of its own, and replaces no file."""
         run = self.runs[0]
         body = yaml.safe_dump(run.scenario, sort_keys=False, default_flow_style=None, width=100)
-        content = f"# Breaks {self.rule}: {faults.described(run.faults)}.\n{body}".encode()
+        cause = faults.described(run.faults) if run.faults else "it takes no fault"
+        content = f"# Breaks {self.rule}: {cause}.\n{body}".encode()
         stem = text.file_name("-".join([self.rule, *(fault.name for fault in run.faults)]))
         stem += f"-{hashlib.sha256(content).hexdigest()[:4]}"
         names = (f"{stem}-{n}.yaml" if n > 1 else f"{stem}.yaml" for n in itertools.count(1))
@@ -112,10 +113,10 @@ def of(runs: Sequence[Run]) -> list[Finding]:
     for run in runs:
         for name, breach in run.breaches.items():
             # Of a pair, the first fault did no harm alone.
-            family = "" if breach.is_whole_cause else run.faults[-1].family
+            family = "" if breach.is_whole_cause or not run.faults else run.faults[-1].family
             by_cause.setdefault((name, breach.cause, family), []).append(run)
     return [
-        Finding(name, sorted(alike, key=lambda run: (len(run.faults), not run.is_exact)))
+        Finding(name, sorted(alike, key=lambda run: (len(run.faults), not run.is_confirmed)))
         for (name, _, _), alike in by_cause.items()
     ]
 
@@ -156,14 +157,22 @@ def _steps(launch: Launch) -> list[str]:
     detail = f": {launch.detail}" if launch.detail and launch.ending != "waiting" else ""
     last = f"(the launcher {verb.get(launch.ending, 'is stopped')}{detail[:_LONGEST_LINE]})"
     steps = [step for step in steps if step[0] <= launch.ended_at]
-    lines = [f"{durations.text(round(max(at, 0))):>6}  {words}" for at, words in steps]
+    lines = [f"{_when(at)}  {words}" for at, words in steps]
     if len(lines) > _MOST_STEPS:
         hit = {n + d for n, line in enumerate(lines) if "<-" in line for d in (0, 1)}
         last_few = range(len(lines) - _MOST_STEPS // 2, len(lines))
         shown = {0, 1, *sorted(hit)[:4], *last_few}
         marked = [line if n in shown else f"{'':8}..." for n, line in enumerate(lines)]
         lines = [line for line, _ in itertools.groupby(marked)]
-    return [*lines, f"{durations.text(round(launch.ended_at)):>6}  {last}"]
+    return [*lines, f"{_when(launch.ended_at)}  {last}"]
+
+
+def _when(seconds: float) -> str:
+    """Hours into a run, its waits have been drawn out, and so the seconds say nothing."""
+    if seconds > 100 * 3600:
+        return f"{seconds / 86400:5.0f}d"
+    precision = 1 if seconds < 3600 else 60 if seconds < 36000 else 3600
+    return f"{durations.text(round(max(seconds, 0) / precision) * precision):>6}"
 
 
 def _moment(step: tuple[float, str]) -> tuple[float, bool]:

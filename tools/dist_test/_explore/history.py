@@ -1,6 +1,7 @@
 """Tells from the cluster's record of changes what became of each job that a launcher made."""
 
 import dataclasses
+import http
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ class _PodState:
     pod: launches.Pod
     container: str
     stopped_at: float | None = None
+    outcome: launches.Outcome | None = None
 
 
 @dataclasses.dataclass
@@ -32,6 +34,8 @@ class _JobState:
     job: launches.LaunchedJob
     kind: kind.JobKind
     pods: dict[str, _PodState] = dataclasses.field(default_factory=dict)
+    # The resource and name of each object that shows its progress.
+    parts: set[tuple[str, str]] = dataclasses.field(default_factory=set)
 
     def update(self, **fields: Any) -> None:
         self.job = dataclasses.replace(self.job, **fields)
@@ -64,10 +68,13 @@ def read(
             time=each.time - began,
             code=each.code,
             fault=each.fault,
+            user_agent=each.user_agent,
         )
         for each in requests
         if each.resource
     )
+    for state in reader.jobs.values():
+        state.update(was_read=_was_read(state, asked))
     jobs = tuple(_as_left(state, ended_at - began) for state in reader.jobs.values())
     return launches.Launch(ended_at=ended_at - began, jobs=jobs, requests=asked, **fields)
 
@@ -90,13 +97,15 @@ class _Reader:
             phase = objects.text(obj, "status", "phase")
             if phase == "Running" and state.job.started_at is None:
                 state.update(started_at=at)
+            if pod.stopped_at is None and not is_going:
+                pod.outcome = _outcome_of_pod(obj, pod.container)
             if pod.stopped_at is None and (is_going or phase in ("Succeeded", "Failed")):
                 pod.stopped_at = at
         if uid in self.jobs:
             if is_going and state.job.deleted_at is None:
                 state.update(deleted_at=at)
             if state.job.outcome in ("running", "suspended"):
-                outcome = _outcome(state, obj) or ("deleted" if is_going else "running")
+                outcome = _outcome(state, obj) or (_on_deletion(state) if is_going else "running")
                 if outcome != state.job.outcome:
                     state.update(outcome=outcome, ended_at=None if outcome == "running" else at)
 
@@ -117,6 +126,8 @@ class _Reader:
             self.jobs[uid] = self._roots[uid] = _JobState(job, known)
         elif root := self._roots.get(objects.text(owner, "uid")):
             self._roots[uid] = root
+        if known and (root := self._roots.get(uid)):
+            root.parts.add((change.resource, objects.name(obj)))
         if change.resource == "pods":
             pod = launches.Pod(
                 name=objects.name(obj), role=change.role, index=change.index, number=self._pods
@@ -136,6 +147,12 @@ def _outcome(state: _JobState, obj: Object) -> launches.Outcome | None:
     return "suspended" if state.kind.is_suspended(obj) and not is_held else None
 
 
+def _on_deletion(state: _JobState) -> launches.Outcome:
+    """A launcher that goes by the pods may delete a job before its controller has caught up."""
+    outcomes = {pod.outcome for pod in state.pods.values()}
+    return "succeeded" if outcomes == {"succeeded"} else "deleted"
+
+
 def _outcome_of_pod(pod: Object, main: str) -> launches.Outcome | None:
     """A sidecar may keep the pod running after its work is done."""
     if (phase := objects.text(pod, "status", "phase")) in ("Succeeded", "Failed"):
@@ -148,6 +165,23 @@ def _outcome_of_pod(pod: Object, main: str) -> launches.Outcome | None:
         if status.get("name") == main and code and policy == "Never":
             return "failed"
     return None
+
+
+def _was_read(state: _JobState, requests: Sequence[launches.Request]) -> bool:
+    """A read before the creation, as `kubectl apply` makes, is no wait. A watch may be one."""
+    job, exists = state.job, False
+    resources = {"pods", *(resource for resource, _ in state.parts)}
+    for request in requests:
+        resource = request.resource.partition("/")[0]
+        is_about_it = (resource, request.name) in state.parts or (
+            resource in resources and not request.name
+        )
+        # Requests of one instant are told apart by their order.
+        is_creation = is_about_it and request.code == http.HTTPStatus.CREATED
+        exists |= request.time > job.created_at - (1 if is_creation else 0)
+        if is_about_it and request.verb in (launches.READS if exists else ("watch",)):
+            return True
+    return False
 
 
 def _as_left(state: _JobState, ended_at: float) -> launches.LaunchedJob:

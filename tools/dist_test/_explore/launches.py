@@ -11,6 +11,9 @@ Outcome = Literal["succeeded", "failed", "deleted", "suspended", "running"]
 
 READS = ("get", "list", "watch")
 
+# A launcher may see a pod fail, and start a new job, this many seconds before the old one ends.
+_RETRY_LEAD = 10
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Request:
@@ -22,6 +25,7 @@ class Request:
     time: float = 0
     code: int = 200
     fault: str | None = None
+    user_agent: str = ""
 
     def __str__(self) -> str:
         return f"{self.verb} {re.sub(r'[.][^/]*', '', self.resource)}"
@@ -50,6 +54,8 @@ class LaunchedJob:
         ended_at: When it came to that outcome.
         deleted_at: When anyone deleted it.
         orphans: The pods that ran on after it was deleted.
+        was_read: The launcher polled or watched it, or one of its pods or child jobs.
+        is_detached: The user has said that the launcher does not wait for its end.
     """
 
     kind: str
@@ -64,6 +70,8 @@ class LaunchedJob:
     deleted_at: float | None = None
     pods: tuple[Pod, ...] = ()
     orphans: tuple[str, ...] = ()
+    was_read: bool = False
+    is_detached: bool = False
 
     @property
     def work(self) -> tuple[str, tuple[str, ...]]:
@@ -82,6 +90,9 @@ class Launch:
         ending: It reported "success", gave up with an "error", or was still "waiting" at the time
             limit. It is "unknown" if the run was cut short, as by a test's assertion.
         detail: More on that: its exit status or exception, or where it was waiting.
+        may_be_counting: It was "waiting" with its waits drawn out, in a loop that may end by itself
+            after a number of them.
+        written: The files outside the run's own folders that it wrote to.
         output: The end of what it printed.
         jobs: In the order of their creation.
         requests: Those for objects. Of a very long run, the first and the last.
@@ -93,6 +104,8 @@ class Launch:
 
     ending: Ending
     detail: str = ""
+    may_be_counting: bool = False
+    written: tuple[str, ...] = ()
     output: str = ""
     ended_at: float = 0
     jobs: tuple[LaunchedJob, ...] = ()
@@ -103,16 +116,17 @@ class Launch:
     undisturbed: "Launch | None" = dataclasses.field(default=None, repr=False)
 
     @property
-    def awaited(self) -> list[LaunchedJob]:
-        """The jobs that had succeeded by its end, and that it has asked about."""
-        return [job for job in self.jobs if job.outcome == "succeeded" and self._has_read(job)]
+    def final_jobs(self) -> list[LaunchedJob]:
+        """Its jobs, without those that came to a bad end and were followed by another."""
+        return [
+            job
+            for number, job in enumerate(self.jobs, 1)
+            if job.outcome == "succeeded"
+            or job.ended_at is None
+            or all(later.created_at < job.ended_at - _RETRY_LEAD for later in self.jobs[number:])
+        ]
 
-    def _has_read(self, job: LaunchedJob) -> bool:
-        names = {"", job.name, *(pod.name for pod in job.pods)}
-        return any(
-            request.verb in READS
-            and request.resource.partition("/")[0] in (job.resource, "pods")
-            and request.name in names
-            and request.time >= job.created_at
-            for request in self.requests
-        )
+    @property
+    def awaited(self) -> list[LaunchedJob]:
+        """The jobs that must succeed if it is to report success."""
+        return [job for job in self.final_jobs if job.was_read and not job.is_detached]

@@ -21,6 +21,8 @@ _MOST_ALIKE_JOBS = 3
 _MOST_ROLES = 3
 # Longer than most clients' timeouts, and shorter than the API server's own.
 _DELAY = "45s"
+# By their user agents. A subprocess would have to sit out that delay in real time.
+_REAL_TIME_CLIENTS = ("kubectl", "Helm")
 _LONG_WAIT = "20m"
 _API_WORDS = {
     "error": "gets a 503",
@@ -140,7 +142,9 @@ def _api_faults(launch: Launch, position: int, times: int, *, is_first: bool) ->
     is_read = verb in launches.READS
     effects: list[tuple[str, Object]] = [("error", {})]
     effects += [("lost_reply", {})] if is_first or not is_read else []
-    effects += [(each, {}) for each in ("throttle", "expired_token", "latency") if is_first]
+    effects += [(each, {}) for each in ("throttle", "expired_token") if is_first]
+    if is_first and not request.user_agent.startswith(_REAL_TIME_CLIENTS):
+        effects.append(("latency", {}))
     if verb == "watch":
         counts = [{}, {"after_events": 1}] if is_first else [{}]
         effects += itertools.product(_WATCH_EFFECTS, counts)

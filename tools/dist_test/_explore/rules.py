@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import inspect
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping
 
@@ -86,7 +87,7 @@ def no_false_success(launch: Launch) -> Breach | None:
     if launch.ending != "success":
         return None
     usual = launch.undisturbed or launch
-    meant = collections.Counter(job.work for job in usual.jobs if job.outcome != "failed")
+    meant = collections.Counter(job.work for job in usual.final_jobs)
     awaited = collections.Counter(job.work for job in usual.awaited)
     # A retry may have another image, or be of another kind.
     others = [job for job in launch.jobs if job.work not in meant]
@@ -107,7 +108,8 @@ def no_abandoned_job(launch: Launch) -> Breach | None:
     if launch.ending != "error":
         return None
     usual = launch.undisturbed or launch
-    detached = {job.work for job in usual.jobs if job.outcome == "running"}
+    left = (job for job in usual.jobs if job.outcome == "running")
+    detached = {job.work for job in left if job not in usual.awaited}
     for job in launch.jobs:
         if job.work in detached:
             continue
@@ -125,8 +127,9 @@ def no_endless_wait(launch: Launch) -> Breach | None:
     if launch.ending != "waiting":
         return None
     places = [line.strip() for line in launch.detail.splitlines() if line.startswith("  ")]
-    hours = f"{launch.ended_at / 3600:.3g}"
-    message = f"It still waited after {hours} h"
+    hours = launch.ended_at / 3600
+    span = f"{hours / 24:.0f} days" if hours > 100 else f"{hours:.3g} h"
+    message = f"It still waited after {span}"
     if launch.jobs:
         job = launch.jobs[-1]
         message += f", and {job} {_STATES.get(job.outcome, 'had succeeded')}"
@@ -154,9 +157,11 @@ def chosen(
     """Returns the rules by name, or raises UsageError."""
     rules = dict(built_in)
     for function in added:
-        name = getattr(function, "__name__", "rule").removeprefix("rule_")
         if not callable(function):
             raise _errors.UsageError(f"a rule is a function of a Launch, not {function!r}")
+        name = getattr(function, "__name__", "rule").removeprefix("rule_")
+        if inspect.iscoroutinefunction(function):
+            raise _errors.UsageError(f"the rule {name} is async; make it a plain function")
         if name in rules:
             raise _errors.UsageError(f"two rules are named {name}")
         rules[name] = _of_user(name, function)
@@ -172,10 +177,15 @@ def _of_user(name: str, function: UserRule) -> Rule:
     def rule(launch: Launch) -> Breach | None:
         try:
             returned = function(launch)
-        except Exception as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # A `sys.exit(0)` must not pass for our own.
+            _, *frames = traceback.extract_tb(error.__traceback__)
+            if not frames:
+                raise _errors.UsageError(f"the rule {name} must take one launch: {error}") from None
+            frame = [each for each in frames if each.filename == frames[0].filename][-1]
             place = f"{frame.filename}:{frame.lineno}"
-            if isinstance(error, AssertionError):
+            if isinstance(error, AssertionError) or type(error).__name__ == "Failed":  # pytest's.
                 return Breach(str(error) or f"{frame.line} failed.", place, is_whole_cause=True)
             raise _errors.UsageError(f"the rule {name} raised {error!r} at {place}") from None
         if returned is not None:  # To ignore a False would be a false pass.

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import fnmatch
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
@@ -20,8 +21,14 @@ DEFAULT_TIME_LIMIT = "25h"  # Just over a day, which is many a launcher's own li
 _RUN_TIMES = (90, 10, 1)
 # Seconds past the undisturbed run's end, after which a launcher's waits are drawn out.
 _UNHURRIED = 600
+# The same for a run that confirms a finding. By then, every fault that passes has passed.
+_UNHURRIED_IN_REPLAY = 1500
 # A few faults come too late, as does the deletion of a job that the launcher has just deleted.
 _MOST_IDLE = 5
+_HOW_TO_DETACH = (
+    "It polls or watches this job, so it is taken to wait for its end. If it is not meant to,\n"
+    "pass --detached with the job's name or '*', or give the marker `detached`."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,20 +45,31 @@ Runner = Callable[[Sequence[Trial], str], Iterable[Launch]]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What the user has chosen. `scenario` is their own, to which faults are added."""
+    """What the user has chosen.
+
+    Attributes:
+        scenario: Their own, to which faults are added.
+        detached: Patterns for the names of the jobs whose end the launcher does not wait for.
+        faults: The names of the faults to try, or none for all.
+    """
 
     rules: Mapping[str, rules.Rule]
     scenario: Object = dataclasses.field(default_factory=dict)
+    detached: Collection[str] = ()
+    faults: Collection[str] = ()
     skip_faults: Collection[str] = ()
     fault_times: int = 1
     pairs: int = DEFAULT_PAIRS
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in self.skip_faults:
+        for name in (*self.faults, *self.skip_faults):
             if name not in faults.NAMES:
                 hint = errors.suggestion(name, faults.NAMES)
                 raise _errors.UsageError(f"{name!r} is no fault; {hint}")
+
+    def wants(self, fault: Fault) -> bool:
+        return fault.name in (self.faults or faults.NAMES) and fault.name not in self.skip_faults
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +84,7 @@ class Exploration:
     def summary(self) -> str:
         pairs = sum(len(run.faults) > 1 for run in self.runs)
         idle = sum(not run.has_struck for run in self.runs)
-        singles = text.counted(len(self.runs) - pairs, "single fault")
+        singles = text.counted(sum(len(run.faults) == 1 for run in self.runs), "single fault")
         return (
             f"{text.counted(len(self.findings), 'finding')} from {singles} and "
             f"{text.counted(pairs, 'pair')}."
@@ -77,15 +95,18 @@ def explore(runner: Runner, settings: Settings) -> Exploration:
     """Raises UsageError if the launcher fails undisturbed, or does not repeat itself."""
     search = _Search(runner, settings)
     search.require_repeatable()
+    search.note_early_success()
     planned = planning.singles(
         search.usual,
         search.run_time,
         times=settings.fault_times,
         has_rules=bool(settings.scenario.get("rules")),
     )
-    singles = [[fault] for fault in planned if fault.name not in settings.skip_faults]
+    singles = [[fault] for fault in planned if settings.wants(fault)]
     if not singles:
-        raise _errors.UsageError("every fault is turned off, so nothing would be checked")
+        raise _errors.UsageError(
+            "none of the chosen faults applies to this launcher, so nothing would be checked"
+        )
     search.attempt(singles, "Single faults")
     survived = [
         (run.faults[0], run.launch)
@@ -93,7 +114,7 @@ def explore(runner: Runner, settings: Settings) -> Exploration:
         if not run.breaches and run.has_struck and run.launch.ending in ("success", "error")
     ]
     pairs = planning.pairs(search.usual, survived, times=settings.fault_times, seed=settings.seed)
-    wanted = (pair for pair in pairs if pair[1].name not in settings.skip_faults)
+    wanted = (pair for pair in pairs if settings.wants(pair[1]))
     search.attempt(list(itertools.islice(wanted, settings.pairs)), "Pairs of faults")
     return search.result()
 
@@ -103,11 +124,11 @@ def replay(runner: Runner, settings: Settings, scenario: Object, name: str) -> E
     timing = {key: value for key, value in scenario.items() if key == "run_time"}
     own = faults.merged(settings.scenario, timing)
     search = _Search(runner, dataclasses.replace(settings, scenario=own))
-    (run,) = search.run([[Fault("replay", f"those of {name}", "", scenario)]], "Replay")
+    search.replay(Fault("replay", f"those of {name}", "", scenario))
+    (run,) = search.runs
     if not run.breaches and not run.has_struck:
         reasons = "; ".join(run.launch.unmatched)
         raise _errors.UsageError(f"the launcher did not meet the faults of {name}: {reasons}")
-    search.runs.append(run)
     return search.result()
 
 
@@ -116,10 +137,21 @@ class _Search:
         self.runs: list[findings.Run] = []
         self._runner = runner
         self._settings = settings
-        self.run_time, self.usual = self._learn()
-        if broken := self._judged([], self.usual, is_exact=True).breaches:
-            name, breach = next(iter(broken.items()))
-            raise _errors.UsageError(f"with no fault, it breaks the rule {name}: {breach.message}")
+        self._rules = dict(settings.rules)
+        self.run_time, usual = self._learn()
+        self.usual = self._marked(usual)
+        self._faultless = self._judged([], self.usual, is_confirmed=True)
+        for name, breach in self._faultless.breaches.items():
+            if name != "no_false_success":
+                reason = f"with no fault, it breaks the rule {name}: {breach.message}"
+                raise _errors.UsageError(reason)
+
+    def note_early_success(self) -> None:
+        """Makes a finding of a false success with no fault, which any fault would only repeat."""
+        for name, breach in self._faultless.breaches.items():
+            told = dataclasses.replace(breach, message=f"{breach.message}\n{_HOW_TO_DETACH}")
+            self.runs.append(dataclasses.replace(self._faultless, breaches={name: told}))
+            del self._rules[name]
 
     def require_repeatable(self) -> None:
         again = self._undisturbed(self.run_time, "Undisturbed, again")
@@ -137,13 +169,13 @@ class _Search:
             )
 
     def attempt(self, planned: Sequence[Sequence[Fault]], title: str) -> None:
-        """Tries faults in a hurry, then replays at the true pace until each finding has shown."""
-        self.runs += self.run(planned, title, hurry_after=self.usual.ended_at + _UNHURRIED)
+        """Tries faults in a hurry, then replays runs until each finding has shown again."""
+        self.runs += self._run(planned, title, _UNHURRIED)
         while unproven := [
-            each.runs[0] for each in findings.of(self.runs) if not each.runs[0].is_exact
+            each.runs[0] for each in findings.of(self.runs) if not each.runs[0].is_confirmed
         ]:
             places = sorted({self.runs.index(run) for run in unproven})
-            replays = self.run([self.runs[place].faults for place in places], "Replaying findings")
+            replays = self._confirm([self.runs[at].faults for at in places], "Replaying findings")
             for place, run in zip(places, replays, strict=True):
                 first = self.runs[place]
                 was_hurried = first.launch.ended_at > self.usual.ended_at + _UNHURRIED
@@ -151,28 +183,48 @@ class _Search:
                 lost = {name: each for name, each in lost.items() if name not in run.breaches}
                 self.runs[place] = dataclasses.replace(run, unrepeated=lost)
 
-    def run(
-        self, planned: Sequence[Sequence[Fault]], title: str, hurry_after: float | None = None
+    def replay(self, fault: Fault) -> None:
+        self.runs += self._confirm([[fault]], "Replay")
+
+    def _confirm(self, planned: Sequence[Sequence[Fault]], title: str) -> list[findings.Run]:
+        """Only a loop that may be counting its polls has to make them all, up to the time limit."""
+        runs = self._run(planned, title, _UNHURRIED_IN_REPLAY)
+        counting = [run for run in runs if run.launch.may_be_counting]
+        title = "It may be counting its polls, so all are made. A lower --time_limit is quicker"
+        in_full = self._run([run.faults for run in counting], title, None)
+        replaced = dict(zip(counting, in_full, strict=True))
+        return [dataclasses.replace(replaced.get(run, run), is_confirmed=True) for run in runs]
+
+    def _run(
+        self, planned: Sequence[Sequence[Fault]], title: str, unhurried: float | None
     ) -> list[findings.Run]:
         own = self._settings.scenario
+        hurry_after = None if unhurried is None else self.usual.ended_at + unhurried
         trials = [Trial(faults.merged(own, self._scenario(each)), hurry_after) for each in planned]
         made = self._runner(trials, title) if trials else ()
         return [
-            self._judged(each, launch, is_exact=hurry_after is None)
+            self._judged(each, self._marked(launch), is_confirmed=False)
             for each, launch in zip(planned, made, strict=True)
         ]
 
     def result(self) -> Exploration:
         warnings = [f"in the scenario, {sentence}" for sentence in self.usual.unmatched]
-        if left := [job for job in self.usual.jobs if job.outcome == "running"]:
+        if unread := [job for job in self.usual.jobs if not (job.was_read or job.is_detached)]:
             warnings.append(
-                f"with no fault, the launcher ends while {left[0]} still runs. That is taken to "
-                "be meant, so this job need only be created, and may be left running"
+                f"the launcher never polls or watches {unread[0]}, so that job need only be "
+                "created. If that is meant, say so with --detached"
             )
-        if cut := [job for job in self.usual.jobs if job.outcome == "deleted"]:
+        warnings += [
+            f"--detached {pattern} matches no job, such as {self.usual.jobs[0].name}"
+            for pattern in self._settings.detached
+            if not any(fnmatch.fnmatchcase(job.name, pattern) for job in self.usual.jobs)
+        ]
+        launches = [self.usual, *(run.launch for run in self.runs)]
+        if written := sorted({path for launch in launches for path in launch.written}):
+            more = f" and {text.counted(len(written) - 3, 'more file')}" if written[3:] else ""
             warnings.append(
-                f"with no fault, {cut[0]} is deleted before it has finished. That is taken to be "
-                "meant, so this job need not succeed"
+                f"the runs wrote to {', '.join(written[:3])}{more}, outside their own folders. "
+                "What they left there comes from simulated jobs"
             )
         idle = [run for run in self.runs if len(run.faults) == 1 and not run.has_struck]
         if len(idle) > _MOST_IDLE:
@@ -186,11 +238,23 @@ class _Search:
         timing = {"run_time": self.run_time} if self.run_time != 1 else {}
         return faults.merged(timing, *(fault.scenario for fault in chosen))
 
-    def _judged(self, chosen: Sequence[Fault], launch: Launch, *, is_exact: bool) -> findings.Run:
+    def _marked(self, launch: Launch) -> Launch:
+        patterns = self._settings.detached
+        jobs = tuple(
+            dataclasses.replace(
+                job, is_detached=any(fnmatch.fnmatchcase(job.name, each) for each in patterns)
+            )
+            for job in launch.jobs
+        )
+        return dataclasses.replace(launch, jobs=jobs)
+
+    def _judged(
+        self, chosen: Sequence[Fault], launch: Launch, *, is_confirmed: bool
+    ) -> findings.Run:
         launch = dataclasses.replace(launch, undisturbed=self.usual)
-        verdicts = {name: rule(launch) for name, rule in self._settings.rules.items()}
+        verdicts = {name: rule(launch) for name, rule in self._rules.items()}
         breaches = {name: breach for name, breach in verdicts.items() if breach}
-        return findings.Run(chosen, self._scenario(chosen), launch, breaches, is_exact)
+        return findings.Run(chosen, self._scenario(chosen), launch, breaches, is_confirmed)
 
     def _undisturbed(self, run_time: float, title: str) -> Launch:
         scenario = faults.merged(self._settings.scenario, {"run_time": run_time})
@@ -198,18 +262,14 @@ class _Search:
         return launch
 
     def _learn(self) -> tuple[float, Launch]:
-        """Finds a time for jobs to run that the launcher sits out, if it waits at all."""
+        """Finds a time for jobs to run that is within the launcher's own limit."""
         given = self._settings.scenario.get("run_time")
         longest, *shorter = _RUN_TIMES if given is None else [durations.parse(given)]
         first = self._undisturbed(longest, "Undisturbed")
         is_unfinished = any(job.outcome in ("running", "deleted") for job in first.jobs)
-        is_at_once = first.ending == "success" and first.ended_at <= 1
-        for run_time in shorter if is_unfinished and not is_at_once else ():
+        for run_time in shorter if is_unfinished and first.ending != "success" else ():
             launch = self._undisturbed(run_time, f"Undisturbed, with jobs of {run_time}s")
-            # One that does not wait for its jobs takes as long, however long they run.
-            is_sooner = launch.ended_at < first.ended_at - 1
-            has_waited = is_sooner and len(launch.awaited) > len(first.awaited)
-            if launch.ending == "success" and (first.ending != "success" or has_waited):
+            if launch.ending == "success":
                 return run_time, launch
         if first.ending != "success":
             raise _errors.UsageError(findings.why_it_fails_undisturbed(first))

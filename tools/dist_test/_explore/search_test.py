@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import time
 
 import pytest
 
@@ -10,7 +11,7 @@ import dist_test
 import fake_apiserver
 from dist_test._explore import faults, history, rules, search
 from dist_test._fast_forward import scheduler, session
-from test_support.launchers import GaveUp, Launcher
+from test_support.launchers import JOBS, GaveUp, Launcher
 
 STYLES = ("poll", "watch")
 WATCH_FAULTS = ("drop_watch", "expire_watch", "silent_watch")
@@ -22,10 +23,10 @@ class StillWaits(BaseException):
 
 @pytest.fixture
 def explore(tmp_path):
-    def run(program, trial, has_queues):
+    def run(program, trial, has_queues, limit):
         (scenario := tmp_path / "scenario.json").write_text(json.dumps(trial.scenario))
         settings = scheduler.Settings(
-            3600, "", StillWaits, print, simulates_network=True, hurry_after=trial.hurry_after
+            limit, "", StillWaits, print, simulates_network=True, hurry_after=trial.hurry_after
         )
         with fake_apiserver.FakeCluster(scenario, simulated_time=True, operator=has_queues) as fake:
             changes, fields = fake.record(), {"ending": "success"}
@@ -37,16 +38,16 @@ def explore(tmp_path):
                 fields = {"ending": "error"}
             except StillWaits as limit:
                 fields = {"ending": "waiting", "detail": str(limit)}
+                fields["may_be_counting"] = scheduler.MAY_BE_COUNTING in str(limit)
             ended_at = fake.now().timestamp()
             fake.advance(history.AFTERMATH)
             fields |= {"scripted": scripted, "unmatched": history.unmatched(fake)}
             return history.read(changes, fake.requests, ended_at, **fields)
 
-    def explore(program, only=("hang",), pairs=0, **options):
-        skipped = set(faults.NAMES) - set(only)
-        options = {"rules": rules.BUILT_IN, "skip_faults": skipped, "pairs": pairs, **options}
+    def explore(program, only=("hang",), pairs=0, limit=900, **options):
+        options = {"rules": rules.BUILT_IN, "faults": only, "pairs": pairs, **options}
         return search.explore(
-            lambda trials, _: [run(program, trial, "queue" in only) for trial in trials],
+            lambda trials, _: [run(program, trial, "queue" in only, limit) for trial in trials],
             search.Settings(**options),
         )
 
@@ -88,7 +89,7 @@ def test_a_sound_launcher_has_no_finding(explore, style, names):
 def test_a_bug_is_found_once(explore, style, bug, rule, fault):
     found = explore(lambda config: Launcher(config, style, bug).run(), only={fault})
 
-    assert [(each.rule, each.runs[0].is_exact) for each in found.findings] == [(rule, True)]
+    assert [(each.rule, each.runs[0].is_confirmed) for each in found.findings] == [(rule, True)]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_a_launcher_that_only_submits_may_leave_its_job(explore):
     )
 
     assert found.findings == []
-    assert "ends while Job train still runs" in found.warnings[0]
+    assert "never polls or watches Job train" in found.warnings[0]
 
 
 def test_a_launcher_that_only_submits_must_submit(explore):
@@ -193,15 +194,95 @@ def test_a_bug_in_a_later_stage_is_found(explore):
     assert finding.message.endswith("Fault: a pod of the 2nd Job is OOM-killed after 45s.")
 
 
-def test_a_short_wait_is_not_taken_for_none(explore):
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(("is_tidy", "state"), [(False, "had not finished"), (True, "was deleted")])
+def test_to_stop_waiting_early_is_a_false_success(explore, style, is_tidy, state):
     def program(config):
-        launcher = Launcher(config, "watch", "trusts_end_of_watch")
+        launcher = Launcher(config, style, "trusts_end_of_watch")
         launcher.watch_seconds = 20
+        launcher.run() if is_tidy else launcher.wait(launcher.submit("train"))
+
+    (finding,) = explore(program).findings
+
+    assert (finding.rule, finding.runs[0].faults) == ("no_false_success", [])
+    assert state in finding.message
+    assert "--detached" in finding.report("")
+
+
+def test_only_a_detached_job_may_be_left_after_a_look(explore):
+    def program(config):
+        glancing = Launcher(config, "poll", "trusts_end_of_watch")
+        Launcher(config, "poll", "ignores_failure").run()
+        glancing.wait(glancing.submit("tensorboard", "board"))
+
+    found = explore(program, detached=["tensor*", "tracker"])
+
+    (finding,) = found.findings
+    assert [faults.described(run.faults) for run in finding.runs] == ["a pod of the 1st Job hangs"]
+    assert [each.split(",")[0] for each in found.warnings] == ["--detached tracker matches no job"]
+
+
+def test_a_failure_that_the_users_scenario_scripts_is_no_success(explore):
+    found = explore(
+        lambda config: Launcher(config, "poll", "ignores_failure").run(),
+        scenario={"rules": [{"outcome": {"exit": 1}}]},
+    )
+
+    assert [each.message.rpartition(" failed")[2] for each in found.findings] == [". Fault: none."]
+
+
+def test_a_read_before_the_creation_is_no_wait(explore):
+    def program(config):
+        launcher = Launcher(config, "poll")
+        launcher.wait("train")
+        launcher.submit("train")
+
+    assert explore(program).findings == []
+
+
+def test_a_job_may_be_deleted_as_soon_as_its_pods_have_succeeded(explore):
+    def program(config):
+        launcher, pods = Launcher(config, "poll"), "/api/v1/namespaces/default/pods"
+        launcher.submit("train")
+        time.sleep(90)
+        (pod,) = launcher.call("GET", pods)["items"]
+        launcher.call("DELETE", f"{JOBS}/train?propagationPolicy=Background")
+        if pod["status"]["phase"] != "Succeeded":
+            raise GaveUp
+
+    assert explore(program).findings == []
+
+
+def test_jobs_are_shortened_for_a_launcher_with_a_short_limit(explore):
+    def program(config):
+        launcher = Launcher(config, "watch")
+        launcher.patience = launcher.watch_seconds = 20
         launcher.run()
 
-    (finding,) = explore(program, only={"hang"}).findings
+    found = explore(program)
 
-    assert (finding.rule, finding.runs[0].scenario["run_time"]) == ("no_false_success", 10)
+    assert (found.findings, found.runs[0].scenario["run_time"]) == ([], 10)
+
+
+@pytest.mark.parametrize("polls", [None, 400])
+def test_only_a_loop_that_counts_has_to_make_all_its_polls(explore, polls):
+    made = []
+
+    def program(config):
+        with contextlib.suppress(GaveUp):
+            Launcher(config, "poll").run()
+            return
+        for _ in itertools.repeat(None, polls) if polls else iter(int, 1):
+            time.sleep(30)
+        made.append("its last poll")
+
+    found = explore(program, limit=25 * 3600)
+
+    if polls:
+        assert (broken(found), made) == ({("no_false_success", "hang")}, ["its last poll"])
+    else:
+        (finding,) = found.findings
+        assert finding.message.startswith("It still waited after 30 days")
 
 
 def test_a_loop_that_never_sleeps_comes_to_its_deadline(explore):

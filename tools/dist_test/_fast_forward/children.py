@@ -5,9 +5,11 @@ The exception is a kubectl that only follows a watch or a log. Telling that need
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -38,8 +40,14 @@ class Follower:
         switches: How often each thread around it has run. If that stays the same, none has.
     """
 
+    pid: int
     deadline: int | None
     switches: list[str]
+
+    def time_out(self) -> None:
+        """At this signal `kubectl wait` exits with 1, as it does at its timeout."""
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGTERM)
 
 
 class Children:
@@ -77,9 +85,9 @@ class Children:
                 return None
             if not timeouts or not switches:
                 return None
-            for timeout in timeouts:
+            for pid, timeout in timeouts.items():
                 deadline = self._started_at[process] + round(timeout * MICROSECONDS)
-                found.append(Follower(deadline if timeout else None, switches))
+                found.append(Follower(pid, deadline if timeout else None, switches))
         return found
 
     def _alive(self) -> list[subprocess.Popen[Any]]:
@@ -122,16 +130,16 @@ def _workers() -> list[str]:
     return [each.name for each in multiprocessing.active_children()] if multiprocessing else []
 
 
-def _timeouts(family: list[Path]) -> list[float]:
-    """Returns one for each kubectl, or none if any of the processes does more than follow."""
-    timeouts = []
+def _timeouts(family: list[Path]) -> dict[int, float]:
+    """Returns one for each kubectl's PID, or none if any of the processes does more than follow."""
+    timeouts = {}
     for process in family:
         arguments = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
         program = Path(arguments[0]).name
         if program == "kubectl" and (timeout := timeout_of(arguments)) is not None:
-            timeouts.append(timeout)
+            timeouts[int(process.name)] = timeout
         elif program not in _PLUMBING:
-            return []
+            return {}
     return timeouts
 
 

@@ -10,9 +10,11 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dist_test._fast_forward import children, waits
+from dist_test._fast_forward import children, counters, waits
 from dist_test._fast_forward import lease as leases
 from dist_test._fast_forward.waits import MICROSECONDS, Member, Wait
+
+MAY_BE_COUNTING = "It may be counting its waits, of which it has had fewer than at their true length."
 
 # Longer than most launchers' own limits, and yet soon reached by one that polls.
 _DEFAULT_TIME_LIMIT = 48 * 3600
@@ -43,8 +45,8 @@ class Settings:
             that it runs at its real pace, since the code may be busy waiting for it.
         read_clock: Reads a cluster of this process, whose clock a test may move by itself.
         before_raising: Is called on the first thread, with what `give_up` has returned.
-        simulates_network: Reads from the cluster time out by its clock, and a loop of requests
-            that never sleeps uses up its time.
+        simulates_network: Reads from the cluster time out by its clock, as does kubectl, and a loop
+            of requests that never sleeps uses up its time.
         hurry_after: After so many seconds, waits last ever longer than was asked, so that a loop
             soon comes to its own deadline. The extra time does not count against the limit.
     """
@@ -91,6 +93,7 @@ class Scheduler:
         self._rested_at = self._paced_to = waits.real_monotonic()
         self._told = self._readings = self._spun_to = 0
         self._last_reads: list[Wait] | None = None
+        self._before_the_hurry: counters.Reading | None = None
         self._is_jumping = False
         self._adopted: dict[int, Member] = {}
         self._warned_of: set[str] = set()
@@ -291,7 +294,7 @@ class Scheduler:
         clients = len({id(wait.client) for wait in blocked if wait.client is not None})
         is_reading = bool(clients or followers) or any(wait.reads_cluster for wait in blocked)
         if min(deadlines, default=math.inf) <= self._now:
-            return self._stand_still("kubectl has reached its --timeout")
+            return self._time_out(followers)
         if self._now >= self._limit:
             return self._enforce_limit(blocked)
         if not (deadlines or is_reading) and not self._is_out_of_patience():
@@ -311,11 +314,29 @@ class Scheduler:
             self._limit = min(self._limit + self._now - due, latest)
         return is_at_rest
 
+    def _time_out(self, followers: list[children.Follower]) -> bool:
+        if not self.simulates_network:
+            return self._stand_still("kubectl has reached its --timeout")
+        for each in followers:
+            if each.deadline is not None and each.deadline <= self._now:
+                each.time_out()
+        return False
+
     def _hurried(self, due: int) -> int:
         after, elapsed = self._settings.hurry_after, self._now - self._began
         if after is None or elapsed < after * MICROSECONDS or due >= self._limit:
             return due
-        return max(due, self._now + round(elapsed * _HURRY))
+        self._before_the_hurry = self._before_the_hurry or self._read_counters()
+        return max(due, min(self._now + round(elapsed * _HURRY), self._began + _HURRIED_LIMIT))
+
+    def _read_counters(self) -> counters.Reading:
+        return counters.Reading(list(self.members), self._now / MICROSECONDS)
+
+    def _may_be_counting(self) -> bool:
+        """Whether a loop may have met the limit only because its waits were drawn out."""
+        if self._before_the_hurry is None or self._limit < self._began + _HURRIED_LIMIT:
+            return False  # The waits that it asked for add up to the limit.
+        return self._read_counters().has_counted_since(self._before_the_hurry)
 
     def _enforce_limit(self, blocked: list[Wait]) -> bool:
         if self._last_reads is None:  # The code may count on a socket's timeout to end its wait.
@@ -324,7 +345,8 @@ class Scheduler:
             return self._stand_still("Only a socket's timeout can end this wait")
         hours = (self._now - self._began) / MICROSECONDS / 3600
         reason = f"The code under test still waits after {hours:g} h of the cluster's time."
-        self._give_up(reason, self._settings.advice)
+        doubts = [MAY_BE_COUNTING] if self._may_be_counting() else []
+        self._give_up(reason, self._settings.advice, *doubts)
         self._limit, self._last_reads = self._now + self._allowance, None  # Its clean-up may wait.
         return True
 

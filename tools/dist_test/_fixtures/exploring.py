@@ -15,6 +15,7 @@ import pytest
 import dist_test
 from _dist_test_formats import durations, errors, temporary
 from dist_test._explore import faults, findings, history, launches, rules, search
+from dist_test._fast_forward import scheduler
 from dist_test._results import credentials
 from dist_test._values import Object
 
@@ -22,7 +23,7 @@ TIME_LIMIT = durations.parse(search.DEFAULT_TIME_LIMIT)
 
 # The marker's arguments. Each count has its least value.
 _COUNTS = {"fault_times": 1, "pairs": 0, "seed": 0}
-_ARGUMENTS = ("rules", "skip_rules", "skip_faults", "replay", *_COUNTS)
+_ARGUMENTS = ("rules", "skip_rules", "detached", "faults", "skip_faults", "replay", *_COUNTS)
 
 
 @dataclasses.dataclass
@@ -112,8 +113,8 @@ def _settings(options: dict[str, Any], scenario: Object) -> search.Settings:
 
     built_in = {**rules.BUILT_IN, "assertions": rules.assertions}
     chosen = rules.chosen(built_in, listed("rules"), listed("skip_rules"))
-    skipped = listed("skip_faults")
-    return search.Settings(rules=chosen, scenario=scenario, skip_faults=skipped, **options)
+    names = {key: list(map(str, listed(key))) for key in ("detached", "faults", "skip_faults")}
+    return search.Settings(rules=chosen, scenario=scenario, **names, **options)
 
 
 def _report(item: pytest.Item, found: search.Exploration, *, is_replay: bool) -> str:
@@ -186,6 +187,7 @@ def _launch(item: pytest.Item, run: Run, error: BaseException | None) -> launche
     if run.gave_up:
         ended_at, detail = run.gave_up
         fields = {"ending": "waiting" if "still waits" in detail else "unknown", "detail": detail}
+        fields["may_be_counting"] = scheduler.MAY_BE_COUNTING in detail
         # The limit is an exception, at which the launcher may have cleaned up.
         changes = [each for each in changes if each.time < ended_at]
         requests = [each for each in requests if each.time < ended_at]

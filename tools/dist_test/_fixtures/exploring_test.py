@@ -5,21 +5,20 @@ import shlex
 
 import pytest
 
-from test_support import command_line
+import fake_apiserver
 
 pytest_plugins = ["pytester"]
 
 TESTS = """
 import pytest
-from dist_test._explore.faults import NAMES
 from test_support.launchers import Launcher
 
 pytest_plugins = ["dist_test.pytest_plugin"]
-pytestmark = pytest.mark.fake_cluster(time_limit="1h", operator=False)
+pytestmark = pytest.mark.fake_cluster(time_limit="15m", operator=False)
 made = []
 
 def explore(fault, **options):
-    return pytest.mark.explore(skip_faults=set(NAMES) - {fault}, pairs=0, **options)
+    return pytest.mark.explore(faults=fault, pairs=0, **options)
 
 @pytest.fixture(scope="module", autouse=True)
 def once():
@@ -57,11 +56,12 @@ def test_skipped(fast_forward):
 
 @pytest.fixture
 def run(pytester, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", command_line.environment()["PYTHONPATH"])
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    with fake_apiserver.FakeCluster(operator=False):
+        pass  # It loads extension modules, which could not be loaded again if pytester dropped them.
     pytester.makeini("[pytest]\nmarkers =\n  explore\n  fake_cluster")
     pytester.makepyfile(launch_test=TESTS)
-    return lambda *words: pytester.runpytest_subprocess("-p", "dist_test.pytest_plugin", *words)
+    return lambda *words: pytester.runpytest_inprocess("-p", "dist_test.pytest_plugin", *words)
 
 
 def test_findings_fail_the_test_and_replay(run):
@@ -70,7 +70,7 @@ def test_findings_fail_the_test_and_replay(run):
     result.assert_outcomes(passed=1, failed=4, skipped=1)
     result.stdout.fnmatch_lines(
         [
-            "no_endless_wait: It still waited after 1 h, and Job train-* had not finished.",
+            "no_endless_wait: It still waited after 0.25 h, and Job train-* had not finished.",
             "assertions: assert 2 == 1",
             "*Fault: the 1st `create jobs` loses its reply",
             "Cannot explore: the marker explore has no argument 'pair'; did you mean 'pairs'?",
