@@ -47,14 +47,14 @@ def dist_test(capsys):
 
 
 def only(name):
-    return ["--pairs=0", "--faults", name]
+    return ["--pairs=0", "--parallel=1", "--faults", name]
 
 
 def test_a_finding_is_reported_saved_and_replayed(folder, dist_test):
     command = ["--", sys.executable, "launchers.py", "poll"]
 
     status, out, err = dist_test(
-        "explore", *only("lost_reply"), "--artifacts_path=out", *command, "renames"
+        "explore", *only("lost_reply"), "--parallel=2", "--artifacts_path=out", *command, "renames"
     )
 
     assert status == 1, err

@@ -141,7 +141,7 @@ def _last_words(launch: Launch) -> str:
 
 
 def _last_lines(output: str, count: int) -> str:
-    lines = [line[:_LONGEST_LINE] for line in output.splitlines() if len(line.strip()) > 1]
+    lines = [line[:_LONGEST_LINE] for line in output.splitlines() if len(line.strip(" ^~")) > 1]
     return textwrap.indent("\n".join(lines[-count:]), "  ")
 
 

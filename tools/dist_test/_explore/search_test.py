@@ -1,6 +1,7 @@
 """Explores buggy and sound launchers in this process, with neither the command nor the marker."""
 
 import contextlib
+import gc
 import itertools
 import json
 import time
@@ -19,6 +20,14 @@ WATCH_FAULTS = ("drop_watch", "expire_watch", "silent_watch")
 
 class StillWaits(BaseException):
     pass
+
+
+@pytest.fixture(autouse=True)
+def small_heap():
+    """Fast-forward searches all objects as each run starts, which would take most of the time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
@@ -44,12 +53,16 @@ def explore(tmp_path):
             fields |= {"scripted": scripted, "unmatched": history.unmatched(fake)}
             return history.read(changes, fake.requests, ended_at, **fields)
 
-    def explore(program, only=("hang",), pairs=0, limit=900, **options):
+    def explore(program, only=("hang",), pairs=0, limit=900, is_steady=True, **options):
+        def runner(trials, title):
+            # Where every run goes the same way, a second undisturbed one has nothing to show.
+            if not (is_steady and title == "Undisturbed, again"):
+                made[:] = [run(program, trial, "queue" in only, limit) for trial in trials]
+            return list(made)
+
+        made = []
         options = {"rules": rules.BUILT_IN, "faults": only, "pairs": pairs, **options}
-        return search.explore(
-            lambda trials, _: [run(program, trial, "queue" in only, limit) for trial in trials],
-            search.Settings(**options),
-        )
+        return search.explore(runner, search.Settings(**options))
 
     return explore
 
@@ -66,7 +79,7 @@ def broken(found):
     ],
 )
 def test_a_sound_launcher_has_no_finding(explore, style, names):
-    found = explore(lambda config: Launcher(config, style).run(), only=names, pairs=4)
+    found = explore(lambda config: Launcher(config, style).run(), only=names, pairs=4, is_steady=False)
 
     assert (found.findings, found.warnings) == ([], [])
     assert [run.faults for run in found.runs if not run.has_struck and not run.faults[1:]] == []
@@ -306,13 +319,13 @@ def test_a_launcher_that_does_not_repeat_itself_is_told_so(explore):
     with pytest.raises(
         dist_test.UsageError, match=r"create jobs\.batch: 1 in one run, 2 in the next"
     ):
-        explore(lambda config: Launcher(config, "poll").run(count=next(counts)))
+        explore(lambda config: Launcher(config, "poll").run(count=next(counts)), is_steady=False)
 
 
 def test_what_does_not_replay_is_no_finding(explore):
     bugs = iter(["", "", "keeps_job", ""])
 
-    found = explore(lambda config: Launcher(config, "poll", next(bugs)).run(), only={"hang"})
+    found = explore(lambda config: Launcher(config, "poll", next(bugs)).run(), is_steady=False)
 
     assert found.findings == []
     assert "broke no_abandoned_job in one run but not in the next" in found.runs[0].doubt
