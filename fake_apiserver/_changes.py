@@ -39,7 +39,9 @@ def record(context: component.ControllerContext) -> list[ObjectChange]:
             return
         entry = ObjectChange(change.type, change.resource, change.obj, context.clock.now())
         if change.resource == "pods" and change.type == "ADDED":
-            replica = table.identify(change.obj, lambda kind, *key: context.api.get(kind.name, *key))
+            replica = table.identify(
+                change.obj, lambda kind, *key: context.api.get(kind.name, *key)
+            )
             index = None if replica.index is None else replica.first_index + replica.index
             entry = dataclasses.replace(
                 entry, role=replica.role, index=index, container=replica.main_container

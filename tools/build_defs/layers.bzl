@@ -4,7 +4,7 @@ LAYERS = {
     "fake_apiserver": [
         ["_cluster"],
         ["_assembly", "_loop_thread", "_preview"],
-        ["_control_plane", "_kubeconfig", "_time_travel"],
+        ["_changes", "_control_plane", "_kubeconfig", "_time_travel"],
         ["_existing"],
         ["_scheduling"],
         ["_server", "_controllers", "_node", "_operator"],

@@ -14,7 +14,7 @@ def test_it_gets_its_own_streams_and_ends_with_the_container(tmp_path):
     spec = child.ProcessSpec(["sleep", "600"], {"PATH": os.defpath, "WHO": "main"}, str(tmp_path))
 
     async def run(streams):
-        plan = commands.Plan(spec, notes=(), adapt=list, connect=None)
+        plan = commands.Plan(spec, notes=(), adapt=list, connect=None, mounted=())
         container = execution.Execution(plan, on_output=print, on_end=print)
         script = ["sh", "-c", "cat; echo $WHO >&2; exit 3"]
         assert await container.exec(script, on_output=print, streams=streams) == 3

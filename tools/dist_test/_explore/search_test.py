@@ -79,7 +79,9 @@ def broken(found):
     ],
 )
 def test_a_sound_launcher_has_no_finding(explore, style, names):
-    found = explore(lambda config: Launcher(config, style).run(), only=names, pairs=4, is_steady=False)
+    found = explore(
+        lambda config: Launcher(config, style).run(), only=names, pairs=4, is_steady=False
+    )
 
     assert (found.findings, found.warnings) == ([], [])
     assert [run.faults for run in found.runs if not run.has_struck and not run.faults[1:]] == []

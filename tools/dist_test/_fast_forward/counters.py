@@ -23,7 +23,7 @@ _DEPTH = 3
 _MOST_ITEMS = 100
 _COLLECTIONS = (dict, list, tuple, set, collections.deque)
 # A `for` loop keeps these where no variable shows them.
-_ITERATORS = (type(iter([])), type(iter(())), itertools.repeat)
+_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), itertools.repeat)
 # The embedded cluster may run in this process, and pytest may hold it.
 _BYSTANDERS = (
     *("dist_test.", "fake_apiserver.", "kopf.", "aiohttp.", "asyncio.", "selectors."),
@@ -37,7 +37,9 @@ class Reading:
     def __init__(self, threads: Iterable[threading.Thread], seconds: float) -> None:
         self._seconds = seconds
         self._numbers: dict[object, list[float]] = collections.defaultdict(list)
-        frames = [frame for thread in threads for _, frame in waits.stack_of(thread)]
+        frames: list[types.FrameType | None] = [
+            frame for thread in threads for _, frame in waits.stack_of(thread)
+        ]
         for each in gc.get_objects():
             if type(each) is types.GeneratorType:
                 frames.append(each.gi_frame)

@@ -35,7 +35,7 @@ def in_an_attribute(_clock):
 
 
 def in_a_global(_clock):
-    global polls  # noqa: PLW0603
+    global polls
     while True:
         polls += 1
         yield

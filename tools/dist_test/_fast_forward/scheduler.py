@@ -14,7 +14,9 @@ from dist_test._fast_forward import children, counters, waits
 from dist_test._fast_forward import lease as leases
 from dist_test._fast_forward.waits import MICROSECONDS, Member, Wait
 
-MAY_BE_COUNTING = "It may be counting its waits, of which it has had fewer than at their true length."
+MAY_BE_COUNTING = (
+    "It may be counting its waits, of which it has had fewer than at their true length."
+)
 
 # Longer than most launchers' own limits, and yet soon reached by one that polls.
 _DEFAULT_TIME_LIMIT = 48 * 3600

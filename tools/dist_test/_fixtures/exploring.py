@@ -113,8 +113,9 @@ def _settings(options: dict[str, Any], scenario: Object) -> search.Settings:
 
     built_in = {**rules.BUILT_IN, "assertions": rules.assertions}
     chosen = rules.chosen(built_in, listed("rules"), listed("skip_rules"))
-    names = {key: list(map(str, listed(key))) for key in ("detached", "faults", "skip_faults")}
-    return search.Settings(rules=chosen, scenario=scenario, **names, **options)
+    for key in ("detached", "faults", "skip_faults"):
+        options[key] = list(map(str, listed(key)))
+    return search.Settings(rules=chosen, scenario=scenario, **options)
 
 
 def _report(item: pytest.Item, found: search.Exploration, *, is_replay: bool) -> str:

@@ -58,7 +58,7 @@ def test_skipped(fast_forward):
 def run(pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     with fake_apiserver.FakeCluster(operator=False):
-        pass  # It loads extension modules, which could not be loaded again if pytester dropped them.
+        pass  # It loads extension modules, which cannot be loaded again once pytester drops them.
     pytester.makeini("[pytest]\nmarkers =\n  explore\n  fake_cluster")
     pytester.makepyfile(launch_test=TESTS)
     return lambda *words: pytester.runpytest_inprocess("-p", "dist_test.pytest_plugin", *words)
