@@ -28,6 +28,7 @@ def folder(tmp_path, monkeypatch):
     (work := tmp_path / "work").mkdir()
     shutil.copyfile(launchers.__file__, work / "launchers.py")
     monkeypatch.chdir(work)
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)  # Bazel sets it, and it hides the folder.
     return work
 
 
