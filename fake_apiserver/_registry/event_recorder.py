@@ -3,27 +3,53 @@
 import collections
 import functools
 import itertools
+import random
+from typing import NamedTuple
 
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import writes
+from fake_apiserver._registry import metadata
 from fake_apiserver._storage.store import Store
+
+LIFETIME_SECONDS = 3600
+MOST_EVENTS = 20_000
 
 _REPEATS_REMEMBERED = 4096
 
 
-class EventRecorder:
-    """Stores them unchecked. A pod has eight or so, and they share what they can."""
+class _Occurrence(NamedTuple):
+    name: str
+    uid_bits: int
+    at: float
+    about: Object
+    source: str
+    reason: str
+    message: str
 
-    def __init__(self, store: Store, writer: writes.Writer, clock: clocks.Clock) -> None:
+
+class EventRecorder:
+    """Stores them unchecked. A pod has eight or so, and they share what they can.
+
+    Few clients ever read Normal ones, and they are half of all writes. So they are held back
+    until one does, or until a Warning or a repeat must come after them.
+    """
+
+    def __init__(self, store: Store, clock: clocks.Clock, rng: random.Random) -> None:
         self._store = store
-        self._writer = writer
         self._clock = clock
+        self._rng = rng
+        self._has_reader = False
+        self._held: collections.deque[_Occurrence] = collections.deque(maxlen=MOST_EVENTS)
         self._latest_reference: Object = {}
         self._names: collections.OrderedDict[tuple[object, ...], str] = collections.OrderedDict()
         # Simulated time stands still, and names must still differ and sort in order.
         self._sequence = itertools.count()
+
+    def stop_holding_back(self) -> None:
+        """Must be called before a list or a watch that could show a Normal Event."""
+        self._has_reader = True
+        self._release()
 
     def record(
         self,
@@ -40,15 +66,10 @@ class EventRecorder:
         home = self._store.collections["namespaces"].get("", namespace)
         if home is None or objects.is_deleting(home.obj):
             return
-        events = self._store.collections["events"]
         now = self._clock.now()
-        timestamp = objects.format_time(now)
         sameness = (subject.get("uid"), source, reason, message, warning, field_path)
-        name = self._names.get(sameness)
-        if name and (earlier := events.get(namespace, name)):
+        if (name := self._names.get(sameness)) and self._count_repeat(namespace, name, now):
             self._names.move_to_end(sameness)
-            repeat = {"count": earlier.obj.get("count", 0) + 1, "lastTimestamp": timestamp}
-            self._store.put("events", self._store.draft(earlier.obj | repeat), earlier)
             return
         name = f"{subject['name'][:236]}.{int(now * 1e9) + next(self._sequence):x}"
         self._names[sameness] = name
@@ -56,23 +77,49 @@ class EventRecorder:
             self._names.popitem(last=False)
         if (reference := _reference(about, field_path)) != self._latest_reference:
             self._latest_reference = reference
+        bits = self._rng.getrandbits(128)
+        new = _Occurrence(name, bits, now, self._latest_reference, source, reason, message)
+        if warning or self._has_reader:
+            self._release()
+            self._put(new, "Warning" if warning else "Normal")
+        else:
+            self._held.append(new)
+
+    def _count_repeat(self, namespace: str, name: str, now: float) -> bool:
+        """Returns False if the first of its like is gone."""
+        self._release()
+        if earlier := self._store.collections["events"].get(namespace, name):
+            count = earlier.obj.get("count", 0) + 1
+            repeat = {"count": count, "lastTimestamp": objects.format_time(now)}
+            self._store.put("events", self._store.draft(earlier.obj | repeat), earlier)
+        return earlier is not None
+
+    def _release(self) -> None:
+        while self._held:
+            if (held := self._held.popleft()).at + LIFETIME_SECONDS > self._clock.now():
+                self._put(held, "Normal")
+
+    def _put(self, new: _Occurrence, event_type: str) -> None:
+        namespace, timestamp = new.about.get("namespace", "default"), objects.format_time(new.at)
+        identity = metadata.identity(new.uid_bits, new.at)
         event = {
             "kind": "Event",
             "apiVersion": "v1",
-            "metadata": {"name": name, "namespace": namespace, **self._writer.identity()},
-            "involvedObject": self._latest_reference,
-            "reason": reason,
-            "message": message,
-            "source": _source(source),
+            "metadata": {"name": new.name, "namespace": namespace, **identity},
+            "involvedObject": new.about,
+            "reason": new.reason,
+            "message": new.message,
+            "source": _source(new.source),
             "firstTimestamp": timestamp,
             "lastTimestamp": timestamp,
             "count": 1,
-            "type": "Warning" if warning else "Normal",
+            "type": event_type,
             "eventTime": None,
-            "reportingComponent": source,
+            "reportingComponent": new.source,
             "reportingInstance": "",
         }
-        self._store.put("events", self._store.draft(event), events.get(namespace, name))
+        namesake = self._store.collections["events"].get(namespace, new.name)
+        self._store.put("events", self._store.draft(event), namesake)
 
 
 @functools.lru_cache(16)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from fake_apiserver._machinery import fields, names, string_maps
+from fake_apiserver._machinery import fields, names, objects, string_maps
 from fake_apiserver._machinery.fields import FieldError
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.strategy import ServedResource
@@ -22,6 +22,13 @@ _GROUPS_WITH_FREE_FINALIZERS = frozenset(
 
 class _NameCheck(Protocol):
     def __call__(self, name: str, /, *, prefix: bool) -> Sequence[str]: ...
+
+
+def identity(random_bits: int, now: float) -> Object:
+    """Returns the metadata that tells a new object from an earlier one of its name."""
+    digits = f"{random_bits:032x}"
+    uid = f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+    return {"uid": uid, "creationTimestamp": objects.format_time(now)}
 
 
 def check_new(metadata: Object, resource: ServedResource) -> list[FieldError]:

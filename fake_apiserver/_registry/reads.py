@@ -11,7 +11,7 @@ import orjson
 
 from fake_apiserver._machinery import errors, fields, selectors
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._registry import options, resources
+from fake_apiserver._registry import event_recorder, options, resources
 from fake_apiserver._registry.options import ListOptions
 from fake_apiserver._registry.resources import RequestTarget, Resources
 from fake_apiserver._schema import go_json
@@ -98,9 +98,10 @@ class _Selection:
 
 
 class Reader:
-    def __init__(self, store: Store, served: Resources) -> None:
+    def __init__(self, store: Store, served: Resources, events: event_recorder.EventRecorder) -> None:
         self._store = store
         self._resources = served
+        self._events = events
 
     def find(self, target: RequestTarget) -> Record | None:
         return self._resources.collection(target.resource).get(target.namespace, target.name)
@@ -113,7 +114,7 @@ class Reader:
 
     def list(self, target: RequestTarget, list_options: ListOptions) -> Page:
         selection = _Selection(target, list_options)
-        collection = self._resources.collection(target.resource)
+        collection = self._collection(target, list_options)
         revision, start = self._starting_point(list_options)
         # The real server answers "any version" from its cache, which knows no pages.
         limit = 0 if list_options.resource_version == "0" and not start else list_options.limit
@@ -149,7 +150,7 @@ class Reader:
             by_name = selectors.from_labels({_NAME: target.name})
             list_options = dataclasses.replace(list_options, fields=by_name)
         selection = _Selection(target, list_options)
-        collection = self._resources.collection(target.resource)
+        collection = self._collection(target, list_options)
         revision = _revision_of(list_options.resource_version)
         initial = list_options.send_initial_events
         watch = Watch(selection.matches, on_overflow, after=revision)
@@ -168,6 +169,14 @@ class Reader:
             watch.end(refusal)
         collection.watches.add(watch, name=selection.name, labels=selection.labels)
         return watch
+
+    def _collection(
+        self, target: RequestTarget, list_options: ListOptions
+    ) -> collections.Collection:
+        is_of_events = resources.storage_name(target.resource) == "events"
+        if is_of_events and list_options.fields.exact_values().get("type") != "Warning":
+            self._events.stop_holding_back()
+        return self._resources.collection(target.resource)
 
     def _starting_point(self, list_options: ListOptions) -> tuple[int, str]:
         """Returns the revision to list at, and the first key within the namespace."""

@@ -33,10 +33,11 @@ class Registry:
         self.clock = clock
         self.store = Store()
         self.resources = resources.Resources(self.store, built_in)
-        self.reader = reads.Reader(self.store, self.resources)
+        self._events = event_recorder.EventRecorder(self.store, clock, rng)
+        self.reader = reads.Reader(self.store, self.resources, self._events)
         self.writer = writes.Writer(self.store, self.resources, clock, rng, self)
         self.deleter = deletion.Deleter(self.store, self.resources, clock)
-        self.record_event = event_recorder.EventRecorder(self.store, self.writer, clock).record
+        self.record_event = self._events.record
 
     @property
     def revision(self) -> int:
@@ -50,6 +51,8 @@ class Registry:
     def list(
         self, resource: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> Sequence[Object]:
+        if resource == "events":
+            self._events.stop_holding_back()
         collection = self.store.collections.get(resource)
         found = collection.select(namespace, labels) if collection else ()
         return [record.obj for record in found] if found else []

@@ -161,10 +161,7 @@ class Writer:
         return self._store.put(name, self._store.draft(obj), current)
 
     def identity(self) -> Object:
-        """Returns the metadata that tells a new object from an earlier one of its name."""
-        digits = f"{self._rng.getrandbits(128):032x}"
-        uid = f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
-        return {"uid": uid, "creationTimestamp": objects.format_time(self._clock.now())}
+        return metadata.identity(self._rng.getrandbits(128), self._clock.now())
 
     def _fill_in(
         self, target: RequestTarget, obj: Object, write: Write, options: WriteOptions, applied: bool
