@@ -8,15 +8,16 @@ from fake_apiserver._machinery.fields import FieldError
 
 _MOST_ANNOTATION_BYTES = 256 * 1024
 
-# Keys repeat from object to object, and each check costs several regular expressions.
+# Labels repeat from object to object, and each check costs a regular expression or more.
 _key_problems = functools.lru_cache(1024)(names.qualified_name)
+_value_problems = functools.lru_cache(1024)(names.label_value)
 
 
 def check_labels(path: str, labels: Mapping[str, str] | None) -> Iterator[FieldError]:
     for key, value in (labels or {}).items():
         if found := _key_problems(key):
             yield from fields.invalid_each(path, key, found)
-        if found := names.label_value(value):
+        if found := _value_problems(value):
             yield from fields.invalid_each(path, value, found)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from fake_apiserver._job_framework.replicas import Replica
 from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import runtime
 
@@ -24,6 +25,7 @@ class _PeerGroup:
     waiting: dict[tuple[str, str], tuple[bool, Callable[[], None]]] = dataclasses.field(
         default_factory=dict
     )
+    latest_pod: Object = dataclasses.field(default_factory=dict)
     timer: clocks.Timer | None = None
 
     def finish(self) -> None:
@@ -36,10 +38,14 @@ class PeerGroups:
     """The replicas that finish together, by job. See `Replica.quorum`."""
 
     def __init__(
-        self, clock: clocks.Clock, identify: Callable[[Object], Replica], run_time: float
+        self,
+        context: component.ControllerContext,
+        identify: Callable[[Object], Replica],
+        run_time: float,
     ) -> None:
         self._run_time = run_time
-        self._clock = clock
+        self._clock = context.clock
+        self._queue = context.work.queue(self._count)
         self._identify = identify
         self._groups: dict[str, _PeerGroup] = collections.defaultdict(_PeerGroup)
 
@@ -55,7 +61,8 @@ class PeerGroups:
 
         `finish` is called a moment after a quorum of its peers is healthy, and none is busy.
         """
-        group = self._groups[launch.replica.job_uid]
+        job_uid = launch.replica.job_uid
+        group = self._groups[job_uid]
         key = launch.pod["metadata"]["uid"], launch.container["name"]
         if finish is None:
             group.waiting.pop(key, None)
@@ -65,9 +72,16 @@ class PeerGroups:
             (members.add if belongs else members.discard)(key)
         if group.timer is not None:
             group.timer.cancel()
-        # The quorum is read anew, as the job may have been scaled since the container's start.
-        is_ready = group.waiting and not group.busy
-        if is_ready and len(group.healthy) >= (self._identify(launch.pod).quorum or 1):
-            group.timer = self._clock.call_later(self._run_time, group.finish)
         if not group.healthy and not group.busy:
-            del self._groups[launch.replica.job_uid]
+            del self._groups[job_uid]
+        elif group.waiting and not group.busy:
+            group.latest_pod = launch.pod
+            self._queue.add(job_uid)
+
+    def _count(self, job_uid: str) -> None:
+        group = self._groups.get(job_uid)
+        if group is None or group.busy or not group.waiting:
+            return
+        # The quorum is read anew, as the job may have been scaled since the container's start.
+        if len(group.healthy) >= (self._identify(group.latest_pod).quorum or 1):
+            group.timer = self._clock.call_later(self._run_time, group.finish)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from _dist_test_formats import durations
 from fake_apiserver._job_framework import replicas
 from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import container_log, peer_groups, rendezvous, runtime
 from fake_apiserver._scenario import outcomes
@@ -15,12 +16,15 @@ _BRIEF_RUN = 1.0  # Of any container but a pod's main one.
 
 class ScriptedRuntime:
     def __init__(
-        self, clock: clocks.Clock, identify: Callable[[Object], replicas.Replica], run_time: float
+        self,
+        context: component.ControllerContext,
+        identify: Callable[[Object], replicas.Replica],
+        run_time: float,
     ) -> None:
         self._run_time = run_time
-        self._clock = clock
-        self._peers = peer_groups.PeerGroups(clock, identify, run_time)
-        self._rendezvous = rendezvous.Rendezvous(clock, identify)
+        self._clock = context.clock
+        self._peers = peer_groups.PeerGroups(context, identify, run_time)
+        self._rendezvous = rendezvous.Rendezvous(context.clock, identify)
         # By pod UID, the main container's latest launch. Its success counts until the pod is gone.
         self._members: dict[str, runtime.Launch] = {}
 

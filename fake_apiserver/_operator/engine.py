@@ -36,6 +36,11 @@ class Engine:
         clock: clocks.Clock,
     ) -> None:
         self._kinds = {(kind.resource.api_version, kind.resource.kind): kind for kind in kinds}
+        self._readers = {
+            read: [each for each in kinds if read in each.reads]
+            for kind in kinds
+            for read in kind.reads
+        }
         self._flags = flags
         self._clock = clock
         self._cache = caches.Cache(self._on_change)
@@ -75,9 +80,8 @@ class Engine:
             self._add_owners(obj)
         if old and (new is None or new["metadata"]["uid"] != old["metadata"]["uid"]):
             self._events.forget(old)
-        for kind in self._kinds.values():
-            if resource in kind.reads:
-                self._add_all(kind.resource)
+        for kind in self._readers.get(resource, ()):
+            self._add_all(kind.resource)
 
     def _add_owners(self, obj: Object) -> None:
         """Goes by name, so that the leftovers of a deleted job wake a new job of its name."""

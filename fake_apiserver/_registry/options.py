@@ -32,6 +32,7 @@ class WriteOptions:
     # The write adds to these, whether or not it succeeds.
     warnings: list[str] = dataclasses.field(default_factory=list)
     permit: Permit | None = None
+    wants_advice: bool = True  # The cluster's own components read no warnings.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

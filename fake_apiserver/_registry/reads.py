@@ -98,7 +98,9 @@ class _Selection:
 
 
 class Reader:
-    def __init__(self, store: Store, served: Resources, events: event_recorder.EventRecorder) -> None:
+    def __init__(
+        self, store: Store, served: Resources, events: event_recorder.EventRecorder
+    ) -> None:
         self._store = store
         self._resources = served
         self._events = events

@@ -67,7 +67,7 @@ class Registry:
             self.resources.require(resource), obj["metadata"].get("namespace", "")
         )
         fresh = target.resource.codec.canonical(obj)
-        return self.writer.create(target, fresh, WriteOptions(manager)).obj
+        return self.writer.create(target, fresh, WriteOptions(manager, wants_advice=False)).obj
 
     def update(self, resource: str, obj: Object) -> Object:
         served, current = self._current(resource, obj)

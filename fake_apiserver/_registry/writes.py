@@ -259,5 +259,6 @@ def _approve(
     if problems := [*metadata_problems, *hooks.validate(obj, write)]:
         name = obj["metadata"].get("name", "")
         raise errors.invalid(resources.qualified_kind(resource), name, problems)
-    options.warnings.extend(hooks.warnings(obj, write))
+    if options.wants_advice:
+        options.warnings.extend(hooks.warnings(obj, write))
     hooks.approve(obj, write)

@@ -60,7 +60,7 @@ class NodePool:
             context, binding, self._gangs, scenario.schedulers, assumes_scheduler
         )
         run_time = durations.parse(scenario.run_time)
-        simulator = scripted.ScriptedRuntime(context.clock, self._identify, run_time)
+        simulator = scripted.ScriptedRuntime(context, self._identify, run_time)
         self._processes = self._process_runtime(simulator, local) if local else None
         self._kubelet: kubelet.Kubelet = kubelet.Kubelet(
             containers.KubeletDeps(

@@ -19,11 +19,8 @@ class Store:
     def __init__(self) -> None:
         self.revision = 2  # As on a real cluster, a watch from version 1 is too old.
         self._collections: dict[str, Collection] = {}
+        self.collections: Mapping[str, Collection] = self._collections
         self._subscribers: dict[str | None, list[_Subscriber]] = collections.defaultdict(list)
-
-    @property
-    def collections(self) -> Mapping[str, Collection]:
-        return self._collections
 
     def open(self, resource: str) -> None:
         if resource not in self._collections:

@@ -39,17 +39,18 @@ class Attempt(NamedTuple):
 
 def statuses(pod: Object) -> Iterator[tuple[Object, bool]]:
     """Yields each container's status, and whether it is an init container."""
+    of_pod = objects.mapping(pod, "status")
     for key, is_init in (("initContainerStatuses", True), ("containerStatuses", False)):
-        for status in objects.items(pod, "status", key):
+        for status in of_pod.get(key) or ():
             yield status, is_init
 
 
 def attempts(pod: Object) -> Iterator[Attempt]:
     """Yields the attempts that the status still shows: at most two for each container."""
     for status, is_init in statuses(pod):
-        name, state = objects.text(status, "name"), objects.mapping(status, "state")
-        number = objects.number(status, "restartCount", default=0)
-        ended, last = state.get("terminated"), objects.field(status, "lastState", "terminated")
+        name, state = status.get("name") or "", status.get("state") or {}
+        number = status.get("restartCount") or 0
+        ended, last = state.get("terminated"), (status.get("lastState") or {}).get("terminated")
         current = state.get("running") if ended is None else ended
         if last is not None:
             # While a container waits to restart, its count is still that of the run that ended.
@@ -64,5 +65,8 @@ def always_restart(pod: Object) -> bool:
 
 
 def spec_of(pod: Object, container: str) -> Object:
-    specs = objects.items(pod, "spec", "containers") + objects.items(pod, "spec", "initContainers")
-    return next((spec for spec in specs if spec.get("name") == container), {})
+    for key in ("containers", "initContainers"):
+        for spec in objects.items(pod, "spec", key):
+            if spec.get("name") == container:
+                return spec
+    return {}

@@ -1,6 +1,7 @@
 """Reads Kubernetes objects, in which any field may be absent or null."""
 
 import datetime
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,8 +57,12 @@ def number(obj: Any, *path: str, default: int) -> int:
 
 def moment(obj: Any, *path: str) -> float | None:
     """Returns a timestamp as seconds since the epoch. Runtimes write 1970 for "never"."""
-    if not (written := text(obj, *path)):
-        return None
+    written = _at(obj, path)
+    return _parse_time(written) if isinstance(written, str) else None
+
+
+@functools.lru_cache(64)  # The pods of a job share their timestamps.
+def _parse_time(written: str) -> float | None:
     try:
         seconds = datetime.datetime.fromisoformat(written).timestamp()
     except (ValueError, OverflowError):
@@ -114,14 +119,17 @@ def is_stand_in(obj: Object) -> bool:
 
 def revision(obj: Object) -> int:
     """Returns the resource version, which orders the versions of one resource; else 0."""
-    version = text(obj, "metadata", "resourceVersion")
-    return int(version) if version.isdecimal() else 0
+    version = _at(obj, ("metadata", "resourceVersion"))
+    return int(version) if isinstance(version, str) and version.isdecimal() else 0
 
 
 def controller(obj: Object) -> Object:
     """Returns the reference to the owner that manages `obj`, or an empty dict."""
     owners = items(obj, "metadata", "ownerReferences")
-    return next((owner for owner in owners if owner.get("controller")), owners[0] if owners else {})
+    for owner in owners:
+        if owner.get("controller"):
+            return owner
+    return owners[0] if owners else {}
 
 
 def conditions(obj: Object, status: str = "True") -> dict[str, Object]:

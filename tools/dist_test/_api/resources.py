@@ -1,6 +1,7 @@
 """Where the API serves each kind of object."""
 
 import dataclasses
+import functools
 import urllib.parse
 from typing import Any
 
@@ -14,7 +15,7 @@ class Resource:
     plural: str
     namespaced: bool = True
 
-    @property
+    @functools.cached_property
     def group(self) -> str:
         return group_of(self.api_version)
 

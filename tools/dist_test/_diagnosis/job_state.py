@@ -202,16 +202,18 @@ class JobState:
 
     def observe(self, seen: Observation) -> list[containers.Attempt]:
         """Returns, for a pod, the attempts that have begun or ended."""
-        obj, uid = seen.obj, objects.uid(seen.obj)
+        obj, is_root = seen.obj, self.selection is None and self.kind.resource.holds(seen.obj)
+        if is_root:
+            self._observe_root(seen)
+        if resources.PODS.holds(obj):
+            return self._observe_pod(seen)
         if resources.EVENTS.holds(obj):
             self._observe_event(seen)
-        elif self.selection is None and self.kind.resource.holds(obj):
-            self._observe_root(seen)
-        elif uid in self.supervisors:
-            self.supervisors[uid] = obj
-        elif not resources.PODS.holds(obj):
+        elif objects.uid(obj) in self.supervisors:
+            self.supervisors[objects.uid(obj)] = obj
+        elif not is_root:
             self._observe_owned(seen)
-        return self._observe_pod(seen) if resources.PODS.holds(obj) else []
+        return []
 
     def observe_progress(self, at: float) -> None:
         """Takes a sign of progress that no object shows, such as a log line."""
@@ -333,7 +335,7 @@ class JobState:
         else:
             self._pods_of_owner[owner].add(uid)
         self._review_owner(owner)
-        if known is None and self.job is not None:
+        if known is None and self.job is not None and objects.uid(self.job) != owner:
             self._review_owner(objects.uid(self.job))
         return attempts
 
@@ -390,9 +392,10 @@ class JobState:
 
     def _is_from_an_earlier_run(self, seen: Observation) -> bool:
         """Only a pod that is found by its labels can be."""
+        if not (self.selection or self.kind.pod_selector):
+            return False
         is_older = (objects.created_at(seen.obj) or 0) < (objects.created_at(self.job or {}) or 0)
-        is_leaving = seen.gone or objects.is_terminating(seen.obj)
-        return bool(self.selection or self.kind.pod_selector) and (is_older or is_leaving)
+        return is_older or seen.gone or objects.is_terminating(seen.obj)
 
     def _admit(self, pod: Object, owner_uid: str) -> pod_history.PodHistory:
         owner = self.owned.get(owner_uid) or self.roots.get(owner_uid) or {}
@@ -430,7 +433,7 @@ class JobState:
     def _review_owner(self, uid: str) -> None:
         """Finds what keeps a job, or a part of it, from having its pods."""
         owner = self.roots.get(uid) or self.owned.get(uid)
-        if owner is None or resources.PODS.holds(owner) or queues.of(owner):
+        if owner is None or resources.PODS.holds(owner) or (uid in self.owned and queues.of(owner)):
             return
         obstacle = None
         if not self._lacks_pods(owner):
@@ -458,5 +461,5 @@ class JobState:
 
 def _was_missed(seen: Observation, before: Object) -> bool:
     """Whether an object was found absent, where a watch would have shown its last version."""
-    is_unchanged = objects.revision(seen.obj) == objects.revision(before)
-    return seen.gone and is_unchanged and not objects.is_terminating(before)
+    is_unchanged = seen.gone and objects.revision(seen.obj) == objects.revision(before)
+    return is_unchanged and not objects.is_terminating(before)

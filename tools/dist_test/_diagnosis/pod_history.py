@@ -92,7 +92,6 @@ class PodHistory:
         own_containers: Collection[str] | None,
         by_first_exit: bool,
     ) -> None:
-        self.pod = pod
         self.uid, self.name = objects.uid(pod), objects.name(pod)
         self.identity = identity
         names = [objects.text(spec, "name") for spec in objects.items(pod, "spec", "containers")]
@@ -125,15 +124,11 @@ class PodHistory:
         self._pull_began_at: float | None = None
         self._pull_failed_at = 0.0
         self._logs: dict[tuple[str, int], Reading] = {}
-        waiting = (
-            objects.text(status, "state", "waiting", "reason")
-            for status, _ in containers.statuses(pod)
+        self._read(pod)
+        self._was_found_failing_to_pull = any(
+            "ImagePull" in objects.text(each, "state", "waiting", "reason")
+            for each in self._waiting
         )
-        self._was_found_failing_to_pull = any("ImagePull" in reason for reason in waiting)
-
-    @property
-    def node(self) -> str | None:
-        return objects.text(self.pod, "spec", "nodeName") or None
 
     @property
     def scheduled_at(self) -> float | None:
@@ -196,9 +191,11 @@ class PodHistory:
         self, pod: Object, *, gone: bool, was_missed: bool, now: float, order: int
     ) -> tuple[list[containers.Attempt], list[FailureRecord]]:
         """Returns the attempts that have begun or ended, and the new failures."""
-        if _has_failed_to_pull(pod) and not _has_failed_to_pull(self.pod):
+        were_waiting = self._waiting
+        self._read(pod)
+        if _has_failed_to_pull(self._waiting) and not _has_failed_to_pull(were_waiting):
             self._pull_failed_at = max(self._pull_failed_at, now)
-        self.pod, self.is_gone, self.was_missed = pod, gone, was_missed
+        self.is_gone, self.was_missed = gone, was_missed
         changed = [attempt for attempt in containers.attempts(pod) if self._record(attempt)]
         failures: list[FailureRecord] = []
         if self.by_first_exit and self.state in ENDED:
@@ -212,7 +209,9 @@ class PodHistory:
             )
 
         cut_at, was_disrupted = self._deleted_at(now), self._disruption is not None
-        if self._disruption is None and self.state not in ENDED and (found := _disruption(pod)):
+        # Until then, a DisruptionTarget is an intention, which can be taken back.
+        may_be_cut = self.state not in ENDED and (self._phase == "Failed" or self._is_terminating)
+        if self._disruption is None and may_be_cut and (found := _disruption(pod)):
             reason, message, at = found
             cut_at = min(self._start_of_disruption(at) or now, cut_at or now)
             add(self.latest.get(self.main), cut_at, reason, message)
@@ -248,6 +247,15 @@ class PodHistory:
         if trouble and (trouble.patience or not self._set_up_trouble):
             self._set_up_trouble = trouble
         self._review()
+
+    def _read(self, pod: Object) -> None:
+        self.pod = pod
+        self.node = objects.text(pod, "spec", "nodeName") or None
+        self._phase = objects.text(pod, "status", "phase")
+        self._is_terminating = objects.is_terminating(pod)
+        statuses = [status for status, _ in containers.statuses(pod)]
+        self._has_statuses = bool(statuses)
+        self._waiting = [each for each in statuses if objects.field(each, "state", "waiting")]
 
     @property
     def _is_pulling_again(self) -> bool:
@@ -303,7 +311,9 @@ class PodHistory:
         return True
 
     def _deleted_at(self, now: float) -> float | None:
-        if (due := objects.moment(self.pod, "metadata", "deletionTimestamp")) is not None:
+        if self._is_terminating and (
+            due := objects.moment(self.pod, "metadata", "deletionTimestamp")
+        ):
             return due - objects.number(
                 self.pod, "metadata", "deletionGracePeriodSeconds", default=0
             )
@@ -336,8 +346,9 @@ class PodHistory:
         self.last_obstacle = self.obstacle or self.last_obstacle
 
     def _ending(self) -> tuple[State, str] | None:
-        phase = objects.text(self.pod, "status", "phase")
-        is_leaving = self.is_gone or objects.is_terminating(self.pod)
+        phase, is_leaving = self._phase, self.is_gone or self._is_terminating
+        if not (is_leaving or self.by_first_exit or phase in ("Failed", "Succeeded")):
+            return None
         if self._disruption is not None and (is_leaving or phase == "Failed"):
             return "failed", self._disruption.disruption
         exits = self._final_exits()
@@ -349,7 +360,7 @@ class PodHistory:
             ends = (objects.moment(each.state, "finishedAt") or 0 for each in exits)
             was_done = phase == "Succeeded" and max(ends, default=0) <= (self.cut_at or 0)
             return ("succeeded", "") if was_done else ("stopped", "deleted")
-        if failed and (is_leaving or self.by_first_exit or phase in ("Failed", "Succeeded")):
+        if failed:
             return (
                 "failed",
                 "OOMKilled" if failed.reason == "OOMKilled" else f"exit code {failed.exit_code}",
@@ -366,7 +377,7 @@ class PodHistory:
         if self.by_first_exit:
             return [self._first_exits[name] for name in self._workers if name in self._first_exits]
         policy = objects.text(self.pod, "spec", "restartPolicy")
-        is_over = objects.text(self.pod, "status", "phase") in ("Succeeded", "Failed")
+        is_over = self._phase in ("Succeeded", "Failed")
         return [
             attempt
             for name, attempt in self.latest.items()
@@ -377,13 +388,12 @@ class PodHistory:
         ]
 
     def _standing(self) -> tuple[State, str]:
-        statuses = [status for status, _ in containers.statuses(self.pod)]
-        is_running = objects.text(self.pod, "status", "phase") == "Running"
-        if not (self.node or statuses or is_running):
+        is_running = self._phase == "Running"
+        if not (self.node or self._has_statuses or is_running):
             self.obstacle = obstacles.of_queued_pod(self.pod)
             condition = objects.conditions(self.pod, "False").get("PodScheduled")
             return "queued", objects.text(condition, "reason")
-        waiting = self._find_waiting(statuses)
+        waiting = self._find_waiting()
         main = self.latest.get(self.main)
         if main is None:
             is_past_set_up = self.attempts or is_running or self._pull_began_at is not None
@@ -391,7 +401,9 @@ class PodHistory:
                 self.obstacle = self._set_up_trouble
             if init := next(filter(self.is_work, self.running()), None):
                 waiting = f"in init container {init.container}"
-            return ("running", "") if is_running and not statuses else ("starting", waiting)
+            return (
+                ("running", "") if is_running and not self._has_statuses else ("starting", waiting)
+            )
         if not main.has_ended:
             return "running", ""
         if main not in self._final_exits():
@@ -408,17 +420,17 @@ class PodHistory:
             self.obstacle = obstacles.of_sidecars(main, holders, are_endless=endless)
         return "running", f"waits for {', '.join(holders)}"
 
-    def _find_waiting(self, statuses: list[Object]) -> str:
+    def _find_waiting(self) -> str:
         """Sets the obstacle, if a container meets one, and returns the most telling reason."""
         reasons = []
-        for status in statuses:
+        for status in self._waiting:
             waiting = objects.mapping(status, "state", "waiting")
             if waiting.get("reason") == "ErrImagePull":
                 self._pull_error = objects.text(waiting, "message")
             # The kubelet writes no status while it pulls, so the last failure still shows.
             if "ImagePull" in objects.text(waiting, "reason") and self._is_pulling_again:
                 reasons.append("Pulling")
-            elif waiting:
+            else:
                 reasons.append(objects.text(waiting, "reason"))
                 self.obstacle = obstacles.of_waiting_container(self.pod, status, self._pull_error)
                 if self.obstacle is not None:
@@ -426,20 +438,17 @@ class PodHistory:
         return next(iter(reasons), "")
 
 
-def _has_failed_to_pull(pod: Object) -> bool:
-    reasons = (objects.text(s, "state", "waiting", "reason") for s, _ in containers.statuses(pod))
-    return "ErrImagePull" in reasons
+def _has_failed_to_pull(statuses: list[Object]) -> bool:
+    return "ErrImagePull" in [objects.text(each, "state", "waiting", "reason") for each in statuses]
 
 
 def _disruption(pod: Object) -> tuple[str, str, float | None] | None:
-    """Returns why the cluster, and not its containers, ends a pod: reason, message and time."""
+    """Returns why the cluster ends a failed or terminating pod: reason, message and time."""
     status = objects.mapping(pod, "status")
     condition = objects.conditions(pod).get("DisruptionTarget")
     at = objects.moment(condition, "lastTransitionTime")
-    has_failed = status.get("phase") == "Failed"
-    if has_failed and status.get("reason"):
+    if status.get("phase") == "Failed" and status.get("reason"):
         return objects.text(status, "reason"), objects.text(status, "message"), at
-    # The condition alone is an intention, which can be taken back.
-    if condition and (has_failed or objects.is_terminating(pod)):
+    if condition:
         return objects.text(condition, "reason"), objects.text(condition, "message"), at
     return None
