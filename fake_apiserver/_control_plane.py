@@ -142,7 +142,7 @@ class ControlPlane:
 
     def forget_objects(self) -> None:
         """Frees most of its memory. The loop must have ended."""
-        self._registry.store.clear()
+        self._registry.clear()
 
     def _notice_event(self, change: component.Change) -> None:
         if change.obj.get("reason") == "NotModelled" and (note := change.obj.get("message")):

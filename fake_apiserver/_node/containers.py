@@ -136,6 +136,11 @@ class Container:
         if self.attempt:
             self.attempt.end(ending)
 
+    def close(self) -> None:
+        """Lets go of what refers back to it."""
+        self.attempt = self.previous = self._pause = None
+        del self._puller
+
     def record(self, reason: str, message: str, *, warning: bool = False) -> None:
         path = f"spec.{'initContainers' if self.is_init else 'containers'}{{{self.name}}}"
         self._host.record(reason, message, warning=warning, path=path)

@@ -125,6 +125,8 @@ class PodWorker:
 
     def close(self) -> None:
         """Lets go of the containers, which refer back to it, so that all is freed at once."""
+        for container in self.containers.values():
+            container.close()
         self._init, self._regular, self.containers = [], [], {}
 
     def cut_power(self) -> None:

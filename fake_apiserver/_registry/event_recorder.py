@@ -51,6 +51,9 @@ class EventRecorder:
         self._has_reader = True
         self._release()
 
+    def clear(self) -> None:
+        self._held.clear()
+
     def record(
         self,
         about: Object,

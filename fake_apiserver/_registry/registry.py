@@ -43,6 +43,11 @@ class Registry:
     def revision(self) -> int:
         return self.store.revision
 
+    def clear(self) -> None:
+        """Frees the objects of a cluster that has stopped."""
+        self.store.clear()
+        self._events.clear()
+
     def get(self, resource: str, namespace: str, name: str) -> Object | None:
         collection = self.store.collections.get(resource)
         record = None if collection is None else collection.get(namespace, name)

@@ -33,7 +33,6 @@ class Store:
                 watch.end()
 
     def clear(self) -> None:
-        """Frees the objects of a cluster that has stopped."""
         self._collections.clear()
 
     def subscribe(self, resource: str | None, callback: _Subscriber) -> None:

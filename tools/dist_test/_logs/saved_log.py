@@ -28,6 +28,7 @@ class SavedLog:
         self.cuts: tuple[int, ...] = ()
         self._path = path
         self._is_within_line = False
+        self._ends_with_the_log = False
 
     @functools.cached_property
     def path(self) -> Path:
@@ -47,10 +48,13 @@ class SavedLog:
             self._write_at_end(data)
             self.size += len(data)
             self._is_within_line = not data.endswith(b"\n")
+            self._ends_with_the_log = True
 
     def close_with(self, gap: str) -> None:
         """Makes sure of a file that ends with the mark of `gap`, until more is appended."""
-        self._write_at_end(self.mark(gap))
+        if gap or not self._ends_with_the_log:
+            self._write_at_end(self.mark(gap))
+            self._ends_with_the_log = not gap
 
     def give_up(self, error: DiskError) -> None:
         """Marks a file that cannot grow, in the place of its last bytes if need be."""
@@ -78,7 +82,7 @@ class SavedLog:
 
     def cut(self, size: int) -> None:
         self.cuts += (size,)
-        self.size = size
+        self.size, self._ends_with_the_log = size, False
         with contextlib.suppress(OSError):
             os.truncate(self.path, size)
 
@@ -89,6 +93,7 @@ class SavedLog:
             yield from iter(lambda: file.read(min(_BLOCK, size - file.tell())), b"")
 
     def _write_at_end(self, data: bytes) -> None:
+        self._ends_with_the_log = False
         try:
             if not self.size:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
