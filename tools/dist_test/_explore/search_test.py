@@ -300,6 +300,18 @@ def test_only_a_loop_that_counts_has_to_make_all_its_polls(explore, polls):
         assert finding.message.startswith("It still waited after 30 days")
 
 
+@pytest.mark.parametrize("style", STYLES)
+def test_a_deadline_that_is_days_away_is_no_endless_wait(explore, style):
+    def program(config):
+        launcher = Launcher(config, style)
+        launcher.patience = 72 * 3600
+        launcher.run()
+
+    found = explore(program, limit=25 * 3600)
+
+    assert [run.launch.ending for run in found.runs] == ["error"]
+
+
 def test_a_loop_that_never_sleeps_comes_to_its_deadline(explore):
     found = explore(lambda config: Launcher(config, "poll", "never_sleeps").run(), only={"hang"})
 

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dist_test._fast_forward import children, counters, waits
+from dist_test._fast_forward import children, hurry, waits
 from dist_test._fast_forward import lease as leases
 from dist_test._fast_forward.waits import MICROSECONDS, Member, Wait
 
@@ -27,9 +27,6 @@ _LAST_LOOK = 0.05
 _TICK = 0.005
 # After so many, each reading of the clock takes a microsecond.
 _READINGS_OF_AN_INSTANT = 10_000
-# In a hurry, a wait lasts at least this share of the time so far, up to a month in all.
-_HURRY = 0.05
-_HURRIED_LIMIT = 30 * 24 * 3600 * MICROSECONDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Settings:
         simulates_network: Reads from the cluster time out by its clock, as does kubectl, and a loop
             of requests that never sleeps uses up its time.
         hurry_after: After so many seconds, waits last ever longer than was asked, so that a loop
-            soon comes to its own deadline. The extra time does not count against the limit.
+            soon comes to its own deadline. The limit then moves back, to 30 days at most.
     """
 
     time_limit: float | None
@@ -95,7 +92,9 @@ class Scheduler:
         self._rested_at = self._paced_to = waits.real_monotonic()
         self._told = self._readings = self._spun_to = 0
         self._last_reads: list[Wait] | None = None
-        self._before_the_hurry: counters.Reading | None = None
+        self._hurry: hurry.Hurry | None = None
+        if settings.hurry_after is not None:
+            self._hurry = hurry.Hurry(self._began, round(settings.hurry_after * MICROSECONDS))
         self._is_jumping = False
         self._adopted: dict[int, Member] = {}
         self._warned_of: set[str] = set()
@@ -144,6 +143,11 @@ class Scheduler:
     def note_end(self, member: Member) -> None:
         member.has_ended = True
         self._bell.ring()
+
+    def note_write(self, sort: str) -> None:
+        """Is told of a request or a kubectl that changes something in the cluster."""
+        if self._hurry:
+            self._hurry.note_write(sort, self.now())
 
     def now(self) -> int:
         """Returns the cluster's time, in microseconds since the epoch."""
@@ -301,19 +305,24 @@ class Scheduler:
             return self._enforce_limit(blocked)
         if not (deadlines or is_reading) and not self._is_out_of_patience():
             return False  # Time cannot end these waits, but a signal or an unknown thread may.
-        due = min([*deadlines, self._limit])
+        start, due = self._now, min([*deadlines, self._limit])
+        least = self._hurry.shortest_wait_ends(self.members, start) if self._hurry else start
         is_at_rest = self._move(
-            self._hurried(due) if deadlines else due,
+            max(due, least) if due < self._limit else due,
             seen=self._lease.revision if is_reading else None,
             clients=clients,
             followers=len(followers),
             has_socket_timeout=any(wait.real_deadline is not None for wait in blocked),
         )
+        asked_until = min(self._now, due)
+        if is_at_rest and is_reading and not clients and start < self._now < least:
+            # The server ends a watch, so a loop of watches has no timer that could be made longer.
+            is_at_rest = self._move(min([least, *_strict_deadlines(blocked, followers)]))
         if is_at_rest:
             self._rested_at = self._paced_to = waits.real_monotonic()
-        if self._settings.hurry_after is not None and self._now > due:
-            latest = max(self._limit, self._began + _HURRIED_LIMIT)
-            self._limit = min(self._limit + self._now - due, latest)
+        if self._hurry and (deadlines or is_reading):
+            spared = self._now - start - self._hurry.counted(start, asked_until)
+            self._limit = min(self._limit + spared, max(self._limit, self._began + hurry.LIMIT))
         return is_at_rest
 
     def _time_out(self, followers: list[children.Follower]) -> bool:
@@ -324,21 +333,11 @@ class Scheduler:
                 each.time_out()
         return False
 
-    def _hurried(self, due: int) -> int:
-        after, elapsed = self._settings.hurry_after, self._now - self._began
-        if after is None or elapsed < after * MICROSECONDS or due >= self._limit:
-            return due
-        self._before_the_hurry = self._before_the_hurry or self._read_counters()
-        return max(due, min(self._now + round(elapsed * _HURRY), self._began + _HURRIED_LIMIT))
-
-    def _read_counters(self) -> counters.Reading:
-        return counters.Reading(list(self.members), self._now / MICROSECONDS)
-
     def _may_be_counting(self) -> bool:
         """Whether a loop may have met the limit only because its waits were drawn out."""
-        if self._before_the_hurry is None or self._limit < self._began + _HURRIED_LIMIT:
+        if self._hurry is None or self._limit < self._began + hurry.LIMIT:
             return False  # The waits that it asked for add up to the limit.
-        return self._read_counters().has_counted_since(self._before_the_hurry)
+        return self._hurry.has_met_a_counter(self.members, self._now)
 
     def _enforce_limit(self, blocked: list[Wait]) -> bool:
         if self._last_reads is None:  # The code may count on a socket's timeout to end its wait.
@@ -414,7 +413,14 @@ class Scheduler:
             for member in list(self.members.values())
             if (wait := member.wait) is not None and not wait.is_for_work
         ]
-        places = [f"  {member.place()}" for member, _ in blocked]
+        places = [f"  {place}" for member, _ in blocked for place in member.places_of_wait()]
         error = self._settings.give_up("\n".join([reason, *places, *advice]))
         for member, wait in blocked:
             self._wake(member, wait, error if member is self._first else SystemExit())
+
+
+def _strict_deadlines(blocked: list[Wait], followers: list[children.Follower]) -> list[int]:
+    """Returns those that would end a read with a timeout, although its answer had come in time."""
+    deadlines = [each.deadline for each in followers]
+    deadlines += [wait.deadline for wait in blocked if wait.is_selector or followers]
+    return [each for each in deadlines if each is not None]

@@ -485,6 +485,72 @@ def test_waiting_for_ever_ends_at_the_limit_and_says_where(unstarted):
     assert "in poll_for_ever" in str(raised.value)
 
 
+def test_the_limit_names_the_line_of_a_task(unstarted):
+    async def poll_for_ever():
+        while True:
+            await asyncio.sleep(600)
+
+    async def main():
+        await asyncio.wait([asyncio.create_task(poll_for_ever())])
+
+    unstarted.start(time_limit=HOUR)
+    with pytest.raises(GaveUp, match=r"time\.\n.*, in poll_for_ever\nAdvice"):
+        asyncio.run(main())
+
+
+def start_in_a_hurry(unstarted):
+    return unstarted.start(time_limit=25 * HOUR, simulates_network=True, hurry_after=600)
+
+
+def count_naps(seconds):
+    deadline, naps = time.monotonic() + seconds, 0
+    while time.monotonic() < deadline:
+        time.sleep(60)
+        naps += 1
+    return naps
+
+
+def test_a_hurry_pauses_for_the_code_after_the_loop(unstarted):
+    start_in_a_hurry(unstarted)
+    assert count_naps(48 * HOUR) < 200
+    assert count_naps(300) == 5
+
+
+def create_with_asyncio(api):
+    async def create():
+        config = api.api_client.configuration
+        tls = ssl.create_default_context(cafile=config.ssl_ca_cert)
+        async with aiohttp.ClientSession() as client:
+            await client.post(f"{config.host}/api/v1/namespaces/default/pods", json={}, ssl=tls)
+
+    asyncio.run(create())
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda api: api.delete_collection_namespaced_pod("default"),
+        create_with_asyncio,
+        lambda _: subprocess.run(["true", "apply"], check=True),
+    ],
+)
+def test_a_hurry_pauses_after_a_write_but_not_for_ever(unstarted, api, write):
+    start_in_a_hurry(unstarted)
+    naps = []
+    for seconds in (2 * HOUR, *[300] * 16):
+        naps.append(count_naps(seconds))
+        write(api)
+    assert (naps[1], naps[-1]) == (5, 1)
+
+
+def test_a_hurry_lets_one_long_timeout_run_out(unstarted):
+    run = start_in_a_hurry(unstarted)
+    time.sleep(72 * HOUR)
+    with pytest.raises(GaveUp):
+        time.sleep(1000 * HOUR)
+    assert run.elapsed == 30 * 24 * HOUR
+
+
 def test_a_deadlock_ends_too(unstarted):
     unstarted.start(patience=0.05)
     with pytest.raises(GaveUp, match="in test_a_deadlock_ends_too"):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
+import re
 import select
 import selectors
 import socket
@@ -30,6 +31,7 @@ _USUAL_ANSWER = 0.002
 _MOST_INSTANT_REQUESTS = 300
 _FIRST_DELAY = 0.01
 _DELAY_GROWTH = 1.05
+_WRITE = re.compile(rb"(POST|PUT|PATCH|DELETE) /api")
 _POLL_EVENTS = {
     selectors.EVENT_READ: select.POLLIN,
     selectors.EVENT_WRITE: select.POLLOUT,
@@ -51,6 +53,8 @@ def install(patches: patching.Patches, scheduler: schedulers.Scheduler) -> None:
     patches.attribute(ssl.SSLSocket, "read", sockets.reading)
     if scheduler.simulates_network:
         patches.attribute(ssl.SSLSocket, "sendall", sockets.sending)
+        patches.attribute(ssl.SSLSocket, "send", sockets.writing)
+        patches.attribute(ssl.SSLObject, "write", sockets.writing)  # That of asyncio.
     patches.attribute(socket.socket, "accept", sockets.accepting)
     for name in ("EpollSelector", "KqueueSelector"):  # The others call the two functions below.
         if hasattr(selectors, name):
@@ -74,6 +78,14 @@ class _Sockets:
             return real(sock, data, *args)
 
         return send
+
+    def writing(self, real: Function) -> Function:
+        def write(tls: object, data: Any, *args: Any, **kwargs: Any) -> Any:
+            if self._scheduler.member() and (request := _WRITE.match(data)):
+                self._scheduler.note_write(request[1].decode())
+            return real(tls, data, *args, **kwargs)
+
+        return write
 
     def _slow_a_busy_loop(self, member: waits.Member) -> None:
         is_same_instant = self._scheduler.now() == self._instant
@@ -133,7 +145,7 @@ class _Sockets:
         """Returns the real seconds for which the caller has still to wait."""
         if (member := self._scheduler.member()) is None:
             return timeout
-        wait = waits.Wait(files=files, deadline=self._scheduler.deadline(timeout))
+        wait = waits.Wait(files=files, deadline=self._scheduler.deadline(timeout), is_selector=True)
         peers = set(map(self._peer_of_file, files))
         wait.is_in_flight, wait.reads_cluster = _Peer.OTHER_SERVER in peers, _Peer.CLUSTER in peers
         return 0 if self._scheduler.park(member, wait) else self._scheduler.left(wait.deadline)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import os
+import re
 import select
 import subprocess
 import weakref
@@ -14,6 +15,9 @@ from dist_test._fast_forward import children, waits
 from dist_test._fast_forward import patches as patching
 from dist_test._fast_forward import scheduler as schedulers
 from dist_test._fast_forward.patches import Function
+
+# The words with which kubectl or Helm makes or removes a job.
+_WRITE = re.compile(r"\b(create|apply|run|replace|patch|delete|install|upgrade|uninstall)\b")
 
 
 def install(patches: patching.Patches, scheduler: schedulers.Scheduler) -> None:
@@ -31,6 +35,8 @@ def _execute(scheduler: schedulers.Scheduler, real: Function) -> Function:
         if scheduler.member() is None:
             return
         scheduler.children.add(process, scheduler.now())
+        if write := _WRITE.search(str(process.args)):
+            scheduler.note_write(write[0])
         for stream in (process.stdout, process.stderr):
             buffered = getattr(stream, "buffer", stream)
             if isinstance(pipe := getattr(buffered, "raw", buffered), io.FileIO):

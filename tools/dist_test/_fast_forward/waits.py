@@ -11,7 +11,8 @@ import sys
 import threading
 import time
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from dist_test._fast_forward import patches
 
@@ -37,6 +38,7 @@ class Wait:
         real_deadline: When a socket's timeout ends it, by `real_monotonic`.
         is_in_flight: It awaits an answer from outside, so time must not jump.
         reads_cluster: One of the files is a connection to the cluster.
+        is_selector: Its deadline may be that of any timer, such as one that cancels a read.
         is_for_work: It is a pool's idle worker.
         client: The dist-test client that it waits for.
     """
@@ -47,6 +49,7 @@ class Wait:
     real_deadline: float | None = None
     is_in_flight: bool = False
     reads_cluster: bool = False
+    is_selector: bool = False
     is_for_work: bool = False
     client: object = None
 
@@ -79,15 +82,30 @@ class Member:
 
     def place(self) -> str:
         """Names the thread, and the line that it is at, in the user's own code if possible."""
-        own, installed = [], []
-        for _, frame in stack_of(self.thread):
-            file = frame.f_code.co_filename
-            line = f"{file}:{frame.f_lineno}, in {frame.f_code.co_name}"
-            if "-packages" in file:
-                installed.append(line)
-            elif not file.startswith((_STANDARD_LIBRARY, "<frozen")):
-                own.append(line)
-        return f"{self.thread.name} at {(own or installed or ['no line of its own'])[0]}"
+        return f"{self.thread.name} at {_line(frames_of(self.thread))}"
+
+    def places_of_wait(self) -> list[str]:
+        """Names the lines of its asyncio tasks, if it has any, since its own is `asyncio.run`."""
+        lines = {_line(frames) for frames in tasks_of(self.thread) if not _awaits_a_task(frames[0])}
+        return [f"{self.thread.name} at {line}" for line in sorted(lines)] or [self.place()]
+
+
+def _line(frames: Iterable[types.FrameType]) -> str:
+    own, installed = [], []
+    for frame in frames:
+        file = frame.f_code.co_filename
+        line = f"{file}:{frame.f_lineno}, in {frame.f_code.co_name}"
+        if "-packages" in file:
+            installed.append(line)
+        elif not file.startswith((_STANDARD_LIBRARY, "<frozen")):
+            own.append(line)
+    return (own or installed or ["no line of its own"])[0]
+
+
+def _awaits_a_task(frame: types.FrameType) -> bool:
+    """As a lock, a queue or a task group does. That other task is the one that keeps it waiting."""
+    module = frame.f_globals.get("__name__") or ""
+    return module.startswith("asyncio.") and frame.f_code.co_name != "sleep"
 
 
 class Bell:
@@ -139,3 +157,22 @@ def stack_of(thread: threading.Thread) -> Iterator[tuple[str, types.FrameType]]:
     finally:
         if was_collecting:
             gc.enable()
+
+
+def frames_of(thread: threading.Thread) -> list[types.FrameType]:
+    return [frame for _, frame in stack_of(thread)]
+
+
+def tasks_of(thread: threading.Thread) -> Iterator[list[types.FrameType]]:
+    """Yields the frames of each task, innermost first, if the thread waits in an asyncio loop."""
+    for module, frame in stack_of(thread):
+        if (module, frame.f_code.co_name) == ("asyncio.base_events", "_run_once"):
+            for task in sys.modules["asyncio"].all_tasks(frame.f_locals["self"]):
+                if frames := list(_awaiting(task.get_coro())):
+                    yield frames[::-1]
+
+
+def _awaiting(coroutine: Any) -> Iterator[types.FrameType]:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield frame
+        coroutine = coroutine.cr_await
