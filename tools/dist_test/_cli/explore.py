@@ -3,6 +3,7 @@
 import os
 import runpy
 import shlex
+import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
@@ -24,7 +25,7 @@ _LABEL = "explore"
 _ACCOUNT_FLAGS = ("service_account", "rbac", "role", "cluster_role")
 # The flags that a replay needs in order to come to the same end.
 _REPLAY_FLAGS = (
-    *("scenario", "gang_scheduler", "assume_existing", "time_limit"),
+    *("scenario", "gang_scheduler", "assume_existing", "time_limit", "run_timeout"),
     *("allow_network", "allow_writes", "rules", "skip_rules", "detached", *_ACCOUNT_FLAGS),
 )
 
@@ -96,6 +97,8 @@ def _scenario(path: str) -> Object:
 
 def _user_rules(paths: Sequence[str]) -> Iterator[rules.UserRule]:
     for path in paths:
+        # As for a script, so that it can import the modules beside it.
+        sys.path.append(str(Path(path).resolve().parent))
         try:
             names = runpy.run_path(path)
         except (Exception, SystemExit) as error:
@@ -254,7 +257,8 @@ COMMAND = commands.Command(
             Option(
                 "time_limit",
                 "TIME",
-                "To wait for longer than this, in the cluster's time, is to wait for ever.",
+                "A wait that cannot be sped up, such as a loop that counts its polls, is endless "
+                "after this much of the cluster's time. Others get up to 30 days.",
                 parse=_positive_duration,
                 default=search.DEFAULT_TIME_LIMIT,
             ),

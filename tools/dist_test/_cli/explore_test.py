@@ -70,8 +70,10 @@ def test_a_finding_is_reported_saved_and_replayed(folder, dist_test):
 
 
 def test_rules_are_added_and_turned_off(folder, dist_test):
+    (folder / "limits.py").write_text("LONGEST = 600")
     (folder / "rules.py").write_text(
-        "def rule_is_quick(launch):\n    assert launch.ended_at < 600, 'Too slow.'\n"
+        "from limits import LONGEST\n"
+        "def rule_is_quick(launch):\n    assert launch.ended_at < LONGEST, 'Too slow.'\n"
     )
     flags = ["--rules=rules.py", "--skip_rules=no_abandoned_job", "-o", "json", *only("hang")]
     flags.append("--junit_path=junit.xml")

@@ -3,11 +3,13 @@
 import collections
 import dataclasses
 import inspect
+import itertools
 import traceback
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from _dist_test_formats import errors
 from dist_test import _errors
+from dist_test._api import objects
 from dist_test._explore import history
 from dist_test._explore.launches import Launch, LaunchedJob
 
@@ -29,6 +31,7 @@ class Breach:
 Rule = Callable[[Launch], Breach | None]
 UserRule = Callable[[Launch], object]
 
+_LONGEST_DAYS = 30  # Fast-forward hurries no wait beyond that.
 _STATES = {
     "failed": "failed",
     "deleted": "was deleted before it had finished",
@@ -46,12 +49,33 @@ def no_duplicate_job(launch: Launch) -> Breach | None:
         alike = (each for each in launch.jobs[:number] if each.work == job.work)
         standing = [each for each in alike if _stands(launch, each, job.created_at)]
         if len(standing) >= meant[job.work]:
-            twin = standing[-1]
-            is_done = twin.outcome == "succeeded" and (twin.ended_at or 0) <= job.created_at
-            state = "had succeeded" if is_done else "still ran"
-            state = "was deleted, but its pods still ran" if twin.orphans else state
-            return Breach(f"It started {job} although {twin} {state}.", job.kind)
+            return Breach(_duplication(launch, [*standing, job]), job.kind)
     return None
+
+
+def _duplication(launch: Launch, jobs: Sequence[LaunchedJob]) -> str:
+    """The jobs of a sweep differ in their arguments, and the last need not be the one too many."""
+    meant = collections.Counter(_arguments(job) for job in (launch.undisturbed or launch).jobs)
+    twins = (
+        (twin, job)
+        for twin, job in itertools.combinations(jobs, 2)
+        if len(jobs) == 2 or (_arguments(twin) == _arguments(job) and meant[_arguments(job)] < 2)
+    )
+    if not (pair := next(twins, None)):
+        return (
+            f"It started {jobs[-1]} although {len(jobs) - 1} like it still ran or had succeeded, "
+            "which is all that it makes with no fault."
+        )
+    twin, job = pair
+    is_done = twin.outcome == "succeeded" and (twin.ended_at or 0) <= job.created_at
+    state = "had succeeded" if is_done else "still ran"
+    state = "was deleted, but its pods still ran" if twin.orphans else state
+    return f"It started {job} although {twin} {state}."
+
+
+def _arguments(job: LaunchedJob) -> str:
+    containers = (each for each in objects.all_mappings(job.manifest) if "image" in each)
+    return repr([[each.get(key) for key in ("command", "args", "env")] for each in containers])
 
 
 def _stands(launch: Launch, job: LaunchedJob, at: float) -> bool:
@@ -93,8 +117,10 @@ def no_false_success(launch: Launch) -> Breach | None:
     others = [job for job in launch.jobs if job.work not in meant]
     for work, count in meant.items():
         made = [*(job for job in launch.jobs if job.work == work), *others]
-        lacking = [job for job in made if job.outcome != "succeeded"]
-        if len(made) - len(lacking) < awaited[work] and lacking:
+        # A TensorBoard may have the trainer's image, and its success must not stand in.
+        needed = [job for job in made if not _is_beside(usual, job)]
+        lacking = [job for job in needed if job.outcome != "succeeded"]
+        if len(needed) - len(lacking) < awaited[work] and lacking:
             job = lacking[-1]
             return Breach(f"It reported success, but {job} {_STATES[job.outcome]}.", job.outcome)
         if len(made) < count:
@@ -103,15 +129,26 @@ def no_false_success(launch: Launch) -> Breach | None:
     return None
 
 
+def _is_beside(usual: Launch, job: LaunchedJob) -> bool:
+    """Whether a job is one of those that the launcher does not wait for when undisturbed."""
+    alike = [each for each in usual.final_jobs if each.work == job.work]
+    unread = [each for each in alike if not (each.was_read or each.is_detached)]
+    if job.is_detached or not unread:
+        return job.is_detached
+    return not job.was_read or unread == alike
+
+
 def no_abandoned_job(launch: Launch) -> Breach | None:
     """When it gives up, no job runs on, but for those that it always leaves running."""
     if launch.ending != "error":
         return None
     usual = launch.undisturbed or launch
-    left = (job for job in usual.jobs if job.outcome == "running")
-    detached = {job.work for job in left if job not in usual.awaited}
+    # Every simulated job ends, so one that it leaves to run may have succeeded by its exit.
+    left = {
+        job.work for job in usual.final_jobs if job.deleted_at is None and _is_beside(usual, job)
+    }
     for job in launch.jobs:
-        if job.work in detached:
+        if job.work in left and _is_beside(usual, job):
             continue
         if job.outcome == "running":
             return Breach(f"It gave up, and left {job} running.")
@@ -131,9 +168,11 @@ def no_endless_wait(launch: Launch) -> Breach | None:
     span = f"{hours / 24:.0f} days" if hours > 100 else f"{hours:.3g} h"
     message = f"It still waited after {span}"
     if launch.jobs:
-        job = launch.jobs[-1]
+        job = ([each for each in launch.jobs if each.outcome == "running"] or launch.jobs)[-1]
         message += f", and {job} {_STATES.get(job.outcome, 'had succeeded')}"
     where = "".join(f"\n  {place}" for place in places)
+    if hours < _LONGEST_DAYS * 24 - 1:
+        where += "\nIf it has a limit that is longer still, raise the --time_limit."
     # A loop may wait at several of its lines, so its function stands for it.
     functions = sorted({place.rpartition(", in ")[2] for place in places})
     return Breach(f"{message}.{where}", " ".join(functions), is_whole_cause=True)
