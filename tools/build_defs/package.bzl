@@ -37,10 +37,11 @@ def python_package(
         deps = [],
         test_data = [],
         test_deps = [],
-        test_size = "small",
+        test_shards = None,
+        test_size = "medium",
         test_tags = [],
         visibility = []):
-    """Makes one py_library of a folder and its subfolders, and one py_test of each *_test.py.
+    """Makes one py_library of a folder and its subfolders, and `:tests` of its *_test.py.
 
     Call it last: a file that needs other settings gets a target of its own, above the call.
     A package whose name starts with "_" is also `:for_tests`, as a test may import any layer.
@@ -51,8 +52,9 @@ def python_package(
       deps: What the library imports. `tools/lint --fix` writes this.
       test_data: What the tests read, besides the folders named testdata.
       test_deps: What the tests import, besides the library and its deps. Written as deps is.
-      test_size: The size of each test.
-      test_tags: The tags of each test.
+      test_shards: How many processes share the tests.
+      test_size: The size of each test target.
+      test_tags: The tags of tests that are not hermetic. Each such file is a target of its own.
       visibility: Who may depend on the library. A layer is also visible to those above it.
     """
     package = native.package_name()
@@ -82,11 +84,17 @@ def python_package(
             actual = name,
             visibility = ["//:__subpackages__"],
         )
-    for test in _unclaimed(native.glob([_TESTS], [_TEST_DATA], allow_empty = True)):
+    tests = _unclaimed(native.glob([_TESTS], [_TEST_DATA], allow_empty = True))
+    targets = {test.removesuffix(".py"): [test] for test in tests}
+    if tests and not test_tags:
+        # Starting a process and importing the product takes longer than most files' tests.
+        targets = {"tests": tests}
+    for target, files in targets.items():
         pytest_test(
-            name = test.removesuffix(".py"),
+            name = target,
             size = test_size,
-            srcs = [test],
+            srcs = files,
+            shard_count = test_shards,
             data = test_data + native.glob([_TEST_DATA], [_CACHES], allow_empty = True),
             tags = test_tags,
             deps = [name] + test_deps,
