@@ -78,7 +78,7 @@ class Capture:
         self._attempts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._followed: dict[AttemptLog, None] = {}
         self._leaving: set[str] = set()
-        self._successes: set[AttemptLog] = set()
+        self._eager: dict[bool, set[AttemptLog]] = collections.defaultdict(set)  # By `is_main`.
         self._deferred: set[AttemptLog] = set()
         self._unseen: collections.Counter[str] = collections.Counter()
         self._settling: set[asyncio.Task[None]] = set()
@@ -100,7 +100,8 @@ class Capture:
         for entry in self.entries:
             entry.copy.close()
         self.entries, self._by_attempt, self._recent, self._followed = [], {}, {}, {}
-        self._successes, self._deferred = set(), set()
+        self._eager.clear()
+        self._deferred.clear()
         if self._temporary is not None:
             self._temporary.remove()
 
@@ -223,12 +224,18 @@ class Capture:
         attempt = copy.source.attempt
         has_failed = attempt is None or attempt.has_failed
         if not has_failed and self.folder is None and copy.follower is None:
-            if len(self._successes) >= _MOST_EAGER_SUCCESSES:
+            if not self._has_room_for(entry):
                 self._deferred.add(entry)
                 return
-            self._successes.add(entry)
+            self._eager[entry.is_main].add(entry)
         urgency = (_FAILED if has_failed else _SUCCEEDED, entry.sort_key)
         self._pool.add(urgency, functools.partial(self._fetch, entry))
+
+    def _has_room_for(self, success: AttemptLog) -> bool:
+        """Init containers end first, and must not use up the room of the main ones."""
+        if not success.is_main and len(self._recent) > _MOST_EAGER_SUCCESSES:
+            return False  # With so many pods, only some of them would fit.
+        return len(self._eager[success.is_main]) < _MOST_EAGER_SUCCESSES
 
     def _note_leaving(self, entry: AttemptLog, *, gone: bool) -> None:
         copy = entry.copy

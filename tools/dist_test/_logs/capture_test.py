@@ -106,6 +106,14 @@ def test_a_log_past_the_bound_is_followed_once_there_is_room(fake_cluster, clust
     assert texts_and_gaps(late) == [("last\n", "")]
 
 
+def test_init_containers_do_not_crowd_out_the_logs_of_the_main_ones(fake_cluster, cluster):
+    fake_cluster.script(container="pytorch", outcome=Exit(0, after="1m", log="done"))
+    job = cluster.submit(workloads.pytorch_job(529, runPolicy={"ttlSecondsAfterFinished": 60}))
+    job.wait()
+    cluster.sleep("2m")
+    assert texts_and_gaps(job) == [("done\n", "")] * 530
+
+
 def test_an_empty_log_has_a_file_and_no_gap(fake_cluster, cluster):
     fake_cluster.script(outcome=Exit(0, log=[Print("never", at="1h")]))
     job = cluster.submit(workloads.batch_job(ttlSecondsAfterFinished=0))
