@@ -97,6 +97,8 @@ class Informer:
     def close(self) -> None:
         self._task.cancel()
         self._listed.set()
+        # Its task refers back to it, so a large job's pods would wait for the collector.
+        self._objects, self._keys, self._index = {}, {}, {}
 
     def revive(self) -> None:
         """Tries again, if it has given up."""

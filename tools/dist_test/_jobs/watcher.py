@@ -31,7 +31,13 @@ class Watcher:
     def __init__(self, session: Session, state: JobState, log_dir: Path | None) -> None:
         self.session = session
         self.state = state
-        self.logs = capture.Capture(session.api, session.log_pool, log_dir, self._on_fresh_pod)
+        self.logs = capture.Capture(
+            session.api,
+            session.log_pool,
+            log_dir,
+            self._on_fresh_pod,
+            lambda: max(state.expected or 0, len(state.replicas.members)),
+        )
         self.companions: list[Watcher] = []
         self.servers: list[readiness.Server] = []
         self.time_spent = 0.0

@@ -19,7 +19,7 @@ from dist_test._values import Object
 _MOST_EAGER_SUCCESSES = 512
 _MOST_FETCHES_ON_DEMAND = 16
 _MOST_NAMES = 3
-_FAILED, _LEAVING, _RUNNING, _SUCCEEDED = range(4)
+_FAILED, _LEAVING, _RUNNING, _SUCCEEDED, _FOLLOWED = range(5)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,12 +63,14 @@ class Capture:
         chores: pool.Pool,
         folder: Path | None,
         on_pod: Callable[[Object], None],
+        count_pods: Callable[[], int],
     ) -> None:
         self.entries: list[AttemptLog] = []
         self.folder = folder
         self._api = api
         self._pool = chores
         self._on_pod = on_pod
+        self._count_pods = count_pods
         self._temporary: temporary.Folder | None = None
         self._is_on = False
         self._by_attempt: dict[tuple[str, str, int], AttemptLog] = {}
@@ -78,8 +80,8 @@ class Capture:
         self._attempts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._followed: dict[AttemptLog, None] = {}
         self._leaving: set[str] = set()
-        self._eager: dict[bool, set[AttemptLog]] = collections.defaultdict(set)  # By `is_main`.
-        self._deferred: set[AttemptLog] = set()
+        self._successes: set[AttemptLog] = set()
+        self._deferred: set[AttemptLog] = set()  # A verdict does not wait for these.
         self._unseen: collections.Counter[str] = collections.Counter()
         self._settling: set[asyncio.Task[None]] = set()
 
@@ -100,8 +102,7 @@ class Capture:
         for entry in self.entries:
             entry.copy.close()
         self.entries, self._by_attempt, self._recent, self._followed = [], {}, {}, {}
-        self._eager.clear()
-        self._deferred.clear()
+        self._successes, self._deferred = set(), set()
         if self._temporary is not None:
             self._temporary.remove()
 
@@ -221,21 +222,27 @@ class Capture:
             main_first = (_RUNNING, (not entry.is_main, entry.sort_key))
             self._pool.add(main_first, functools.partial(self._follow, entry), follows=True)
             return
-        attempt = copy.source.attempt
-        has_failed = attempt is None or attempt.has_failed
-        if not has_failed and self.folder is None and copy.follower is None:
-            if not self._has_room_for(entry):
-                self._deferred.add(entry)
-                return
-            self._eager[entry.is_main].add(entry)
-        urgency = (_FAILED if has_failed else _SUCCEEDED, entry.sort_key)
-        self._pool.add(urgency, functools.partial(self._fetch, entry))
+        if (attempt := copy.source.attempt) is None or attempt.has_failed:
+            self._queue_fetch(_FAILED, entry)
+        elif copy.follower is not None:
+            self._queue_fetch(_FOLLOWED, entry)
+        elif self.folder is not None:
+            self._queue_fetch(_SUCCEEDED, entry)
+        else:
+            self._schedule_success(entry)
 
-    def _has_room_for(self, success: AttemptLog) -> bool:
-        """Init containers end first, and must not use up the room of the main ones."""
-        if not success.is_main and len(self._recent) > _MOST_EAGER_SUCCESSES:
-            return False  # With so many pods, only some of them would fit.
-        return len(self._eager[success.is_main]) < _MOST_EAGER_SUCCESSES
+    def _schedule_success(self, entry: AttemptLog) -> None:
+        is_large = self._count_pods() > _MOST_EAGER_SUCCESSES
+        has_room = len(self._successes) < _MOST_EAGER_SUCCESSES
+        if is_large or not has_room:
+            self._deferred.add(entry)
+        # Init containers end first, and in a large job would leave no room for the main ones.
+        if has_room and (entry.is_main or not is_large):
+            self._successes.add(entry)
+            self._queue_fetch(_SUCCEEDED, entry)
+
+    def _queue_fetch(self, urgency: int, entry: AttemptLog) -> None:
+        self._pool.add((urgency, entry.sort_key), functools.partial(self._fetch, entry))
 
     def _note_leaving(self, entry: AttemptLog, *, gone: bool) -> None:
         copy = entry.copy
@@ -244,7 +251,7 @@ class Capture:
         # Once the pod is gone, a fetch only finishes the stream, or marks the gap in the file.
         is_of_use = copy.is_followed or self.folder is not None if gone else not copy.is_followed
         if self._is_on and is_of_use and not copy.is_done:
-            self._pool.add((_LEAVING, entry.sort_key), functools.partial(self._fetch, entry))
+            self._queue_fetch(_LEAVING, entry)
 
     async def _fetch(self, entry: AttemptLog) -> None:
         if self._is_on:
