@@ -52,13 +52,13 @@ class NodeLifecycle:
     def _note_pod(self, change: component.Change) -> None:
         name = change.obj["spec"].get("nodeName")
         is_new_there = change.old is None or "nodeName" not in change.old["spec"]
-        if not name:
+        if not name or not (is_new_there or change.type == "DELETED"):
             return
         node = self._api.get("nodes", "", name)
         if change.type == "DELETED":
             if node is not None and nodes.is_reserved(node):
                 self._queue.add(name)
-        elif is_new_there and (node is None or _evicting_taints(node)):
+        elif node is None or _evicting_taints(node):
             self._queue.add(name)
 
     def _give_up_on(self, name: str) -> None:

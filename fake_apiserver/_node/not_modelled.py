@@ -56,9 +56,10 @@ def of_container(
             "it starts only if the image's USER is a number other than 0"
         )
     limit = container.get("resources", {}).get("limits", {}).get("memory", "0")
-    if is_real and quantities.parse(limit) and sys.platform != "linux":
+    millibytes = quantities.thousandths(limit)
+    if is_real and millibytes and sys.platform != "linux":
         yield f"dist-test enforces memory limits only on Linux, so not that of {name}"
-    elif 0 < quantities.parse(limit) < _LEAST_MEMORY_TO_START:
+    elif 0 < millibytes < 1000 * _LEAST_MEMORY_TO_START:
         yield f"dist-test does not enforce limits: {name} could not start in {limit} of memory"
 
 

@@ -78,6 +78,8 @@ class Ownership:
         self.queue.add(key)
 
     def _note_child(self, change: component.Change) -> None:
+        if not self._owners:
+            return
         namespace = change.obj["metadata"]["namespace"]
         for child in filter(None, (change.old, change.obj)):
             owner = objects.controller_of(child)
@@ -88,7 +90,7 @@ class Ownership:
             change.old["metadata"].get(field) != change.obj["metadata"].get(field)
             for field in ("labels", "ownerReferences")
         )
-        if self._owners and may_match and objects.controller_of(change.obj) is None:
+        if may_match and objects.controller_of(change.obj) is None:
             for key in sorted(key for key in self._owners if key[0] == namespace):
                 self.queue.add(key)
 
