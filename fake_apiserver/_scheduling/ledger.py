@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
-from fake_apiserver._scheduling import peer_terms, refusals, volumes
+from fake_apiserver._scheduling import host_ports, peer_terms, refusals, volumes
 
 if TYPE_CHECKING:
     from fake_apiserver._scheduling import census, peer_filter
@@ -214,6 +214,8 @@ class Ledger:
         """Runs the filters in kube-scheduler's order, and returns the first objection."""
         if mismatch := placement.mismatch(node, demand):
             return refusals.Objection((mismatch,), is_final=True)
+        if self._is_a_port_taken(node["metadata"]["name"], demand):
+            return _PORT_TAKEN
         if shortage := _shortage(room, self._used.get(node["metadata"]["name"], _NOTHING), demand):
             return shortage
         for name in demand.sole_claims:
@@ -223,9 +225,18 @@ class Ledger:
             return refusals.Objection(reasons, is_final=True)
         return peers.objection(placement.labels_of(node)) if peers else None
 
+    def _is_a_port_taken(self, node: str, demand: placement.Demand) -> bool:
+        # A host port is counted as a resource such as ":8080/TCP". That leaves out its address,
+        # so the node's pods are looked at, but only if one of them has the same number.
+        used = self._used.get(node, _NOTHING)
+        if not any(resource[0] == ":" and used.get(resource) for resource in demand.amounts):
+            return False
+        wanted, others = host_ports.of(demand.spec), self.tenants_on(node).values()
+        return any(host_ports.clash(wanted, host_ports.of(other.spec)) for other in others)
+
 
 def _shape(demand: placement.Demand, peers: "peer_filter.PeerFilter | None") -> Hashable:
-    return demand.shape, peers and peers.signature
+    return demand.shape, host_ports.of(demand.spec), peers and peers.signature
 
 
 def _labels_and_taints(node: Object) -> object:
@@ -245,9 +256,6 @@ def _count_down(counts: collections.Counter[Any], key: Hashable) -> None:
 def _shortage(
     room: Mapping[str, int], used: Mapping[str, int], demand: placement.Demand
 ) -> refusals.Objection | None:
-    # A host port is counted as a resource with a name such as ":8080/TCP".
-    if any(resource[0] == ":" and used.get(resource) for resource in demand.amounts):
-        return _PORT_TAKEN
     short = [
         resource
         for resource, amount in demand.amounts.items()

@@ -58,6 +58,37 @@ def test_with_no_scenario_every_pod_fits(spec):
         assert rig.phases() == {"a": "Running", "b": "Running"}
 
 
+def binding(address, protocol="TCP"):
+    port = {"containerPort": 80, "hostPort": 80, "hostIP": address, "protocol": protocol}
+    return {"ports": [port]}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "phase"),
+    [
+        (binding("10.0.0.1"), binding("10.0.0.2"), "Running"),
+        (binding("10.0.0.1"), binding("10.0.0.1"), "Pending"),
+        (binding("10.0.0.1"), binding("0.0.0.0"), "Pending"),
+        (binding(""), binding("10.0.0.1"), "Pending"),
+        (binding(""), binding("", "UDP"), "Running"),
+        (binding("::"), binding("10.0.0.1"), "Running"),
+    ],
+)
+def test_pods_share_a_host_port_only_on_different_addresses(first, second, phase):
+    with pod_rig.start(nodes=[Nodes()]) as rig:
+        rig.add_pod("first", first)
+        rig.add_pod("second", second)
+        assert rig.phases() == {"first": "Running", "second": phase}
+
+
+def test_a_refusal_for_one_address_does_not_hold_for_another():
+    with pod_rig.start(nodes=[Nodes()]) as rig:
+        for name, address in (("a", "10.0.0.1"), ("p", "10.0.0.1"), ("b", "10.0.0.2")):
+            rig.add_pod(name, binding(address))
+        assert rig.phases() == {"a": "Running", "p": "Pending", "b": "Running"}
+        assert "1 node(s) didn't have free ports" in why(rig)
+
+
 def test_a_cordon_is_not_undone_by_a_new_node():
     with pod_rig.start() as rig:
         rig.patch(f"{NODES}/node-0", {"spec": {"unschedulable": True}})
