@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from fake_apiserver._accounting import pod_phases
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
@@ -20,19 +21,30 @@ _Key = tuple[str, str]
 
 @dataclasses.dataclass
 class _Gang:
-    """The pods of one group. Counts are kept as they change, since gangs can be large."""
+    """The pods of one group. Counts are kept as they change, since gangs can be large.
 
+    Attributes:
+        placed_phases: Those in which a pod that has a node counts towards the minimums.
+    """
+
+    placed_phases: Collection[str]
     changed_at: float = 0.0
     phases: dict[str, str] = dataclasses.field(default_factory=dict)
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     pending: dict[str, Object] = dataclasses.field(default_factory=dict)
     tasks: dict[str, str] = dataclasses.field(default_factory=dict)  # Of each pod, by its UID.
 
+    @property
+    def placed(self) -> int:
+        return sum(self.counts[phase] for phase in self.placed_phases)
+
     def can_start(self, spec: Object, placed: Collection[Object]) -> bool:
         """Tells whether the PodGroup's minimums are met once these pending pods have nodes too."""
-        if len(self.phases) - len(self.pending) + len(placed) < (spec.get("minMember") or 0):
+        if self.placed + len(placed) < (spec.get("minMember") or 0):
             return False
-        on_nodes = (task for uid, task in self.tasks.items() if uid not in self.pending)
+        on_nodes = (
+            self.tasks[uid] for uid, each in self.phases.items() if each in self.placed_phases
+        )
         tasks = itertools.chain(on_nodes, map(task_minimums.task_of, placed))
         return task_minimums.are_met(task_minimums.of(spec), tasks)
 
@@ -106,10 +118,25 @@ class GangScheduler:
         if change.old is not None and (former := self.group_of(change.old)) not in (None, key):
             self._set_phase(former, pod, None)
         if key is not None:
-            self._set_phase(key, pod, None if change.type == "DELETED" else _phase(pod))
+            self._set_phase(key, pod, None if change.type == "DELETED" else self._phase(pod))
+
+    def _phase(self, pod: Object) -> str | None:
+        """Returns None for a pod that the scheduler may not place."""
+        phase: str = pod["status"].get("phase", "Pending")
+        if pod_phases.is_terminal(pod):
+            return phase
+        if not pod["spec"].get("nodeName"):
+            is_out = objects.is_deleting(pod) or pod["spec"].get("schedulingGates")
+            return None if is_out else "Pending"
+        if objects.is_deleting(pod) and not self._reporter.counts_terminating_pods:
+            return "Releasing"
+        return "Bound" if phase == "Pending" else phase
+
+    def _gang(self, key: _Key) -> _Gang:
+        return self._gangs.setdefault(key, _Gang(self._reporter.placed_phases))
 
     def _set_phase(self, key: _Key, pod: Object, phase: str | None) -> None:
-        gang, uid = self._gangs.setdefault(key, _Gang()), pod["metadata"]["uid"]
+        gang, uid = self._gang(key), pod["metadata"]["uid"]
         before = gang.phases.pop(uid, None)
         if before is not None:
             gang.counts[before] -= 1
@@ -126,7 +153,7 @@ class GangScheduler:
             self._touch(key)
 
     def _touch(self, key: _Key) -> None:
-        self._gangs.setdefault(key, _Gang()).changed_at = self._clock.now()
+        self._gang(key).changed_at = self._clock.now()
         self._queue.add(key)
 
     def _reconcile(self, key: _Key) -> None:
@@ -172,19 +199,21 @@ class GangScheduler:
         )
         # With nothing pending, the tasks of a large gang need not be counted on each change.
         is_whole = (
-            gang.can_start(spec, gang.pending.values()) if gang.pending else on_nodes >= needed
+            gang.can_start(spec, gang.pending.values()) if gang.pending else gang.placed >= needed
         )
         if not (is_admitted and is_whole):
             self._preemptor.withdraw(gang.pending.values())
-            return pod_groups.GangState(needed, +gang.counts, is_admitted)
+            return pod_groups.GangState(needed, gang.placed, +gang.counts, is_admitted)
         placements, shortage = self._dry_run(gang, spec)
         if gang.pending and not gang.can_start(spec, [each.pod for each in placements]):
             self._preempt(objects.key_of(group), gang, spec)
-            return pod_groups.GangState(needed, +gang.counts, True, shortage, len(placements))
+            return pod_groups.GangState(
+                needed, gang.placed, +gang.counts, True, shortage, len(placements)
+            )
         for placed in placements:
             self._binder.bind(placed.pod, placed.node, self._ignored_in(spec))
         self._preemptor.withdraw(gang.pending.values())
-        return pod_groups.GangState(needed, +gang.counts, True, shortage)
+        return pod_groups.GangState(needed, gang.placed, +gang.counts, True, shortage)
 
     def _preempt(self, key: _Key, gang: _Gang, spec: Object) -> None:
         """Evicts nobody unless that lets the gang start."""
@@ -222,7 +251,7 @@ class GangScheduler:
         """Returns the pending pods that fit side by side, and what the first other one lacks."""
         placements: list[_Placement] = []
         pods = sorted(gang.pending.values(), key=objects.key_of)
-        if task_minimums.of(spec) and len(gang.phases) > spec.get("minMember", 0):
+        if task_minimums.of(spec) and gang.placed + len(pods) > spec.get("minMember", 0):
             pods.sort(key=task_minimums.index_of)  # Else one task's spare pods could take all room.
         left = [pod for pod in pods if not self._binder.unusable_claim(pod)]
         try:
@@ -273,12 +302,3 @@ class GangScheduler:
             status["conditions"] = known
         if status != group.get("status"):
             self._api.set_status(self._groups.resource.name, group, status)
-
-
-def _phase(pod: Object) -> str | None:
-    """Returns None for a pod that the scheduler may not place."""
-    phase: str = pod["status"].get("phase", "Pending")
-    if pod["spec"].get("nodeName"):
-        return "Bound" if phase == "Pending" else phase
-    is_out = objects.is_deleting(pod) or pod["spec"].get("schedulingGates")
-    return None if is_out else "Pending"

@@ -1,6 +1,6 @@
 import pytest
 
-from fake_apiserver import Exit, Nodes, Rule
+from fake_apiserver import Exit, Hang, Nodes, Rule
 from test_support import constraints, pod_rig, training_jobs
 
 FLAVOURS = pytest.mark.parametrize("flavour", ["volcano", "scheduler-plugins"])
@@ -154,6 +154,64 @@ def test_a_gang_starts_once_its_missing_task_comes():
         marks["labels"] = {"volcano.sh/task-spec": "b"}
         rig.add_pod("late", metadata=marks, schedulerName="volcano")
         assert placed(rig) == ["g-a-0", "g-a-1", "late"]
+
+
+def add_member(rig, flavour, name, task="a"):
+    labels = {"scheduling.x-k8s.io/pod-group": "g", "volcano.sh/task-spec": task}
+    marks = {"labels": labels, "annotations": {"scheduling.k8s.io/group-name": "g"}}
+    rig.add_pod(name, metadata=marks, schedulerName=flavour)
+    rig.fake.advance(2)
+
+
+def add_group(rig, flavour, **spec):
+    version = {
+        "volcano": "scheduling.volcano.sh/v1beta1",
+        "scheduler-plugins": "scheduling.x-k8s.io/v1alpha1",
+    }[flavour]
+    group = {"apiVersion": version, "kind": "PodGroup", "metadata": {"name": "g"}, "spec": spec}
+    rig.client.call("POST", f"/apis/{version}/namespaces/default/podgroups", group)
+
+
+@pytest.mark.parametrize(
+    ("flavour", "end", "refusal"),
+    [
+        ("volcano", "fails", "2/3 tasks in gang unschedulable: pod group is not ready, 1 Pending"),
+        ("volcano", "is deleted", "1 Pending, 2 Releasing, 2 minAvailable"),
+        ("volcano", "succeeds", None),
+        ("scheduler-plugins", "fails", "current pods number: 1, minMember of group: 2"),
+        ("scheduler-plugins", "is deleted", None),
+        ("scheduler-plugins", "succeeds", "current pods number: 1, minMember of group: 2"),
+    ],
+)
+def test_which_pods_still_count_towards_the_minimum(flavour, end, refusal):
+    with pod_rig.start(Rule(outcome=Hang(ignore_sigterm=True)), gang_scheduler=flavour) as rig:
+        add_group(rig, flavour, minMember=2)
+        for name in "ab":
+            add_member(rig, flavour, name)
+        for name in "ab":
+            if end == "is deleted":
+                rig.delete_pod(name)
+            else:
+                rig.fake.end_container("default", name, int(end == "fails"))
+
+        add_member(rig, flavour, "c")
+
+        assert placed(rig) == (["a", "b"] if refusal else ["a", "b", "c"])
+        assert (refusal or "") in rig.condition("PodScheduled", "c").get("message", "")
+        add_member(rig, flavour, "d")
+        assert placed(rig) == ["a", "b", "c", "d"]
+
+
+def test_a_failed_pod_does_not_count_for_its_task():
+    with pod_rig.start(Rule(outcome=Hang()), gang_scheduler="volcano") as rig:
+        add_group(rig, "volcano", minMember=2, minTaskMember={"a": 1, "b": 1})
+        add_member(rig, "volcano", "a-0")
+        add_member(rig, "volcano", "b-0", task="b")
+        rig.fake.end_container("default", "b-0", 1)
+        add_member(rig, "volcano", "a-1")
+        assert placed(rig) == ["a-0", "b-0"]
+        add_member(rig, "volcano", "b-1", task="b")
+        assert placed(rig) == ["a-0", "a-1", "b-0", "b-1"]
 
 
 def test_a_volcano_queue_is_said_to_be_ignored():

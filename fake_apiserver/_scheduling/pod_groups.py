@@ -13,13 +13,16 @@ class GangState:
     """The outcome of one attempt to schedule a gang.
 
     Attributes:
-        counts: Its pods by phase, where one that is pending on a node is "Bound".
+        placed: How many of its pods have a node, and count towards the `needed`.
+        counts: Its pods by phase, where one that is pending on a node is "Bound", and one that
+            no longer counts because it is being deleted is "Releasing".
         is_admitted: The cluster as a whole has the group's `minResources`.
         shortage: The objections of the nodes to the first pod that did not fit.
         placeable: How many pending pods had found a node by then.
     """
 
     needed: int
+    placed: int
     counts: Mapping[str, int]
     is_admitted: bool
     shortage: Mapping[str, int] | None = None
@@ -34,8 +37,13 @@ class GangState:
         return sum(self.counts.values())
 
     @property
+    def members(self) -> int:
+        """The pods that count towards the `needed`, or will once they have a node."""
+        return self.placed + self.pending
+
+    @property
     def is_placed(self) -> bool:
-        return self.total - self.pending >= self.needed
+        return self.placed >= self.needed
 
 
 class GangReporter(Protocol):
@@ -43,9 +51,13 @@ class GangReporter(Protocol):
 
     Attributes:
         preempts: It evicts pods of lower priority, as it is set up by default.
+        placed_phases: Those in which a pod that has a node counts towards the gang's minimums.
+        counts_terminating_pods: Such a pod still counts while it is being deleted.
     """
 
     preempts: bool
+    placed_phases: frozenset[str]
+    counts_terminating_pods: bool
 
     def phase(self, state: GangState) -> str: ...
 
@@ -58,10 +70,12 @@ class GangReporter(Protocol):
 
 class Volcano:
     preempts = False
+    placed_phases = frozenset({"Bound", "Running", "Succeeded"})
+    counts_terminating_pods = False
 
     def phase(self, state: GangState) -> str:
-        if state.is_placed and state.total:
-            return "Completed" if state.counts.get("Succeeded") == state.total else "Running"
+        if state.is_placed and state.members:
+            return "Completed" if state.counts.get("Succeeded") == state.members else "Running"
         return "Inqueue" if state.is_admitted else "Pending"
 
     def condition(self, state: GangState) -> Object | None:
@@ -83,6 +97,9 @@ class Volcano:
 
 class Coscheduling:
     preempts = True
+    # kube-scheduler watches no pod that has ended. The controller that sets the phase sees all.
+    placed_phases = frozenset({"Bound", "Running", "Unknown"})
+    counts_terminating_pods = True
 
     def phase(self, state: GangState) -> str:
         running, succeeded, failed = (
@@ -102,11 +119,11 @@ class Coscheduling:
     def refusal(self, pod: Object, state: GangState, nodes: int) -> str:
         if state.shortage is not None:
             return refusals.message(nodes, refusals.histogram(state.shortage))
-        if state.total < state.needed:
+        if state.members < state.needed:
             return refusals.message(
                 nodes,
                 f"pre-filter pod {pod['metadata']['name']} cannot find enough sibling pods, "
-                f"current pods number: {state.total}, minMember of group: {state.needed}",
+                f"current pods number: {state.members}, minMember of group: {state.needed}",
             )
         return refusals.message(
             nodes, "resource gap: the free resources are less than minResources"
@@ -118,7 +135,7 @@ REPORTERS: Mapping[str, GangReporter] = {"volcano": Volcano(), "scheduler-plugin
 
 def _summary(state: GangState) -> str:
     counts = refusals.histogram({**state.counts, "minAvailable": state.needed})
-    missing = state.needed - (state.total - state.pending) - state.placeable
+    missing = state.needed - state.placed - state.placeable
     summary = (
         f"{missing}/{state.total} tasks in gang unschedulable: pod group is not ready, {counts}"
     )
