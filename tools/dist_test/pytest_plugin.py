@@ -26,6 +26,7 @@ __all__ = ["cluster", "dist_test_kinds", "fake_cluster", "fast_forward", "kubeco
 
 _PROPERTY = "dist_test_cluster"
 _ASKED = "dist_test_asked"  # An attribute of reports.
+_REAL_OPTIONS = ("--dist-test-context", "--dist-test-kubeconfig")
 # What the marker takes besides the arguments of `FakeCluster`.
 _OWN_ARGUMENTS = (
     *("service_account", "rbac", "role", "cluster_role"),
@@ -96,7 +97,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "fault_times=1, pairs=20, seed=0, replay=None): run the test under every fault, and fail "
         "if its launcher breaks a rule",
     )
-    for name in ("--dist-test-context", "--dist-test-kubeconfig"):
+    for name in _REAL_OPTIONS:
         if config.getoption(name) == "":  # An unset shell variable must not mean "simulate".
             raise pytest.UsageError(f"{name} is empty")
 
@@ -376,13 +377,15 @@ def _is_account_unused(test: _Test) -> bool:
 
 
 def _real_options(config: pytest.Config) -> tuple[str | None, str | None]:
-    file = config.getoption("--dist-test-kubeconfig")
-    path = file and str(config.invocation_params.dir / Path(file).expanduser())
-    return path, config.getoption("--dist-test-context")
+    from dist_test._fixtures import option_files
+
+    with _reported_briefly(ValueError):
+        path = option_files.path(config, "--dist-test-kubeconfig")
+    return str(path) if path else None, config.getoption("--dist-test-context")
 
 
 def _is_real(config: pytest.Config) -> bool:
-    return any(_real_options(config))
+    return any(map(config.getoption, _REAL_OPTIONS))
 
 
 def _real_cluster(

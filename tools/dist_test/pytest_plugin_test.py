@@ -189,6 +189,21 @@ def test_a_real_cluster_lends_each_test_a_namespace(run, pytester):
     assert kept.startswith("dist-test-kept-")
 
 
+def test_every_test_gets_a_kubeconfig_that_came_through_a_pipe(run, tmp_path):
+    source = """
+        def test_one(kubeconfig): pass
+        def test_two(cluster): pass
+    """
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with (
+        fake_apiserver.FakeCluster() as real,
+        subprocess.Popen(["cp", real.kubeconfig, pipe]) as writer,
+    ):
+        output = run(source, f"--dist-test-kubeconfig={pipe}")
+        writer.kill()
+    assert "2 passed" in output
+
+
 def test_fast_forward_ends_endless_waits_and_leaves_pytest_in_real_time(run):
     output = run(
         """

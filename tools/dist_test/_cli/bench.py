@@ -24,7 +24,8 @@ def _execute(invocation: commands.Invocation) -> int:
 def _points(invocation: commands.Invocation) -> list["points.Point"]:
     from dist_test._bench import config, sweeps, tensorflow_entries
 
-    flags, path = invocation.flags, invocation.operands[0]
+    flags = invocation.flags
+    path = invocation.pipes.rereadable(invocation.operands[0], dash_is_stdin=True)
     given = config.Given(
         method=method_of(invocation),
         params={key: sweeps.unquoted(text) for key, text in flags.param},

@@ -127,7 +127,8 @@ def embedded(
 
 
 def kinds(invocation: commands.Invocation) -> tuple[kind.JobKind, ...]:
-    return files.read(path) if (path := invocation.flags.kinds) else ()
+    path = invocation.flags.kinds
+    return files.read(invocation.pipes.rereadable(path)) if path else ()
 
 
 def unmatched_rules(fake: "fake_apiserver.FakeCluster | None") -> list[str]:

@@ -1,17 +1,21 @@
 """How a subcommand describes itself, and how its command line is read with absl."""
 
 import dataclasses
+import functools
 import re
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 import dist_test
 from _dist_test_formats import errors
 from dist_test._cli import console as consoles
+
+if TYPE_CHECKING:
+    from _dist_test_formats import documents
 
 _HELP_COLUMN = 30
 
@@ -62,6 +66,13 @@ class Invocation:
     def operands(self) -> list[str]:
         """All words that are not flags, for a command to which `--` means nothing more."""
         return [*self.arguments, *self.after_dashes]
+
+    @functools.cached_property
+    def pipes(self) -> "documents.Pipes":
+        """For a file that the command reads more than once."""
+        from _dist_test_formats import documents  # It loads YAML, which slows the start.
+
+        return documents.Pipes()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

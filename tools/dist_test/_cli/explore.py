@@ -40,9 +40,11 @@ def _execute(invocation: commands.Invocation) -> int:
         raise commands.CommandLineError("give the launcher to explore: -- python launcher.py")
     from dist_test._cli import explore_runs  # It loads the embedded cluster.
 
+    rereadable = invocation.pipes.rereadable
+    user_rules = _user_rules([rereadable(path) for path in flags.rules])
     settings = search.Settings(
-        rules=rules.chosen(rules.BUILT_IN, _user_rules(flags.rules), _joined(flags.skip_rules)),
-        scenario=_scenario(flags.scenario) if flags.scenario else {},
+        rules=rules.chosen(rules.BUILT_IN, user_rules, _joined(flags.skip_rules)),
+        scenario=_scenario(rereadable(flags.scenario)) if flags.scenario else {},
         detached=_joined(flags.detached),
         faults=_joined(flags.faults),
         skip_faults=_joined(flags.skip_faults),
@@ -50,7 +52,7 @@ def _execute(invocation: commands.Invocation) -> int:
         pairs=flags.pairs,
         seed=flags.seed,
     )
-    replayed = _scenario(flags.replay) if flags.replay else None
+    replayed = _scenario(rereadable(flags.replay)) if flags.replay else None
     setup = _setup(invocation)
     began = time.monotonic()
 
@@ -77,6 +79,8 @@ def _setup(invocation: commands.Invocation) -> "explore_runs.Setup":
     account = {name: flags[name].value for name in _ACCOUNT_FLAGS if flags[name].value}
     if account and not flags.service_account:
         raise commands.CommandLineError(f"--{next(iter(account))} needs --service_account NAME")
+    if flags.rbac:
+        account["rbac"] = invocation.pipes.rereadable(flags.rbac)  # Each run reads it.
     return explore_runs.Setup(
         command=invocation.after_dashes,
         cluster={"gang_scheduler": flags.gang_scheduler, "assume_existing": flags.assume_existing},

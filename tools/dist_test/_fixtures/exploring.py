@@ -16,6 +16,7 @@ import dist_test
 from _dist_test_formats import durations, errors, temporary
 from dist_test._explore import faults, findings, history, launches, rules, search
 from dist_test._fast_forward import scheduler
+from dist_test._fixtures import option_files
 from dist_test._results import credentials
 from dist_test._values import Object
 
@@ -101,8 +102,8 @@ def _options(item: pytest.Item) -> dict[str, Any]:
 
 
 def _replayed(item: pytest.Item, marked: str | Path | None) -> Path | None:
-    if given := item.config.getoption("--dist-test-replay"):
-        return item.config.invocation_params.dir / str(given)
+    if given := option_files.path(item.config, "--dist-test-replay"):
+        return given
     return item.path.parent / marked if marked else None
 
 

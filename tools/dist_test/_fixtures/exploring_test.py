@@ -79,3 +79,12 @@ def test_findings_fail_the_test_and_replay(run):
     )
     replay = shlex.split(result.stdout.str().partition("Replay: pytest ")[2].split(os.linesep)[0])
     run(*replay).stdout.fnmatch_lines(["1 finding from 1 single fault*", "*1 failed*"])
+
+
+def test_a_finding_is_replayed_from_a_pipe(run):
+    reader, writer = os.pipe()
+    os.write(writer, b"{version: 1, faults: [{effect: lost_reply, verb: create, resource: jobs}]}")
+    os.close(writer)
+    with os.fdopen(reader):
+        result = run("launch_test.py::test_asserts", f"--dist-test-replay=/dev/fd/{reader}")
+    result.stdout.fnmatch_lines(["assertions: assert 2 == 1"])
