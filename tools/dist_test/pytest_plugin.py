@@ -120,6 +120,8 @@ def fake_cluster(
     from dist_test._fixtures import accounts
 
     test = request.node.stash[_TEST] = _Test(kinds=dist_test_kinds)
+    if any(len(marker.args) > 1 for marker in request.node.iter_markers("fake_cluster")):
+        pytest.fail("The marker fake_cluster takes one scenario, and all else by keyword", False)
     options = _cluster_options(request.node)
     known = [*inspect.signature(fake_apiserver.FakeCluster).parameters, *_OWN_ARGUMENTS]
     if unknown := [name for name in options if name not in known]:
@@ -140,7 +142,7 @@ def fake_cluster(
         test.explored_run = request.node.stash.get(exploring.RUN, None)
         scenario = test.explored_run.scenario if test.explored_run else scenario
     options.setdefault("simulated_time", not test.is_local)
-    with _reported_briefly(errors.FormatError):
+    with _reported_briefly(ValueError, TypeError):
         test.fake = fake_apiserver.FakeCluster(scenario, **options)
     with test.fake as fake:
         if account:
@@ -285,6 +287,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         pytest.fail(findings, pytrace=False)
     if _is_time_limit_unused(item, test):
         pytest.fail("fake_cluster(time_limit=...) needs the fixture `fast_forward`.", False)
+    if test is None and _has_a_scenario_of_its_own(item):
+        advice = "Add the fixture `cluster`, `kubeconfig` or `fast_forward`."
+        pytest.fail(f"The test has a scenario, but used no embedded cluster. {advice}", False)
     if test and _is_account_unused(test):
         advice = (
             "It made no request. Give the code under test the kubeconfig of the fixture "
@@ -367,6 +372,12 @@ def _is_time_limit_unused(item: pytest.Item, test: _Test | None) -> bool:
     )
 
 
+def _has_a_scenario_of_its_own(item: pytest.Item) -> bool:
+    """A scenario on a module or a class is for those of its tests that have a cluster."""
+    own = (each for each in item.own_markers if each.name == "fake_cluster")
+    return any(any(each.args) or each.kwargs.get("scenario") for each in own)
+
+
 def _is_account_unused(test: _Test) -> bool:
     from dist_test._fixtures import accounts
 
@@ -413,10 +424,10 @@ def _real_cluster(
 
 
 @contextlib.contextmanager
-def _reported_briefly(kind: type[Exception]) -> Iterator[None]:
+def _reported_briefly(*kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except kind as error:
+    except kinds as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 

@@ -384,3 +384,33 @@ def test_mistakes_in_the_marker_are_named(run):
     assert "1 failed, 1 passed, 1 error" in output
     assert "no argument 'service_acount'; did you mean 'service_account'?" in output
     assert "test_idle_limit - Failed: fake_cluster(time_limit=...) needs the fixture" in output
+
+
+def test_no_scenario_of_the_marker_is_dropped(run):
+    source = """
+        from fake_apiserver import Scenario
+        pytestmark = pytest.mark.fake_cluster(Scenario())
+
+        @pytest.mark.fake_cluster(Scenario(), Scenario(seed=1))
+        def test_two(cluster): pass
+
+        @pytest.mark.fake_cluster({"version": 1})
+        def test_dict(cluster): pass
+
+        @pytest.mark.fake_cluster(gang_scheduler="volcan")
+        def test_misspelt(cluster): pass
+
+        @pytest.mark.fake_cluster(Scenario())
+        def test_forgot(): pass
+
+        @pytest.mark.fake_cluster(Scenario())
+        def test_asks_late(request): request.getfixturevalue("cluster")
+
+        def test_the_modules_scenario_is_for_others(): pass
+    """
+    output = run(source, "-rfE")
+    assert "1 failed, 2 passed, 3 errors" in output
+    assert "test_two - Failed: The marker fake_cluster takes one scenario" in output
+    assert "test_dict - Failed: scenario must be a Scenario or the path of a file" in output
+    assert "test_misspelt - Failed: gang_scheduler must be" in output
+    assert "test_forgot - Failed: The test has a scenario, but used no embedded cluster" in output

@@ -96,6 +96,8 @@ def _options(item: pytest.Item) -> dict[str, Any]:
         if name not in _ARGUMENTS:
             hint = errors.suggestion(name, _ARGUMENTS)
             raise dist_test.UsageError(f"the marker explore has no argument {name!r}; {hint}")
+        if name == "replay" and not isinstance(value, str | os.PathLike | None):
+            raise dist_test.UsageError(f"replay is the path of one finding, not {value!r}")
         if name in _COUNTS and (type(value) is not int or value < _COUNTS[name]):
             raise dist_test.UsageError(f"{name} is a whole number from {_COUNTS[name]} up")
     return options

@@ -88,3 +88,17 @@ def test_a_finding_is_replayed_from_a_pipe(run):
     with os.fdopen(reader):
         result = run("launch_test.py::test_asserts", f"--dist-test-replay=/dev/fd/{reader}")
     result.stdout.fnmatch_lines(["assertions: assert 2 == 1"])
+
+
+def test_a_replay_that_is_no_path_fails_only_its_own_test(run, pytester):
+    source = """
+        import pytest
+
+        @pytest.mark.explore(replay=["a.yaml", "b.yaml"])
+        def test_several(fast_forward): pass
+
+        def test_next(): pass
+    """
+    result = run(pytester.makepyfile(replay_test=source))
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["Cannot explore: replay is the path of one finding, not *"])
