@@ -41,7 +41,9 @@ def _of_run(folder: Path, kinds: catalog.Catalog) -> _values.Diagnosis:
         state.observe_stacks(map(stacks.from_dict, before.get("stacks", ())))
         found = explanation.explain(state, _ruling(state, before))
         found = dataclasses.replace(found, advice=tuple(map(command_lines.as_flags, found.advice)))
-        return report.diagnosis(state, found, simulated=before["simulated"], ruled_at=now)
+        again = report.diagnosis(state, found, simulated=before["simulated"], ruled_at=now)
+        # Warnings tell of what happened on the way, which the objects' last state no longer shows.
+        return dataclasses.replace(again, warnings=tuple(map(str, before["warnings"])))
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise _errors.UsageError(
             f"{folder} is not as dist-test saved it ({error}). For its logs alone, name "
