@@ -16,6 +16,7 @@ import dist_test
 from _dist_test_formats import durations, errors, temporary
 from dist_test._explore import faults, findings, history, launches, rules, search
 from dist_test._fast_forward import scheduler
+from dist_test._fixtures import option_files
 from dist_test._results import credentials
 from dist_test._values import Object
 
@@ -95,14 +96,16 @@ def _options(item: pytest.Item) -> dict[str, Any]:
         if name not in _ARGUMENTS:
             hint = errors.suggestion(name, _ARGUMENTS)
             raise dist_test.UsageError(f"the marker explore has no argument {name!r}; {hint}")
+        if name == "replay" and not isinstance(value, str | os.PathLike | None):
+            raise dist_test.UsageError(f"replay is the path of one finding, not {value!r}")
         if name in _COUNTS and (type(value) is not int or value < _COUNTS[name]):
             raise dist_test.UsageError(f"{name} is a whole number from {_COUNTS[name]} up")
     return options
 
 
 def _replayed(item: pytest.Item, marked: str | Path | None) -> Path | None:
-    if given := item.config.getoption("--dist-test-replay"):
-        return item.config.invocation_params.dir / str(given)
+    if given := option_files.path(item.config, "--dist-test-replay"):
+        return given
     return item.path.parent / marked if marked else None
 
 
