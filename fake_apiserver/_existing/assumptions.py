@@ -12,7 +12,7 @@ from fake_apiserver._job_kinds import table
 from fake_apiserver._job_kinds.trainjob import rendering, runtimes
 from fake_apiserver._machinery import errors, names, objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import placement
+from fake_apiserver._node import host_ports, placement
 from fake_apiserver._registry import stand_ins
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.strategy import ServedResource
@@ -186,8 +186,8 @@ class Assumer:
     def _about_other_pods(self, pod: Object) -> Iterator[str]:
         """Yields what the pod relies on if a snapshot does not show all other pods."""
         spec = pod["spec"]
-        for port, _ in placement.host_ports(spec):
-            yield f"no other pod, such as a DaemonSet's, has the host port {port}"
+        for port in host_ports.of(spec):
+            yield f"no other pod, such as a DaemonSet's, has the host port {port.number}"
         if spec.get("affinity", {}).get("podAntiAffinity", {}).get(placement.REQUIRED):
             yield "its podAntiAffinity picks no pod that is on the cluster already"
         for key in volumes.claims_of(pod):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fake_apiserver._accounting import pod_resources
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import placement
+from fake_apiserver._node import host_ports, placement
 from fake_apiserver._scenario import outcomes
 
 _FIRST_CHECKED = ("pods", "cpu", "memory", "ephemeral-storage")
@@ -53,8 +53,8 @@ def check_labels(pod: Object, node: Object) -> Rejection | None:
 
 
 def check_ports(pod: Object, others: Iterable[Object]) -> Rejection | None:
-    ports = set(placement.host_ports(pod["spec"]))
-    if not ports or all(ports.isdisjoint(placement.host_ports(other["spec"])) for other in others):
+    ports, taken = host_ports.of(pod["spec"]), (host_ports.of(other["spec"]) for other in others)
+    if not ports or not any(host_ports.clash(ports, each) for each in taken):
         return None
     return _failed_predicate("NodePorts", "didn't have free ports for the requested pod ports")
 

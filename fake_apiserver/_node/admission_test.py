@@ -59,6 +59,14 @@ def test_a_pod_that_names_a_full_node_fails_until_there_is_room(rig, main, reaso
     assert "p" not in rig.pods()
 
 
+def test_pods_that_name_a_node_share_a_host_port_on_different_addresses(rig):
+    for name, address in {"a": "10.0.0.1", "b": "10.0.0.2", "c": "0.0.0.0"}.items():
+        port = {"containerPort": 80, "hostPort": 80, "hostIP": address}
+        rig.add_pod(name, {"ports": [port]}, nodeName="node-0")
+    rig.fake.advance(1)
+    assert rig.phases() == {"a": "Succeeded", "b": "Succeeded", "c": "Failed"}
+
+
 def test_a_kubelet_heeds_selectors_but_no_cordon(rig):
     rig.patch("/api/v1/nodes/node-0", {"spec": {"unschedulable": True}})
     for pool in "ab":

@@ -9,6 +9,7 @@ import orjson
 from fake_apiserver._accounting import pod_resources
 from fake_apiserver._machinery import quantities
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import host_ports
 
 HOSTNAME = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -65,18 +66,12 @@ def demand_of(
 ) -> Demand:
     spec = pod["spec"]
     amounts = thousandths({"pods": "1", **pod_resources.requests(spec)})
-    amounts |= {f":{port}/{protocol}": 1 for port, protocol in host_ports(spec)}
+    ports = host_ports.of(spec)
+    amounts |= {f":{port.number}/{port.protocol}": 1 for port in ports}
     wishes = [spec.get(key) for key in _WISHES]
     storage = [sole_claims, *map(tuple, volumes)]
-    shape = orjson.dumps([pod["metadata"]["namespace"], str(amounts), wishes, storage])
+    shape = orjson.dumps([pod["metadata"]["namespace"], str(amounts), str(ports), wishes, storage])
     return Demand(pod, amounts, shape, sole_claims, volumes)
-
-
-def host_ports(spec: Object) -> list[tuple[int, str]]:
-    """An init container's count only if it is a sidecar."""
-    sidecars = (c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always")
-    ports = (port for each in (*sidecars, *spec["containers"]) for port in each.get("ports", ()))
-    return [(port["hostPort"], port.get("protocol")) for port in ports if port.get("hostPort")]
 
 
 def thousandths(amounts: Mapping[str, str]) -> dict[str, int]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fake_apiserver._machinery import objects
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import placement
-from fake_apiserver._scheduling import host_ports, peer_terms, refusals, volumes
+from fake_apiserver._node import host_ports, placement
+from fake_apiserver._scheduling import peer_terms, refusals, volumes
 
 if TYPE_CHECKING:
     from fake_apiserver._scheduling import census, peer_filter
@@ -236,7 +236,7 @@ class Ledger:
 
 
 def _shape(demand: placement.Demand, peers: "peer_filter.PeerFilter | None") -> Hashable:
-    return demand.shape, host_ports.of(demand.spec), peers and peers.signature
+    return demand.shape, peers and peers.signature
 
 
 def _labels_and_taints(node: Object) -> object:

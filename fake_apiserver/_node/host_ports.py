@@ -15,15 +15,15 @@ class HostPort(NamedTuple):
     address: str
 
 
-def of(spec: Object) -> frozenset[HostPort]:
+def of(spec: Object) -> list[HostPort]:
     """An init container's count only if it is a sidecar."""
     sidecars = (c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always")
-    return frozenset(
+    return [
         HostPort(port["hostPort"], port.get("protocol"), port.get("hostIP") or _EVERY_ADDRESS)
         for container in (*sidecars, *spec["containers"])
         for port in container.get("ports", ())
         if port.get("hostPort")
-    )
+    ]
 
 
 def clash(wanted: Collection[HostPort], taken: Collection[HostPort]) -> bool:
