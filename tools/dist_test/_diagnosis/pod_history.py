@@ -213,7 +213,8 @@ class PodHistory:
         may_be_cut = self.state not in ENDED and (self._phase == "Failed" or self._is_terminating)
         if self._disruption is None and may_be_cut and (found := _disruption(pod)):
             reason, message, at = found
-            cut_at = min(self._start_of_disruption(at) or now, cut_at or now)
+            # In simulated time, `now` can still be the time before the jump that brought this.
+            cut_at = min(filter(None, (self._start_of_disruption(at), cut_at)), default=now)
             add(self.latest.get(self.main), cut_at, reason, message)
             failures[-1] = self._disruption = self._with_explained(failures[-1])
         self.cut_at = cut_at = self._disruption.at if self._disruption else self.cut_at or cut_at

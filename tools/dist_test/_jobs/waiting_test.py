@@ -406,3 +406,14 @@ def test_the_exit_code_that_a_kubelet_invents_for_a_lost_container_is_not_given(
     stage.finish("demo", 137, "ContainerStatusUnknown")
     diagnosis = unhappy(job)
     assert (diagnosis.cause, diagnosis.first_failure.exit_code) == ("evicted", None)
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [fake_apiserver.Evict, fake_apiserver.Preempt, fake_apiserver.OOMKill, fake_apiserver.Kill],
+)
+def test_a_failure_has_its_own_time_and_not_that_before_the_jump(fake_cluster, cluster, outcome):
+    fake_cluster.script(outcome=outcome(after="5m"))
+    began = cluster.now()
+    diagnosis = unhappy(cluster.submit(workloads.pod()))
+    assert diagnosis.first_failure.at - began == pytest.approx(300, abs=1)
