@@ -158,7 +158,12 @@ RESULTS = (
         parse=_json_path,
     ),
     Option("restart", "", "Start afresh, though the file holds an interrupted sweep."),
-    Option("baseline", "FILE", "Fail if a median is worse than in these earlier results."),
+    Option(
+        "baseline",
+        "FILE",
+        "Fail if a median is worse than in these earlier results.",
+        parse=values.file,
+    ),
     Option("threshold", "PERCENT", "How much worse it may be.", parse=_percentage, default="5%"),
     *reporting.OPTIONS,
 )

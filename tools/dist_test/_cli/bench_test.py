@@ -185,6 +185,10 @@ class TestBaseline:
     def test_passes_within_the_threshold(self):
         assert on_fake("--baseline=old.json", "--num_trials=1", speeds=(96, 200, 75)) == 0
 
+    def test_may_be_named_with_a_tilde(self, monkeypatch, tmp_path):
+        monkeypatch.setenv("HOME", str(tmp_path))
+        assert on_fake("--baseline=~/old.json", "--num_trials=1") == 0
+
     def test_fails_past_it(self, capsys):
         words = ("--baseline=old.json", "--threshold=3%", "--num_trials=1")
         assert on_fake(*words, speeds=(96, 200, 75)) == 1
