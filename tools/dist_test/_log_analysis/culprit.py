@@ -6,6 +6,7 @@ in the sequence of collectives; the only one that did not complain. Time decides
 
 import dataclasses
 import enum
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from dist_test import _values
@@ -21,6 +22,9 @@ from dist_test._log_analysis.witnesses import (
 )
 
 _ENOUGH_ALIKE = 16
+# An error, and what a script may echo after it.
+_CLOSING_LINES = 3
+_NEVER_RAN = re.compile(r"command not found|\d: \S+: not found$|^(?:Syntax|Indentation|Tab)Error: ")
 
 
 class _Guilt(enum.IntEnum):
@@ -44,12 +48,40 @@ def find(witnesses: Sequence[Witness]) -> Finding | None:
 def doubts(logs: Mapping[str, Reading]) -> Iterator[str]:
     """Yields what the replicas' logs hold against a job that has succeeded."""
     found = find([Witness(name=name, fate="succeeded", log=log) for name, log in logs.items()])
-    if found and found.teller and found.error and found.error.traceback:
+    if sign := next(_signs_of_failure(found, logs), None):
+        name, what, words = sign
         yield (
-            f"The log of {found.teller.name} ends with a traceback, so a pipe or a script may "
-            f"have hidden its exit code: {found.error.text}"
+            f"The log of {name} ends with {what}, so a pipe or a script may "
+            f"have hidden its exit code: {words}"
         )
     yield from diverged(logs)
+
+
+def _signs_of_failure(
+    found: Finding | None, logs: Mapping[str, Reading]
+) -> Iterator[tuple[str, str, str]]:
+    """Yields a replica, what its log ends with, and the words. The most telling comes first."""
+    if found and found.teller and (error := found.error):
+        if error.traceback:
+            yield found.teller.name, "a traceback", error.text
+        elif found.cause == "mismatch":
+            yield found.teller.name, "an error", error.text
+    for name, log in logs.items():
+        # A shell also reports the end of a helper that its script has killed. That has no rank.
+        if (child := log.child_exit) and child.rank is not None:
+            yield name, "a launcher's report of a failure", f"rank {child.rank} {child}."
+    for name, log in logs.items():
+        if error := _closing_error(log):
+            yield name, "an error", error.text
+    for name, log in logs.items():
+        yield from ((name, "a traceback", each.text) for each in log.suffered if each.traceback)
+
+
+def _closing_error(log: Reading) -> Error | None:
+    """Without a traceback, only its place at the very end shows that an error was fatal."""
+    never_ran = log.doubtful if log.doubtful and _NEVER_RAN.search(log.doubtful.text) else None
+    ending = [lines.quote(lines.split(line)[1]) for line in log.tail.split("\n")[-_CLOSING_LINES:]]
+    return next((each for each in (log.own, never_ran) if each and each.text in ending), None)
 
 
 def diverged(logs: Mapping[str, Reading]) -> Iterator[str]:

@@ -73,3 +73,42 @@ def test_the_sequences_of_different_groups_are_not_compared():
 def test_an_address_is_learnt_from_its_owners_log():
     owner = "NCCL INFO Bootstrap : Using eth0:10.0.0.77<0>"
     assert find(closed_by(77), "", owner).culprit.name == "worker-2"
+
+
+LOST = f'Traceback (most recent call last):\n  File "t.py", line 1, in <module>\n{closed_by(1)}\n'
+REPORT = "  rank      : 3 (local_rank: 1)\n  exitcode  : {} (pid: 71)\n=====\n"
+STEPS = "step 1 loss 0.5\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("logs", "words"),
+    [
+        ([LOST, REPORT.format(-9)], "worker-1 ends with a launcher's report"),
+        ([REPORT.format(3)], "rank 3 exited with code 3"),
+        ([LOST, "run.sh: line 3:    12 Killed    python t.py"], "Connection closed by peer"),
+        ([LOST, "what():  op.preamble.length <= op.nbytes. 8 vs 4\ndone"], "8 vs 4"),
+        (["python: can't open file '/app/t.py': [Errno 2] No such file\ndone"], "/app/t.py"),
+        (["bash: line 1: torchrnu: command not found"], "torchrnu"),
+        (["sh: 1: torchrnu: not found"], "torchrnu"),
+        (['  File "t.py", line 1\n    def\n       ^\nSyntaxError: invalid syntax'], "SyntaxError"),
+    ],
+)
+def test_a_failure_that_a_script_hid_needs_no_traceback_of_its_own(logs, words):
+    readings = {f"worker-{index}": reader.read_text(log) for index, log in enumerate(logs)}
+    (doubt,) = culprit.doubts(readings)
+    assert words in doubt
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        REPORT.format(-9) + STEPS,
+        STEPS + "run.sh: line 3:    12 Killed    tensorboard",
+        "bash: line 1: nvidia-smi: command not found\nloading\nfitting\nsaving",
+        "tensorboard: Address already in use\nloading\nfitting\nsaving",
+        STEPS + "[c10d] recvValue failed: Failed to recv, got 0 bytes.",
+        STEPS + "ERROR: could not upload the metrics",
+    ],
+)
+def test_a_sound_run_is_not_doubted(log):
+    assert not list(culprit.doubts({"worker-0": reader.read_text(log)}))
