@@ -136,3 +136,25 @@ def test_each_host_of_a_shared_log_has_its_own_exit():
     log = end % ("gpu-b", -9) + traceback(LOST, "gpu-a: [rank0]: ") + end % ("gpu-a", 1)
     found = reader.read_text(log).child_exit
     assert (found.host, found.signal) == ("gpu-b", "KILL")
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank1]: "])
+def test_a_message_that_ends_in_a_colon_keeps_the_lines_below_it(prefix):
+    head = "RuntimeError: Error(s) in loading state_dict for Net:"
+    details = ['Missing key(s): "weight".', *(f"size mismatch for layer {n}" for n in range(99))]
+    below = "".join(f"{prefix}\t{each}\n" for each in details)
+    found = reader.read_text(traceback(head, prefix) + below).own
+    assert found.text == f"{head} {details[0]}"
+    assert found.traceback.split("\n")[2:] == [head, *(f"  {each}" for each in details[:8])]
+
+
+@pytest.mark.parametrize(
+    ("last", "after"),
+    [
+        ("KeyError: 'a'", "  closing"),
+        ("AssertionError:", "  closing"),
+        ("OSError: these failed:", "closing\n  files"),
+    ],
+)
+def test_other_lines_are_no_part_of_a_message(last, after):
+    assert reader.read_text(traceback(last) + after).own.traceback.endswith(last)

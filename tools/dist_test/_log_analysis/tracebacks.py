@@ -23,6 +23,7 @@ _IS_LAST_LINE = re.compile(r"(?:[\w<>]++\.)*+(?:_?[A-Z](?=\w*?[a-z])|(?<=\.))\w+
 _IS_OUTERMOST = re.compile(r"in (?:<module>|_run_module_as_main|_bootstrap|_wrap)(?!\w)")
 _IN_TORCHRUNS_BOX = "  traceback : "
 _MOST_LINES = 30
+_MOST_DETAILS = 8
 _MOST_OPEN = 256
 
 
@@ -59,6 +60,7 @@ class _Stream:
     is_fatal: bool = False
     is_in_a_box: bool = False
     last: Raised | None = None
+    details_left: int = 0
 
 
 class Collector:
@@ -74,6 +76,7 @@ class Collector:
         stream = self._streams.setdefault(source, _Stream())
         if _IS_HEADER.search(text):
             stream.frames, stream.outermost = collections.deque(maxlen=_MOST_LINES), ""
+            stream.details_left = 0
             stream.is_in_a_box = text.startswith(_IN_TORCHRUNS_BOX)
             is_whole = stream.is_in_a_box or text.lstrip().startswith("Traceback")
             stream.indent = len(text) - len(text.lstrip()) if is_whole else 0
@@ -86,6 +89,11 @@ class Collector:
             stream.is_fatal = text.startswith(_FATAL)
             stream.is_aside = not stream.is_fatal
             return True, None
+        if stream.details_left and stream.last and _is_a_detail(text[stream.indent :]):
+            stream.details_left -= 1
+            stream.last = _with_detail(stream.last, text[stream.indent :])
+            return True, stream.last
+        stream.details_left = 0
         text = text[stream.indent :] if stream.frames is not None else text
         if stream.frames is not None and (not text or text[0] in " \t│╭╰"):
             stream.outermost = stream.outermost or text
@@ -95,8 +103,34 @@ class Collector:
         if not (_IS_EXCEPTION if stream.frames is None else _IS_LAST_LINE).match(text):
             return False, None
         raised = _raised(stream, text, is_uncaught=is_torchs or stream.is_in_a_box)
-        self._streams[source] = _Stream(last=raised)
+        self._streams[source] = _Stream(
+            last=raised,
+            indent=stream.indent,
+            details_left=_MOST_DETAILS if _announces_details(raised, text) else 0,
+        )
         return True, raised
+
+
+def _announces_details(raised: Raised, text: str) -> bool:
+    """As in "RuntimeError: Error(s) in loading state_dict for Net:", which lists the keys below."""
+    is_its_own = raised.match is signatures.OWN_ERROR and raised.traceback.endswith(text)
+    return is_its_own and ": " in text and text.endswith(":")
+
+
+def _is_a_detail(text: str) -> bool:
+    """A known message is left to be read for what it means."""
+    found = signatures.match(text)
+    return text.startswith((" ", "\t")) and (found is None or found.signature.role == "hint")
+
+
+def _with_detail(raised: Raised, text: str) -> Raised:
+    """The first detail goes into the quotation, and all go into the traceback."""
+    is_first = raised.cause.endswith(":")
+    return dataclasses.replace(
+        raised,
+        cause=lines.quote(f"{raised.cause} {text}") if is_first else raised.cause,
+        traceback=f"{raised.traceback}\n  {lines.quote(text)}",
+    )
 
 
 def _raised(stream: _Stream, text: str, *, is_uncaught: bool) -> Raised:
