@@ -12,6 +12,8 @@ from dist_test._log_analysis.readings import ChildExit, Error, Reading
 _TAIL_BYTES = 64 * 1024
 _TAIL_LINES = 100
 _KEPT_LINES = 25
+# Enough for the tracebacks of eight ranks, and torchrun's table of them.
+_SEARCHED_LINES = 500
 _MOST_REMEMBERED = 256
 # How many lines of other ranks may come between two of a traceback.
 _ATTENTION = 50
@@ -50,17 +52,48 @@ def read(blocks: Iterable[bytes]) -> Reading:
     ending = [_as_shown(line) for line in tail.decode(errors="replace").rstrip().split("\n")]
     losses = (found for line in reversed(ending[-_TAIL_LINES:]) if (found := _LOSS.search(line)))
     loss = next(losses, None)
+    reading = reader.result()
+    shown = _without_aftermath(ending[-_SEARCHED_LINES:], reading)
     return dataclasses.replace(
-        reader.result(),
+        reading,
         nan=lines.quote(loss.string) if loss and loss[1][-1].isalpha() else "",
         has_finished=any(map(_FINISHED.search, ending[-_KEPT_LINES:])),
         last_line=lines.quote(lines.split(ending[-1])[1]),
-        tail="\n".join(line[-500:] for line in ending[-_KEPT_LINES:]),
+        tail="\n".join(line[-500:] for line in shown[-_KEPT_LINES:]),
     )
 
 
 def read_text(text: str) -> Reading:
     return read([text.encode(errors="replace")])
+
+
+def _without_aftermath(ending: list[str], reading: Reading) -> list[str]:
+    """Leaves out what follows a rank's end under torchrun, and would push out its last lines.
+
+    That is torchrun's own traceback and table, and the tracebacks of the ranks that lost it.
+    """
+    if not reading.lists_failures:
+        return ending
+    lost = {each.rank for each in reading.suffered if each.signature.cause == "lost_peer"}
+    kept, is_in_report, rules = list[str](), False, 0
+    header_at = None
+    for line in ending:
+        source, text, is_torchs = lines.split(line)
+        if is_torchs:
+            if not (reading.child_exit and source.rank in lost):
+                kept.append(line)
+        elif is_in_report:
+            # The table lies between two rules.
+            rules += text.startswith("===")
+            is_in_report = rules == 1
+        elif text.endswith("ChildFailedError:") and header_at is not None:
+            del kept[header_at:]
+            is_in_report, rules, header_at = True, 0, None
+        else:
+            if not text.startswith(" "):
+                header_at = len(kept) if text.startswith("Traceback") else None
+            kept.append(line)
+    return kept or ending
 
 
 def _as_shown(line: str) -> str:

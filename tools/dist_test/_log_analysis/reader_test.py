@@ -158,3 +158,16 @@ def test_a_message_that_ends_in_a_colon_keeps_the_lines_below_it(prefix):
 )
 def test_other_lines_are_no_part_of_a_message(last, after):
     assert reader.read_text(traceback(last) + after).own.traceback.endswith(last)
+
+
+def test_torchruns_report_does_not_push_a_ranks_last_lines_out_of_the_tail():
+    own = "shard 3 is empty, giving up\n"
+    siblings = "".join(traceback(LOST, f"[rank{rank}]: ") for rank in range(1, 12))
+    verdict = "failed (exitcode: 1) local_rank: 0 (pid: 70) of binary: python\n"
+    report = traceback("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ")
+    report += "=====\nt.py FAILED\n" + box(*((rank, 1) for rank in range(12))) + "=====\n"
+    found = reader.read_text(own + siblings + verdict + report + "bye")
+    assert found.tail == own + verdict + "bye"
+    # Where every rank is a victim, their tracebacks are all that there is to see.
+    victim = traceback(LOST, "[rank0]: ")
+    assert reader.read_text(siblings + victim + report).tail.endswith(victim.strip())

@@ -79,7 +79,7 @@ class Reading:
         has_left: Its launcher says that all its ranks have exited with 0.
         has_finished: Its last lines speak of being done.
         nan: The last line with a loss, if that is not a number.
-        tail: Its last lines.
+        tail: Its last lines, without torchrun's closing report.
     """
 
     own: Error | None = None
