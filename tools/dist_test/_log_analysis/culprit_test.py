@@ -112,3 +112,8 @@ def test_a_failure_that_a_script_hid_needs_no_traceback_of_its_own(logs, words):
 )
 def test_a_sound_run_is_not_doubted(log):
     assert not list(culprit.doubts({"worker-0": reader.read_text(log)}))
+
+
+def test_a_rank_past_the_world_size_is_a_wrong_size():
+    error = LOST.replace(closed_by(1), "RuntimeError: [enforce fail at a.cc:2] rank < size. 2 vs 2")
+    assert find("", "", error).cause == "wrong_size"

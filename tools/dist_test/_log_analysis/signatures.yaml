@@ -184,6 +184,7 @@
   advice: Make the launcher's counts of nodes and processes, and the batch sizes, agree with the job's replicas.
   lines:
     'not enough slots available': 'There are not enough slots available in the system to satisfy the 8'
+    'rank < size\. \d+ vs \d+': 'RuntimeError: [enforce fail at context.cc:23] rank < size. 2 vs 2'
     'Check batch related parameters': 'AssertionError: Check batch related parameters. train_batch_size is not equal to micro_batch_per_gpu'
     'has group_size \d+ .* but that group has size': 'Collective Op has group_size 2 and group_key 1 but that group has size 3'
     'coordinator_address should be defined|Number of processes must be defined': 'ValueError: Number of processes must be defined.'
