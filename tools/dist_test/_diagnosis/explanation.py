@@ -269,13 +269,7 @@ def _of_first_failure(
         why = f"{names} have the same error, so the fault is the job's; {member.name} {ending}"
     else:
         why = f"{_title(culprits, member, is_the_nodes=account.node)} {ending}"
-        alike = {each.name for each in found.alike}
-        names_by_likeness: dict[str, list[str]] = {"with the same error": [], "after it": []}
-        for name in (failure.history.identity.replica for failure in culprits.followers):
-            names_by_likeness["with the same error" if name in alike else "after it"].append(name)
-        for how, group in names_by_likeness.items():
-            why += f"; {_values.listing(group)} failed {how}" * bool(group)
-        why += _victims_still_running(culprits)
+        why += _followers(culprits) + _victims_still_running(culprits)
     is_by_log = account.cause in ("exit_code", "signal")
     return account.cause, why, (found.advice if is_by_log else "") or account.advice
 
@@ -310,10 +304,18 @@ def _aside(culprits: blame.Blame) -> str:
     if found.child_exit and (found.error is None or found.is_of_a_killed_child):
         did = f"had a process that {found.child_exit}"
     if found.culprit and found.teller is found.culprit:
-        did += ", and exited with code 0" if found.culprit.fate == "succeeded" else ", and ran on"
-    names = [failure.history.identity.replica for failure in culprits.followers]
-    did += f"; {_values.listing(names)} failed after it" * bool(names)
-    return did + _victims_still_running(culprits)
+        has_exited = found.culprit.fate == "succeeded"
+        did += ", and exited with code 0" if has_exited else ", but had not exited"
+    return did + _followers(culprits) + _victims_still_running(culprits)
+
+
+def _followers(culprits: blame.Blame) -> str:
+    alike = {each.name for each in culprits.finding.alike}
+    names_by_likeness: dict[str, list[str]] = {"with the same error": [], "after it": []}
+    for name in (failure.history.identity.replica for failure in culprits.followers):
+        names_by_likeness["with the same error" if name in alike else "after it"].append(name)
+    groups = ((how, names) for how, names in names_by_likeness.items() if names)
+    return "".join(f"; {_values.listing(names)} failed {how}" for how, names in groups)
 
 
 def _victims_still_running(culprits: blame.Blame) -> str:

@@ -47,6 +47,15 @@ def test_victims_that_have_not_exited_are_named(fake_cluster, cluster):
     assert "exit code 1; master-0 lost a peer, but had not exited.\n" in diagnosis.summary
 
 
+def test_a_replica_with_the_culprits_error_is_not_called_its_follower(fake_cluster, cluster):
+    error = TRACEBACK % "FileNotFoundError: /ckpt/final.pt"
+    fake_cluster.script(outcome=Hang(log="step 9"))
+    fake_cluster.script(role="worker", index=0, outcome=Hang(log=error))
+    fake_cluster.script(role="worker", index=1, outcome=Exit(1, after="10s", log=error))
+    summary = unhappy(cluster.submit(workloads.pytorch_job(restart="Never"))).summary
+    assert "worker-0 raised an error, but had not exited; worker-1 failed with the same" in summary
+
+
 def crashing(fake_cluster, cluster, error):
     outcome = [Exit(1, log=TRACEBACK % error, times=8), Run()]
     fake_cluster.script(role="worker", index=1, outcome=outcome)
