@@ -124,3 +124,22 @@ def test_an_mpi_launchers_report_leads_to_the_worker(fake_cluster, cluster):
     manifest = training_jobs.job("MPIJob", {"Launcher": 1, "Worker": 2}, restart="Never")
     diagnosis = unhappy(cluster.submit(manifest))
     assert "failed: worker-1 (rank 3) had a process that was killed by SIGKILL" in diagnosis.summary
+
+
+@pytest.mark.parametrize(("pod", "is_shown"), [("demo-worker-1", True), ("demo-master-0", False)])
+def test_an_ignored_sigterm_is_shown_only_for_a_pod_that_failed(
+    fake_cluster, cluster, pod, is_shown
+):
+    fake_cluster.script(outcome=Hang())
+    fake_cluster.script(role="worker", index=1, outcome=Exit(137, after="1m"))
+    job = cluster.submit(workloads.pytorch_job(restart="Never"))
+    cluster.sleep("10s")
+    uid = cluster.request("GET", f"/api/v1/namespaces/default/pods/{pod}")["metadata"]["uid"]
+    event = {
+        "metadata": {"name": "ignored"},
+        "involvedObject": {"kind": "Pod", "name": pod, "namespace": "default", "uid": uid},
+        "type": "Warning",
+        "reason": "SigtermIgnored",
+    }
+    cluster.request("POST", "/api/v1/namespaces/default/events", event)
+    assert ("SigtermIgnored" in [each.reason for each in unhappy(job).events]) == is_shown

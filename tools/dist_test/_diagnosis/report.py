@@ -56,6 +56,7 @@ def diagnosis(
     subject = found.ruling.companion[0] if found.ruling.companion else state
     # What was not modelled is among the warnings.
     troubles = (each for each in subject.events.values() if each.get("reason") != "NotModelled")
+    troubles = (each for each in troubles if not _is_of_the_clean_up(each, culprits))
     shown = events.telling(troubles, witness.name if witness else "")
     logs = (history.log_of(attempt) for history, attempt in found.logs_to_show())
     tail = next((log.tail for log in logs if log and log.tail), "")
@@ -91,6 +92,14 @@ def diagnosis(
         started_at=_when_all_were(replicas, "running"),
         ended_at=_ended_at(state, replicas) or ruled_at,
     )
+
+
+def _is_of_the_clean_up(event: _values.Object, culprits: blame.Blame | None) -> bool:
+    """How a pod took SIGTERM has no bearing on a failure that it had no part in."""
+    if event.get("reason") != "SigtermIgnored" or culprits is None:
+        return False
+    failed = {each.history.uid for each in (culprits.first, *culprits.followers) if each}
+    return objects.text(event, "involvedObject", "uid") not in failed
 
 
 def _replicas(state: JobState) -> tuple[_values.Replica, ...]:
