@@ -143,3 +143,9 @@ def test_an_ignored_sigterm_is_shown_only_for_a_pod_that_failed(
     }
     cluster.request("POST", "/api/v1/namespaces/default/events", event)
     assert ("SigtermIgnored" in [each.reason for each in unhappy(job).events]) == is_shown
+
+
+def test_a_failure_that_a_restart_got_over_is_quoted(fake_cluster, cluster):
+    fake_cluster.script(outcome=[Exit(1, log=TRACEBACK % "OSError: bad disk"), Exit(0)])
+    (warning,) = cluster.submit(workloads.batch_job(backoffLimit=1)).wait().warnings
+    assert warning.endswith("ended with exit code 1: OSError: bad disk.")

@@ -165,7 +165,8 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         if untold := [failure for failure in member.failures if failure not in told]:
             first = min(untold, key=blame.in_time)
             more = f", the first of {len(untold)} failures" if len(untold) > 1 else ""
-            failures.append(f"{member.name} {wording.account_of(first).description}{more}")
+            said = f": {first.log.own.text}" if first.log and first.log.own else ""
+            failures.append(f"{member.name} {wording.account_of(first).description}{more}{said}")
         for pod in member.pods:
             obstacle = pod.last_obstacle
             if obstacle and pod.attempts and obstacle.deadline == "start" and not pod.obstacle:
@@ -183,7 +184,8 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         yield "It was removed before its end was seen, so the verdict rests on its Events."
     if found.ruling.verdict is Verdict.SUCCEEDED:
         yield from _unfinished(state)
-        pods = (member.current for member in members)
+        # A pod that failed, and was replaced or tolerated, has hidden nothing.
+        pods = (member.current for member in members if member.current.state != "failed")
         logs = ((pod.identity.replica, pod.log_of(pod.at_work)) for pod in pods)
         yield from culprit.doubts({name: log for name, log in logs if log})
 
