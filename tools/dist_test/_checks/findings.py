@@ -14,7 +14,7 @@ NAMES = (
     *("node-count", "node-rank", "ranks-per-gpu", "master-address", "mpi-slots"),
     *("rendezvous-id", "launcher-usage", "no-sshd"),
     *("one-string-command", "unexpanded-variable", "undefined-variable", "broken-line"),
-    *("hidden-exit-code", "shell-syntax", "script-file", "missing-key"),
+    *("hidden-exit-code", "shell-syntax", "script-file", "missing-key", "object-name"),
     *("unfilled-placeholder", "image-name"),
     *("peer-name", "parallelism"),
     *("absurd-amount", "accelerator-name", "no-shm", "shared-claim", "never-ends"),

@@ -19,6 +19,7 @@ from dist_test._checks import (
     places,
     pods,
     ranks,
+    references,
     resources,
     syntax,
     usage,
@@ -178,6 +179,7 @@ def _mistakes(team: Sequence[pods.Workload]) -> launch.Found:
             yield from ((container, mistake) for mistake in network.check(container, team))
         for container in pod.containers[-1:]:
             yield from ((container, mistake) for mistake in resources.check_volumes(pod))
+            yield from ((container, mistake) for mistake in references.check(pod))
     yield from launch.check(team)
 
 
