@@ -78,7 +78,16 @@ class Explanation:
 
 def logs_to_read(state: JobState, ruling: Ruling) -> list[blame.Log]:
     """Returns the logs that `explain` draws on, as far as they have been read."""
-    return logs_to_read(*ruling.companion) if ruling.companion else blame.logs_to_read(state)
+    if ruling.companion:
+        return logs_to_read(*ruling.companion)
+    logs = blame.logs_to_read(state)
+    if ruling.verdict is Verdict.SUCCEEDED:
+        # For a replica that was restarted, these hold only the log of its failure.
+        listed = {pod.uid for pod, attempt in logs if attempt == pod.at_work}
+        pods = (member.current for member in state.replicas.in_order("succeeded"))
+        last = [(pod, pod.at_work) for pod in pods if pod.at_work and pod.uid not in listed]
+        return [*last, *logs]
+    return logs
 
 
 def calls_for_stacks(state: JobState, found: Explanation) -> bool:

@@ -149,3 +149,9 @@ def test_a_failure_that_a_restart_got_over_is_quoted(fake_cluster, cluster):
     fake_cluster.script(outcome=[Exit(1, log=TRACEBACK % "OSError: bad disk"), Exit(0)])
     (warning,) = cluster.submit(workloads.batch_job(backoffLimit=1)).wait().warnings
     assert warning.endswith("ended with exit code 1: OSError: bad disk.")
+
+
+def test_a_pass_after_a_restart_is_doubted_by_its_last_log(fake_cluster, cluster):
+    fake_cluster.script(role="master", outcome=[Exit(1), Exit(0, log="step 9 loss nan")])
+    warnings = cluster.submit(workloads.pytorch_job(restart="OnFailure")).wait().warnings
+    assert "The loss of master-0 is not a number: step 9 loss nan" in warnings
