@@ -78,7 +78,16 @@ class Explanation:
 
 def logs_to_read(state: JobState, ruling: Ruling) -> list[blame.Log]:
     """Returns the logs that `explain` draws on, as far as they have been read."""
-    return logs_to_read(*ruling.companion) if ruling.companion else blame.logs_to_read(state)
+    if ruling.companion:
+        return logs_to_read(*ruling.companion)
+    logs = blame.logs_to_read(state)
+    if ruling.verdict is Verdict.SUCCEEDED:
+        # For a replica that was restarted, these hold only the log of its failure.
+        listed = {pod.uid for pod, attempt in logs if attempt == pod.at_work}
+        pods = (member.current for member in state.replicas.in_order("succeeded"))
+        last = [(pod, pod.at_work) for pod in pods if pod.at_work and pod.uid not in listed]
+        return [*last, *logs]
+    return logs
 
 
 def calls_for_stacks(state: JobState, found: Explanation) -> bool:
@@ -269,13 +278,7 @@ def _of_first_failure(
         why = f"{names} have the same error, so the fault is the job's; {member.name} {ending}"
     else:
         why = f"{_title(culprits, member, is_the_nodes=account.node)} {ending}"
-        alike = {each.name for each in found.alike}
-        names_by_likeness: dict[str, list[str]] = {"with the same error": [], "after it": []}
-        for name in (failure.history.identity.replica for failure in culprits.followers):
-            names_by_likeness["with the same error" if name in alike else "after it"].append(name)
-        for how, group in names_by_likeness.items():
-            why += f"; {_values.listing(group)} failed {how}" * bool(group)
-        why += _victims_still_running(culprits)
+        why += _followers(culprits) + _victims_still_running(culprits)
     is_by_log = account.cause in ("exit_code", "signal")
     return account.cause, why, (found.advice if is_by_log else "") or account.advice
 
@@ -310,10 +313,18 @@ def _aside(culprits: blame.Blame) -> str:
     if found.child_exit and (found.error is None or found.is_of_a_killed_child):
         did = f"had a process that {found.child_exit}"
     if found.culprit and found.teller is found.culprit:
-        did += ", and exited with code 0" if found.culprit.fate == "succeeded" else ", and ran on"
-    names = [failure.history.identity.replica for failure in culprits.followers]
-    did += f"; {_values.listing(names)} failed after it" * bool(names)
-    return did + _victims_still_running(culprits)
+        has_exited = found.culprit.fate == "succeeded"
+        did += ", and exited with code 0" if has_exited else ", but had not exited"
+    return did + _followers(culprits) + _victims_still_running(culprits)
+
+
+def _followers(culprits: blame.Blame) -> str:
+    alike = {each.name for each in culprits.finding.alike}
+    names_by_likeness: dict[str, list[str]] = {"with the same error": [], "after it": []}
+    for name in (failure.history.identity.replica for failure in culprits.followers):
+        names_by_likeness["with the same error" if name in alike else "after it"].append(name)
+    groups = ((how, names) for how, names in names_by_likeness.items() if names)
+    return "".join(f"; {_values.listing(names)} failed {how}" for how, names in groups)
 
 
 def _victims_still_running(culprits: blame.Blame) -> str:

@@ -47,6 +47,15 @@ def test_victims_that_have_not_exited_are_named(fake_cluster, cluster):
     assert "exit code 1; master-0 lost a peer, but had not exited.\n" in diagnosis.summary
 
 
+def test_a_replica_with_the_culprits_error_is_not_called_its_follower(fake_cluster, cluster):
+    error = TRACEBACK % "FileNotFoundError: /ckpt/final.pt"
+    fake_cluster.script(outcome=Hang(log="step 9"))
+    fake_cluster.script(role="worker", index=0, outcome=Hang(log=error))
+    fake_cluster.script(role="worker", index=1, outcome=Exit(1, after="10s", log=error))
+    summary = unhappy(cluster.submit(workloads.pytorch_job(restart="Never"))).summary
+    assert "worker-0 raised an error, but had not exited; worker-1 failed with the same" in summary
+
+
 def crashing(fake_cluster, cluster, error):
     outcome = [Exit(1, log=TRACEBACK % error, times=8), Run()]
     fake_cluster.script(role="worker", index=1, outcome=outcome)
@@ -115,3 +124,34 @@ def test_an_mpi_launchers_report_leads_to_the_worker(fake_cluster, cluster):
     manifest = training_jobs.job("MPIJob", {"Launcher": 1, "Worker": 2}, restart="Never")
     diagnosis = unhappy(cluster.submit(manifest))
     assert "failed: worker-1 (rank 3) had a process that was killed by SIGKILL" in diagnosis.summary
+
+
+@pytest.mark.parametrize(("pod", "is_shown"), [("demo-worker-1", True), ("demo-master-0", False)])
+def test_an_ignored_sigterm_is_shown_only_for_a_pod_that_failed(
+    fake_cluster, cluster, pod, is_shown
+):
+    fake_cluster.script(outcome=Hang())
+    fake_cluster.script(role="worker", index=1, outcome=Exit(137, after="1m"))
+    job = cluster.submit(workloads.pytorch_job(restart="Never"))
+    cluster.sleep("10s")
+    uid = cluster.request("GET", f"/api/v1/namespaces/default/pods/{pod}")["metadata"]["uid"]
+    event = {
+        "metadata": {"name": "ignored"},
+        "involvedObject": {"kind": "Pod", "name": pod, "namespace": "default", "uid": uid},
+        "type": "Warning",
+        "reason": "SigtermIgnored",
+    }
+    cluster.request("POST", "/api/v1/namespaces/default/events", event)
+    assert ("SigtermIgnored" in [each.reason for each in unhappy(job).events]) == is_shown
+
+
+def test_a_failure_that_a_restart_got_over_is_quoted(fake_cluster, cluster):
+    fake_cluster.script(outcome=[Exit(1, log=TRACEBACK % "OSError: bad disk"), Exit(0)])
+    (warning,) = cluster.submit(workloads.batch_job(backoffLimit=1)).wait().warnings
+    assert warning.endswith("ended with exit code 1: OSError: bad disk.")
+
+
+def test_a_pass_after_a_restart_is_doubted_by_its_last_log(fake_cluster, cluster):
+    fake_cluster.script(role="master", outcome=[Exit(1), Exit(0, log="step 9 loss nan")])
+    warnings = cluster.submit(workloads.pytorch_job(restart="OnFailure")).wait().warnings
+    assert "The loss of master-0 is not a number: step 9 loss nan" in warnings

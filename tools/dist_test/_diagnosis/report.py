@@ -56,6 +56,7 @@ def diagnosis(
     subject = found.ruling.companion[0] if found.ruling.companion else state
     # What was not modelled is among the warnings.
     troubles = (each for each in subject.events.values() if each.get("reason") != "NotModelled")
+    troubles = (each for each in troubles if not _is_of_the_clean_up(each, culprits))
     shown = events.telling(troubles, witness.name if witness else "")
     logs = (history.log_of(attempt) for history, attempt in found.logs_to_show())
     tail = next((log.tail for log in logs if log and log.tail), "")
@@ -91,6 +92,14 @@ def diagnosis(
         started_at=_when_all_were(replicas, "running"),
         ended_at=_ended_at(state, replicas) or ruled_at,
     )
+
+
+def _is_of_the_clean_up(event: _values.Object, culprits: blame.Blame | None) -> bool:
+    """How a pod took SIGTERM has no bearing on a failure that it had no part in."""
+    if event.get("reason") != "SigtermIgnored" or culprits is None:
+        return False
+    failed = {each.history.uid for each in (culprits.first, *culprits.followers) if each}
+    return objects.text(event, "involvedObject", "uid") not in failed
 
 
 def _replicas(state: JobState) -> tuple[_values.Replica, ...]:
@@ -156,7 +165,8 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         if untold := [failure for failure in member.failures if failure not in told]:
             first = min(untold, key=blame.in_time)
             more = f", the first of {len(untold)} failures" if len(untold) > 1 else ""
-            failures.append(f"{member.name} {wording.account_of(first).description}{more}")
+            said = f": {first.log.own.text}" if first.log and first.log.own else ""
+            failures.append(f"{member.name} {wording.account_of(first).description}{more}{said}")
         for pod in member.pods:
             obstacle = pod.last_obstacle
             if obstacle and pod.attempts and obstacle.deadline == "start" and not pod.obstacle:
@@ -174,7 +184,8 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         yield "It was removed before its end was seen, so the verdict rests on its Events."
     if found.ruling.verdict is Verdict.SUCCEEDED:
         yield from _unfinished(state)
-        pods = (member.current for member in members)
+        # A pod that failed, and was replaced or tolerated, has hidden nothing.
+        pods = (member.current for member in members if member.current.state != "failed")
         logs = ((pod.identity.replica, pod.log_of(pod.at_work)) for pod in pods)
         yield from culprit.doubts({name: log for name, log in logs if log})
 
