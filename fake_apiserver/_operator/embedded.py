@@ -255,7 +255,7 @@ class EmbeddedOperator:
 
     async def _create(self, resource: ApiResource, obj: Object) -> bool:
         """Spares what each replica has the trip through JSON. A refusal is left to a request."""
-        if resource in (resources.PODS, resources.SERVICES):
+        if resource in (resources.PODS, resources.SERVICES, resources.EVENTS):
             await self._take_turn()
             with contextlib.suppress(errors.ApiError):
                 return self._plane.create_unless_faulty(resource.name, obj, client.USER_AGENT)
