@@ -6,6 +6,7 @@ import re
 _STAMP = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
 _STAMP_AT_START = re.compile(rb"(%s) " % _STAMP)
 _STAMP_AFTER_NEWLINE = re.compile(rb"\n%s " % _STAMP)
+_LINES_OF_ONE_STAMP = re.compile(rb"(%s ).*\n(?:\1.*\n)*+" % _STAMP)
 _PART_OF_A_STAMP = re.compile(rb"\d[-+:.\dTZ]*")
 # The kubelet's own words, which it sends with status 200 and without a timestamp.
 _NOTICE = re.compile(
@@ -80,14 +81,18 @@ class Cursor:
 
     def _take(self, data: bytes) -> bytes:
         pieces, position = [], 0
-        # Line by line up to the first that is new and has a stamp; from there, all at once.
+        # Stamp by stamp up to the first line that is new and has one; from there, all at once.
         while position < len(data):
             stamped = None if self.is_within_line else _STAMP_AT_START.match(data, position)
             if stamped and self._to_skip is None:
                 pieces.append(self._take_lines(data[position:]))
                 break
-            end = data.find(b"\n", position) + 1 or len(data)
-            text = data[stamped.end() if stamped else position : end]
+            if stamped and (alike := _LINES_OF_ONE_STAMP.match(data, position)):
+                end = alike.end()
+                text = data[stamped.end() : end].replace(b"\n" + stamped[0], b"\n")
+            else:
+                end = data.find(b"\n", position) + 1 or len(data)
+                text = data[stamped.end() if stamped else position : end]
             if not stamped and not self.is_within_line and _NOTICE.match(text):
                 self.notice = text.decode(errors="replace").strip()
             else:
