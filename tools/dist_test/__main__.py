@@ -23,8 +23,6 @@ def _tune_process() -> None:
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # Spares the exit one more scan.
     dataclass_methods.compile_on_first_call()
-    # kopf imports this wherever it can, for logins that the embedded operator does not use.
-    sys.modules.setdefault("kubernetes", None)  # type: ignore[arg-type]
     if "--fake" in sys.argv or "--local" in sys.argv:
         # On import it parses all the system's certificates, twice, for default TLS contexts.
         # Every request of ours brings its own context.
