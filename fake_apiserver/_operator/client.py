@@ -95,7 +95,7 @@ class Client:
             _UnixConnector(path=str(way)) if isinstance(way, Path) else _TlsConnector(ssl=way)
         )
         self._session = self.open_session()
-        self.create_directly = endpoint.create
+        self._create = endpoint.create
         self._exchange = endpoint.exchange or self._send
 
     def open_session(self) -> aiohttp.ClientSession:
@@ -111,6 +111,10 @@ class Client:
     async def aclose(self) -> None:
         await self._session.close()
         await self._connections.cut()
+
+    async def create_directly(self, resource: ApiResource, obj: Object) -> bool:
+        """Returns False if the object still has to be created with a request."""
+        return self._create is not None and await self._create(resource, obj)
 
     async def request(self, method: str, path: str, body: Object | None = None) -> Object:
         """Returns the reply. Every failure, of the network too, is an `ApiError`."""

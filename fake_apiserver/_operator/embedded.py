@@ -254,7 +254,7 @@ class EmbeddedOperator:
         return await self._plane.exchange(method, path, headers, body)
 
     async def _create(self, resource: ApiResource, obj: Object) -> bool:
-        """Spares what each replica has the trip through JSON. A refusal is left to a request."""
+        """Spares the commonest objects the trip through JSON. A refusal is left to a request."""
         if resource in (resources.PODS, resources.SERVICES, resources.EVENTS):
             await self._take_turn()
             with contextlib.suppress(errors.ApiError):

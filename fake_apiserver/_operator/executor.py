@@ -76,7 +76,7 @@ class Executor:
             if write.resource.label and not objects.controller_of(namesake):
                 await self._adopt(write, namesake)
                 return False
-        if (create := self._client.create_directly) and await create(write.resource, write.obj):
+        if await self._client.create_directly(write.resource, write.obj):
             return True
         try:
             await self._write(write.resource, "POST", write.resource.path(namespace), write.obj)

@@ -69,8 +69,7 @@ class Recorder:
             else:
                 name = self._new_name(about, now)
                 body = _body(name, about, source, event, objects.format_time(now))
-                create = self._client.create_directly
-                if not (create and await create(resources.EVENTS, body)):
+                if not await self._client.create_directly(resources.EVENTS, body):
                     await self._client.request("POST", resources.EVENTS.path(namespace), body)
         except errors.ApiError as refusal:
             _logger.debug("An Event was refused: %s", refusal)
