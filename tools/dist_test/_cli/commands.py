@@ -1,21 +1,17 @@
 """How a subcommand describes itself, and how its command line is read with absl."""
 
 import dataclasses
-import functools
 import re
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
 
 import dist_test
-from _dist_test_formats import errors
+from _dist_test_formats import errors, piped_files
 from dist_test._cli import console as consoles
-
-if TYPE_CHECKING:
-    from _dist_test_formats import documents
 
 _HELP_COLUMN = 30
 
@@ -54,6 +50,7 @@ class Invocation:
         arguments: The words that are not flags, up to any `--`.
         after_dashes: The words after `--`.
         end_start_up: Lets signals take effect. `reporting.reported` calls it when it is ready.
+        pipes: For a file that the command reads more than once.
     """
 
     flags: flags.FlagValues
@@ -61,18 +58,12 @@ class Invocation:
     after_dashes: Sequence[str]
     console: consoles.Console
     end_start_up: Callable[[], None] = lambda: None
+    pipes: piped_files.Pipes = dataclasses.field(default_factory=piped_files.Pipes)
 
     @property
     def operands(self) -> list[str]:
         """All words that are not flags, for a command to which `--` means nothing more."""
         return [*self.arguments, *self.after_dashes]
-
-    @functools.cached_property
-    def pipes(self) -> "documents.Pipes":
-        """For a file that the command reads more than once."""
-        from _dist_test_formats import documents  # It loads YAML, which slows the start.
-
-        return documents.Pipes()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from _dist_test_formats import documents
+from _dist_test_formats import piped_files
 
-_PIPES = pytest.StashKey[documents.Pipes]()
+_PIPES = pytest.StashKey[piped_files.Pipes]()
 
 
 def path(config: pytest.Config, option: str) -> Path | None:
@@ -14,4 +14,4 @@ def path(config: pytest.Config, option: str) -> Path | None:
     if not (typed := config.getoption(option)):
         return None
     named = config.invocation_params.dir / Path(typed).expanduser()
-    return Path(config.stash.setdefault(_PIPES, documents.Pipes()).rereadable(str(named)))
+    return Path(config.stash.setdefault(_PIPES, piped_files.Pipes()).rereadable(str(named)))
