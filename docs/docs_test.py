@@ -118,6 +118,8 @@ def terminal(checkout, capfd, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "dist_test.pytest_plugin")
     monkeypatch.setenv("COLUMNS", "100")
+    for name in ("CI", "BUILD_NUMBER"):  # Pages show a terminal, and with these pytest prints more.
+        monkeypatch.delenv(name, raising=False)
 
     def run(command):
         status = 0

@@ -2,16 +2,17 @@
 
 import asyncio
 import collections
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 
 from dist_test._api import informer, resources, transport
 
 # Up to here each job gets narrow watches, which spare it the traffic of a busy namespace.
 _MOST_NARROW_INFORMERS = 16
-# Real seconds. A bookmark that was sent before an answer is not this far behind it.
-_BOOKMARK_DELAY = 0.5
+# Real seconds. What a watch sent before an answer is not this far behind it.
+_WATCH_DELAY = 0.5
 # Events are many, and only add detail, so their watch is renewed this many times less often.
 _EVENTS_FACTOR = 6
 # Each step of simulated time shows that a watch is alive. One that ended in the middle of a large
@@ -81,14 +82,29 @@ class Informers:
                 self._expect_bookmarks()
                 await send_bookmarks(True)
                 continue
-            self._progress.clear()
-            try:
-                async with asyncio.timeout(_BOOKMARK_DELAY):
-                    await self._progress.wait()
-            except TimeoutError:
+            if not await self._progresses():
                 for each in behind:
                     if each.revision < revision:
                         each.reconnect()
+
+    async def see_deleted(
+        self, used: informer.Informer, uids: Collection[str], revision: int
+    ) -> None:
+        """Returns once `used` has told the end of objects that were gone by `revision`."""
+        has_reconnected = False
+        while used.is_in_touch and used.revision < revision and any(map(used.under, uids)):
+            if not await self._progresses():
+                if has_reconnected:
+                    return
+                used.reconnect()
+                has_reconnected = True
+
+    async def _progresses(self) -> bool:
+        self._progress.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_WATCH_DELAY):
+                return await self._progress.wait()
+        return False
 
     def _seconds_to_watch(self, scope: informer.Scope) -> int:
         if self._is_stepped:

@@ -234,6 +234,10 @@ class Watcher:
                     self.observe(pod)
                     if state.kind.pod_selector and not self._has_selected_a_pod:
                         state.warn(f"Its pods do not match {state.kind.pod_selector}.")
+            if watched := self._informers.get(resources.PODS):
+                # Only the watch can still tell how the pods ended that have been deleted since.
+                deleted = state.replicas.pods.keys() - map(objects.uid, listed["items"])
+                await self.session.informers.see_deleted(watched, deleted, objects.revision(listed))
 
     async def events_about(self, uid: str | None = None) -> list[Object]:
         """Lists events of all types, about one object or all. Returns none if it may not."""

@@ -32,6 +32,16 @@ def test_what_is_missed_past_the_bound_is_marked(fake_cluster, cluster, tmp_path
     assert found == [("", "done\n")] * 512 + [(GONE, mark(GONE))] * 5
 
 
+@pytest.mark.fake_cluster(simulated_time=False)
+def test_a_lagging_watch_hides_no_gap(fake_cluster, cluster):
+    fake_cluster.inject(ApiFault("silent_watch", resource="pods", after_events=1))
+    fake_cluster.script(outcome=Exit(0, after="0.1s", log="done"))
+    diagnosis = cluster.submit(workloads.batch_job(ttlSecondsAfterFinished=0)).wait()
+    assert [replica.state for replica in diagnosis.replicas] == ["succeeded"]
+    (warning,) = diagnosis.warnings
+    assert f"cannot be read: {GONE}" in warning
+
+
 def test_logs_that_cannot_be_read_change_no_verdict(fake_cluster, cluster):
     fake_cluster.inject(ApiFault("error", resource="pods/log", times=None))
     job = cluster.submit(workloads.pod())
@@ -101,7 +111,7 @@ import dist_test
 from fake_apiserver import Exit, FakeCluster, Print
 name, soft, hard, manifest, times = json.loads(sys.argv[1])
 resource.setrlimit(getattr(resource, name), (soft, hard))
-with FakeCluster() as fake, dist_test.connect(fake.kubeconfig) as cluster:
+with FakeCluster(simulated_time=True) as fake, dist_test.connect(fake.kubeconfig) as cluster:
     fake.script(outcome=Exit(0, log=[Print("speed 1", times=times)]))
     job = cluster.submit(manifest)
     warnings = job.wait().warnings
