@@ -3,8 +3,10 @@
 import asyncio
 import selectors
 
+from _dist_test_formats import turns
 
-class Selector(selectors.DefaultSelector):
+
+class Selector(turns.Selector):
     """Completes the futures in `idlers` when its loop would otherwise block."""
 
     def __init__(self) -> None:

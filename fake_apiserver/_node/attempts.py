@@ -321,6 +321,8 @@ class Attempt:
         if falls_back and ending.code and not ending.message:
             tail = self.log.tail(_FALLBACK_MESSAGE_LINES, _FALLBACK_MESSAGE_BYTES)
             ending = dataclasses.replace(ending, message=tail.decode(errors="replace"))
+        if self.execution is not None:  # Else it has ended as it started, in the middle of a sync.
+            self._host.wake()
         self.ending, self.finished_at, self.execution = ending, self._clock.now(), None
         if self._probes is not None:
             self._probes.stop()
@@ -328,7 +330,6 @@ class Attempt:
             self._planned_end.cancel()
         for hook in filter(None, (self._post_start, self._pre_stop)):
             hook.cancel()
-        self._host.wake()
 
     def _explain(self, reason: str, message: str) -> None:
         """Records what a real kubelet would leave the user to find out."""

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from _dist_test_formats import turns
 from dist_test import _errors
 
 _Result = TypeVar("_Result")
@@ -22,7 +23,7 @@ class Background:
     def __init__(self, on_close: Callable[[], Awaitable[None]]) -> None:
         self._on_close = on_close
         self._owner = os.getpid()
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop(turns.Selector())
         self._closing = asyncio.Event()
         self._lock = threading.RLock()
         self._is_closed = False

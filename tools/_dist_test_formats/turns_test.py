@@ -1,0 +1,85 @@
+import asyncio
+import contextlib
+import threading
+import time
+
+import pytest
+
+from _dist_test_formats import turns
+
+_BACKSTOP = 60
+
+
+@contextlib.contextmanager
+def running_loop():
+    loop = asyncio.SelectorEventLoop(turns.Selector())
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """Only a loop that passes the turn lets another run."""
+    monkeypatch.setattr(turns, "_PATIENCE", _BACKSTOP * 2)
+    monkeypatch.setattr(turns.Selector, "_turn", threading.Lock())
+    monkeypatch.setattr(turns.Selector, "_holder", None)
+
+
+def start(loop, work):
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+async def answer():
+    return 42
+
+
+def test_a_loop_runs_until_it_has_nothing_to_do(patient):
+    steps = []
+
+    async def work(name):
+        for _ in range(20):
+            steps.append(name)
+            time.sleep(0.001)
+            await asyncio.sleep(0)
+
+    with running_loop() as one, running_loop() as other:
+        for each in [start(one, work("a")), start(other, work("b"))]:
+            each.result(_BACKSTOP)
+    assert "".join(steps) in ("a" * 20 + "b" * 20, "b" * 20 + "a" * 20)
+
+
+def test_a_loop_that_closes_passes_the_turn(patient):
+    with running_loop() as loop:
+        start(loop, answer()).result(_BACKSTOP)
+    assert not turns.Selector._turn.locked()
+
+
+def test_a_loop_can_block_on_another():
+    with running_loop() as one, running_loop() as other:
+
+        async def ask():
+            return start(other, answer()).result(_BACKSTOP)
+
+        assert start(one, ask()).result(_BACKSTOP) == 42
+
+
+def test_a_loop_that_never_rests_starves_no_other():
+    given_up = threading.Event()
+
+    async def spin(other):
+        asked = start(other, answer())
+        while not (asked.done() or given_up.is_set()):
+            await asyncio.sleep(0)
+        return asked.result(0)
+
+    with running_loop() as one, running_loop() as other:
+        try:
+            assert start(one, spin(other)).result(_BACKSTOP) == 42
+        finally:
+            given_up.set()
