@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import dataclasses
+import functools
 import http.client
 import json
 import ssl
@@ -31,18 +32,17 @@ class RawClient:
     """Talks to the first cluster of a kubeconfig, with the first user's token."""
 
     def __init__(self, kubeconfig: str | Path) -> None:
-        config = yaml.safe_load(Path(kubeconfig).read_text())
+        config = yaml.load(Path(kubeconfig).read_text(), yaml.CSafeLoader)
         cluster = config["clusters"][0]["cluster"]
         self._address = urllib.parse.urlsplit(cluster["server"]).netloc
         token = config["users"][0]["user"]["token"]
         self.headers = {"Authorization": f"Bearer {token}", "User-Agent": "raw-client"}
-        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
-        self._tls = ssl.create_default_context(cadata=authority)
+        self._tls = _trusting(cluster["certificate-authority-data"])
         self._kept: http.client.HTTPSConnection | None = None
 
     @contextlib.contextmanager
     def keeping_alive(self) -> Iterator[None]:
-        """Saves a handshake per request. Requests must then come one at a time."""
+        """Saves a handshake for each call of `request`. They must then come one at a time."""
         with contextlib.closing(self.connect()) as self._kept:
             try:
                 yield
@@ -53,7 +53,9 @@ class RawClient:
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
     ) -> Answer:
         """Sends bytes as they are and any other body as JSON. No status is an error."""
-        with self.open(method, path, body, headers) as response:
+        with contextlib.ExitStack() as stack:
+            connection = self._kept or stack.enter_context(contextlib.closing(self.connect()))
+            response = stack.enter_context(self._send(connection, method, path, body, headers))
             return Answer(response.status, response.headers, response.read())
 
     @contextlib.contextmanager
@@ -61,17 +63,11 @@ class RawClient:
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
     ) -> Iterator[http.client.HTTPResponse]:
         """Like `request`, but leaves the response to be read as a stream."""
-        payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        all_headers = dict(self.headers)
-        if payload is not None:
-            all_headers["Content-Type"] = (
-                "application/merge-patch+json" if method == "PATCH" else "application/json"
-            )
-        with contextlib.ExitStack() as stack:
-            connection = self._kept or stack.enter_context(contextlib.closing(self.connect()))
-            connection.request(method, path, payload, {**all_headers, **(headers or {})})
-            with connection.getresponse() as response:
-                yield response
+        with (
+            contextlib.closing(self.connect()) as connection,
+            self._send(connection, method, path, body, headers) as response,
+        ):
+            yield response
 
     def connect(self) -> http.client.HTTPSConnection:
         """Returns a connection for the caller to keep alive. Its requests need `headers`."""
@@ -85,3 +81,25 @@ class RawClient:
         if answer.code >= http.HTTPStatus.BAD_REQUEST:
             raise AssertionError(f"{method} {path}: {answer.code} {answer.body!r}")
         return answer.json
+
+    def _send(
+        self,
+        connection: http.client.HTTPSConnection,
+        method: str,
+        path: str,
+        body: object,
+        headers: Mapping[str, str] | None,
+    ) -> http.client.HTTPResponse:
+        payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        all_headers = dict(self.headers)
+        if payload is not None:
+            all_headers["Content-Type"] = (
+                "application/merge-patch+json" if method == "PATCH" else "application/json"
+            )
+        connection.request(method, path, payload, {**all_headers, **(headers or {})})
+        return connection.getresponse()
+
+
+@functools.cache  # The embedded clusters of a process share their certificate.
+def _trusting(authority_data: str) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=base64.b64decode(authority_data).decode())

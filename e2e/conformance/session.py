@@ -47,19 +47,22 @@ class Session:
         self.transcript: Transcript = []
         self._kubeconfig = kubeconfig
         self._client = raw_client.RawClient(kubeconfig)
+        self._connection = contextlib.ExitStack()
         self._normaliser = normaliser.Normaliser()
         self._normaliser.alias(self.namespace, "<ns>")
         self._recorded = True
         self._shared_objects: list[str] = []
 
     def __enter__(self) -> Self:
+        self._connection.enter_context(self._client.keeping_alive())
         self._client.call("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
         self.wait("serviceaccounts/default")
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for path in self._shared_objects:
-            self._client.request("DELETE", path)
+        with self._connection:
+            for path in self._shared_objects:
+                self._client.request("DELETE", path)
 
     @property
     def quiet(self) -> Self:
@@ -67,10 +70,6 @@ class Session:
         view = copy.copy(self)
         view._recorded = False
         return view
-
-    def keeping_alive(self) -> contextlib.AbstractContextManager[None]:
-        """Sends requests over one connection, which is faster but rules out watches."""
-        return self._client.keeping_alive()
 
     def compare_managed_fields(self) -> None:
         """From now on, keeps `managedFields`, which would double the size of every recording."""

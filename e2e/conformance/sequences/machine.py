@@ -98,8 +98,6 @@ class Machine(stateful.RuleBasedStateMachine):
         self._in_step = True
         self._stack = contextlib.ExitStack()
         self._sessions = [self._stack.enter_context(Session(each)) for each in (real, fake)]
-        for each in self._sessions:
-            self._stack.enter_context(each.keeping_alive())
         self._subject = subjects.SUBJECTS[0]
         # What each server has answered about the object, latest last.
         self._seen: dict[Session, list[Json]] = {each: [] for each in self._sessions}

@@ -12,7 +12,7 @@ from hypothesis import strategies
 from _dist_test_formats import documents
 from _dist_test_formats.errors import FormatError
 from dist_test._kinds import kind
-from dist_test._manifest import loading, overrides
+from dist_test._manifest import loading, overrides, templates
 from test_support import kubectl, properties
 
 JOB = """\
@@ -189,15 +189,26 @@ def test_a_template_renders_with_includes_and_shell_lengths(save):
         ("{{ 'a' * 10**10 }}", r"j2:5: .*limit of 256 MiB"),
         ("{{ 'a' | center(10**9) }}", r"j2:5: .*limit of 256 MiB"),
         ("{{ range(10**8) | list | length }}", r"limit of .*256 MiB"),
-        ("{{ 9 ** (9 ** 9) }}", r"limit of 5 seconds"),
         ("{% for a in range(9999) %}{{ 'a' * 9999 }}{% endfor %}", r"limit of 16 MiB"),
-        ("{% set r = range(999) %}" + "{% for a in r %}" * 4 + "{% endfor %}" * 4, "5 seconds"),
     ],
 )
 def test_a_template_stays_in_its_sandbox(save, line, message):
     save(JOB)
     with pytest.raises(FormatError, match=message):
         loading.load(save(f"{MAP_START}  a: {line}\n", "in/job.yaml.j2"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{{ 9 ** (9 ** 9) }}",
+        "{% set r = range(999) %}" + "{% for a in r %}" * 4 + "{% endfor %}" * 4,
+    ],
+)
+def test_a_template_that_computes_for_ever_is_ended(save, monkeypatch, line):
+    monkeypatch.setattr(templates, "_MAX_CPU_SECONDS", 0.5)
+    with pytest.raises(FormatError, match=r"limit of 0\.5 seconds"):
+        loading.load(save(f"{MAP_START}  a: {line}\n", "job.yaml.j2"))
 
 
 def test_a_parameter_may_be_any_object_and_any_thread_may_render(save):
