@@ -1,5 +1,7 @@
 """Maps Bazel's test protocol onto pytest."""
 
+import atexit
+import gc
 import importlib.util
 import os
 import sys
@@ -25,6 +27,17 @@ class _Sharding:
             items[:] = items[index :: int(os.environ["TEST_TOTAL_SHARDS"])]
 
 
+class _QuickImports:
+    """Keeps the garbage collector from scanning the modules again and again while they load."""
+
+    def __init__(self) -> None:
+        self._threshold = gc.get_threshold()[0]
+        gc.set_threshold(500_000)
+
+    def pytest_collection_finish(self) -> None:
+        gc.set_threshold(self._threshold)
+
+
 def _options() -> list[str]:
     options = ["-p", "no:cacheprovider", "-ra"]
     # Runfiles hold no entry points for pytest to find the plugin by.
@@ -40,8 +53,9 @@ def _options() -> list[str]:
 
 
 def main() -> int:
+    atexit.register(gc.freeze)  # Spares the exit a scan of every module.
     sharding = _Sharding()
-    status = pytest.main([*_options(), *sys.argv[1:]], plugins=[sharding])
+    status = pytest.main([*_options(), *sys.argv[1:]], plugins=[sharding, _QuickImports()])
     # A filter or a shard may leave nothing to run, but a file without tests is a mistake.
     if status == pytest.ExitCode.NO_TESTS_COLLECTED and sharding.found_tests:
         return pytest.ExitCode.OK
