@@ -200,7 +200,7 @@ class Informer:
                 unfinished = b""
                 async for chunk in stream.iter_any():
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
-                    if not all(self._take(orjson.loads(line)) for line in lines if line.strip()):
+                    if not all(self._take(_decode(line)) for line in lines if line.strip()):
                         return True
         except _errors.ApiError as error:
             return error.code == http.HTTPStatus.GONE
@@ -255,6 +255,16 @@ class Informer:
         for key in keys:
             for listener in list(self._listeners.get(key, ())):
                 listener(obj, gone)
+
+
+def _decode(event: bytes) -> Object:
+    """Skips the managed fields, which nobody reads and which take most of the time to decode."""
+    head, key, rest = event.partition(b'"managedFields":[')
+    try:
+        decoded: Object = orjson.loads(head + key + rest[rest.find(b"]") :])
+    except orjson.JSONDecodeError:  # They hold no arrays, but a name in them may hold a bracket.
+        decoded = orjson.loads(event)
+    return decoded
 
 
 def _keys_of(obj: Object) -> Iterator[str]:

@@ -97,7 +97,9 @@ class SavedLog:
         try:
             if not self.size:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("r+b" if self.size else "wb") as file:
+                self.path.write_bytes(data)
+                return
+            with self.path.open("r+b") as file:
                 file.seek(self.size)
                 file.write(data)
                 file.truncate()
