@@ -1,38 +1,54 @@
 """Lets the event loops of a process run one at a time, each until it has nothing left to do.
 
 Two busy threads would hand Python's lock back and forth at every system call. A client and its
-embedded cluster make many, and the switches cost them a tenth to a fifth of their processor time.
+embedded cluster make many, and the switches cost them a tenth of their processor time.
 """
 
 import contextlib
 import selectors
 import threading
 
-# Real seconds. A loop that has waited this long takes the turn, so none can starve or deadlock.
-_PATIENCE = 0.02
+
+class Turn:
+    """Orders work, and guards no data.
+
+    Whoever has waited for `patience` real seconds takes it, so none can starve or deadlock.
+    """
+
+    def __init__(self, patience: float = 0.02) -> None:
+        self.holder: object = None
+        self._patience = patience
+        self._lock = threading.Lock()
+
+    def take(self, taker: object) -> None:
+        self._lock.acquire(timeout=self._patience)
+        self.holder = taker
+
+    def pass_on(self, giver: object) -> None:
+        if self.holder is giver:
+            self.holder = None
+            with contextlib.suppress(RuntimeError):  # It was passed on just as `giver` took it.
+                self._lock.release()
+
+
+_OF_THE_PROCESS = Turn()
 
 
 class Selector(selectors.DefaultSelector):
-    """Its loop has the turn whenever it is not blocked. That orders work, and guards no data."""
+    """Its loop has the turn whenever it is not blocked."""
 
-    _turn = threading.Lock()
-    _holder: "Selector | None" = None
+    def __init__(self, turn: Turn = _OF_THE_PROCESS) -> None:
+        super().__init__()
+        self._turn = turn
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if Selector._holder is self and ((events := super().select(0)) or timeout == 0):
+        if self._turn.holder is self and ((events := super().select(0)) or timeout == 0):
             return events
-        self._pass_the_turn()
+        self._turn.pass_on(self)
         events = super().select(timeout)
-        self._turn.acquire(timeout=_PATIENCE)
-        Selector._holder = self
+        self._turn.take(self)
         return events
 
     def close(self) -> None:
-        self._pass_the_turn()
+        self._turn.pass_on(self)
         super().close()
-
-    def _pass_the_turn(self) -> None:
-        if Selector._holder is self:
-            Selector._holder = None
-            with contextlib.suppress(RuntimeError):  # It was passed on just as this loop took it.
-                self._turn.release()

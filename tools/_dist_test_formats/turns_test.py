@@ -3,16 +3,14 @@ import contextlib
 import threading
 import time
 
-import pytest
-
 from _dist_test_formats import turns
 
 _BACKSTOP = 60
 
 
 @contextlib.contextmanager
-def running_loop():
-    loop = asyncio.SelectorEventLoop(turns.Selector())
+def running_loop(turn):
+    loop = asyncio.SelectorEventLoop(turns.Selector(turn))
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     try:
@@ -23,14 +21,6 @@ def running_loop():
         loop.close()
 
 
-@pytest.fixture
-def patient(monkeypatch):
-    """Only a loop that passes the turn lets another run."""
-    monkeypatch.setattr(turns, "_PATIENCE", _BACKSTOP * 2)
-    monkeypatch.setattr(turns.Selector, "_turn", threading.Lock())
-    monkeypatch.setattr(turns.Selector, "_holder", None)
-
-
 def start(loop, work):
     return asyncio.run_coroutine_threadsafe(work, loop)
 
@@ -39,8 +29,8 @@ async def answer():
     return 42
 
 
-def test_a_loop_runs_until_it_has_nothing_to_do(patient):
-    steps = []
+def test_a_loop_runs_until_it_has_nothing_to_do():
+    turn, steps = turns.Turn(patience=2 * _BACKSTOP), []
 
     async def work(name):
         for _ in range(20):
@@ -48,20 +38,22 @@ def test_a_loop_runs_until_it_has_nothing_to_do(patient):
             time.sleep(0.001)
             await asyncio.sleep(0)
 
-    with running_loop() as one, running_loop() as other:
+    with running_loop(turn) as one, running_loop(turn) as other:
         for each in [start(one, work("a")), start(other, work("b"))]:
             each.result(_BACKSTOP)
     assert "".join(steps) in ("a" * 20 + "b" * 20, "b" * 20 + "a" * 20)
 
 
-def test_a_loop_that_closes_passes_the_turn(patient):
-    with running_loop() as loop:
+def test_a_loop_that_closes_passes_the_turn():
+    turn = turns.Turn()
+    with running_loop(turn) as loop:
         start(loop, answer()).result(_BACKSTOP)
-    assert not turns.Selector._turn.locked()
+    assert turn.holder is None
 
 
 def test_a_loop_can_block_on_another():
-    with running_loop() as one, running_loop() as other:
+    turn = turns.Turn()
+    with running_loop(turn) as one, running_loop(turn) as other:
 
         async def ask():
             return start(other, answer()).result(_BACKSTOP)
@@ -70,7 +62,7 @@ def test_a_loop_can_block_on_another():
 
 
 def test_a_loop_that_never_rests_starves_no_other():
-    given_up = threading.Event()
+    turn, given_up = turns.Turn(), threading.Event()
 
     async def spin(other):
         asked = start(other, answer())
@@ -78,7 +70,7 @@ def test_a_loop_that_never_rests_starves_no_other():
             await asyncio.sleep(0)
         return asked.result(0)
 
-    with running_loop() as one, running_loop() as other:
+    with running_loop(turn) as one, running_loop(turn) as other:
         try:
             assert start(one, spin(other)).result(_BACKSTOP) == 42
         finally:

@@ -205,10 +205,9 @@ def test_a_template_stays_in_its_sandbox(save, line, message):
         "{% set r = range(999) %}" + "{% for a in r %}" * 4 + "{% endfor %}" * 4,
     ],
 )
-def test_a_template_that_computes_for_ever_is_ended(save, monkeypatch, line):
-    monkeypatch.setattr(templates, "_MAX_CPU_SECONDS", 0.5)
+def test_a_template_that_computes_for_ever_is_ended(tmp_path, line):
     with pytest.raises(FormatError, match=r"limit of 0\.5 seconds"):
-        loading.load(save(f"{MAP_START}  a: {line}\n", "job.yaml.j2"))
+        templates.render(line, "job.yaml.j2", tmp_path, {}, cpu_seconds=0.5)
 
 
 def test_a_parameter_may_be_any_object_and_any_thread_may_render(save):

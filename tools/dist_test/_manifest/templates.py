@@ -44,7 +44,13 @@ def has_markup(text: str, line: int | None) -> bool:
     return any(re.search(r"\{[{%]", one) for one in lines)
 
 
-def render(text: str, source: str, folder: Path, params: Mapping[str, object]) -> _Rendered:
+def render(
+    text: str,
+    source: str,
+    folder: Path,
+    params: Mapping[str, object],
+    cpu_seconds: float = _MAX_CPU_SECONDS,
+) -> _Rendered:
     """Returns the rendered text and the unused parameters, or raises FormatError.
 
     Includes come from `folder`.
@@ -52,11 +58,11 @@ def render(text: str, source: str, folder: Path, params: Mapping[str, object]) -
     import jinja2.sandbox  # noqa: F401 (It is slow to import: do it late, and once for all children.)
 
     try:
-        answer = _in_child(lambda: _render(text, source, folder, params))
+        answer = _in_child(lambda: _render(text, source, folder, params), cpu_seconds)
     except OSError as error:
         raise FormatError(source, None, f"cannot start to render it: {error.strerror}") from None
     if not answer:
-        limits = f"{_MAX_CPU_SECONDS} seconds or {_MAX_MEMORY >> 20} MiB"
+        limits = f"{cpu_seconds} seconds or {_MAX_MEMORY >> 20} MiB"
         raise FormatError(source, None, f"rendering it went past the limit of {limits}")
     rendered: _Rendered | FormatError = pickle.loads(answer)
     if isinstance(rendered, FormatError):
@@ -64,7 +70,7 @@ def render(text: str, source: str, folder: Path, params: Mapping[str, object]) -
     return rendered
 
 
-def _in_child(work: Callable[[], object]) -> bytes:
+def _in_child(work: Callable[[], object], cpu_seconds: float) -> bytes:
     """Returns what `work` returns, pickled, or nothing if a limit ended it."""
     reader, writer = os.pipe()
     with open(reader, "rb") as incoming, open(writer, "wb") as outgoing:  # noqa: PTH123
@@ -74,7 +80,7 @@ def _in_child(work: Callable[[], object]) -> bytes:
         if not child:
             try:
                 incoming.close()
-                _limit_this_process()
+                _limit_this_process(cpu_seconds)
                 answer = pickle.dumps(work())
                 outgoing.write(len(answer).to_bytes(8))
                 outgoing.write(answer)
@@ -92,13 +98,13 @@ def _in_child(work: Callable[[], object]) -> bytes:
                 os.waitpid(child, 0)
 
 
-def _limit_this_process() -> None:
+def _limit_this_process(cpu_seconds: float) -> None:
     gc.freeze()  # The parent's garbage, such as a temporary folder, is not the child's to finalise.
     timers = {signal.SIGPROF, signal.SIGALRM}
     for number in timers:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - timers)
-    signal.setitimer(signal.ITIMER_PROF, _MAX_CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     signal.alarm(_MAX_WALL_SECONDS)
     # Only Linux has this file and holds this limit. ValueError means that a lower one is in force.
     with contextlib.suppress(FileNotFoundError, ValueError):
