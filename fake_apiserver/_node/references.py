@@ -37,9 +37,8 @@ def environment(api: component.Api, pod: Object, container: Object) -> dict[str,
 
 def check_sub_paths(container: Object, env: Mapping[str, str]) -> None:
     """Raises `Unresolved` if a `subPathExpr` names a variable that is unset or empty."""
-    for path in filter(
-        None, (each.get("subPathExpr") for each in container.get("volumeMounts", ()))
-    ):
+    paths = (mount.get("subPathExpr") for mount in container.get("volumeMounts", ()))
+    for path in filter(None, paths):
         names = set(filter(None, _VARIABLE.findall(path)))
         if missing := sorted(name for name in names if not env.get(name)):
             raise Unresolved(f"missing value for {', '.join(missing)}")
