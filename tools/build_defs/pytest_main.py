@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 _PLUGIN = "dist_test.pytest_plugin"
+_THRESHOLD_FOR_IMPORTS = 500_000
 
 
 class _Sharding:
@@ -28,14 +29,18 @@ class _Sharding:
 
 
 class _QuickImports:
-    """Keeps the garbage collector from scanning the modules again and again while they load."""
+    """Keeps the garbage collector from scanning the modules again and again while they load.
+
+    It cannot use `collector.seldom`, as a test need not depend on any of dist-test's packages.
+    """
 
     def __init__(self) -> None:
         self._threshold = gc.get_threshold()[0]
-        gc.set_threshold(500_000)
+        gc.set_threshold(_THRESHOLD_FOR_IMPORTS)
 
     def pytest_collection_finish(self) -> None:
-        gc.set_threshold(self._threshold)
+        if gc.get_threshold()[0] == _THRESHOLD_FOR_IMPORTS:  # Else the tests have set their own.
+            gc.set_threshold(self._threshold)
 
 
 def _options() -> list[str]:
