@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import os
 
 import torch
 import torch.distributed as dist
@@ -34,6 +35,8 @@ def main() -> None:
         torch.save(layers.state_dict(), flags.checkpoint)
     dist.barrier()
     dist.destroy_process_group()
+    # gloo's threads may still be freeing the last step, and then a normal exit aborts or hangs.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ def main(checkpoint):
             torch.save((step + 1, model.state_dict()), checkpoint.with_suffix(".new"))
             checkpoint.with_suffix(".new").replace(checkpoint)
     dist.barrier()
-    dist.destroy_process_group()
+    sys.stdout.flush()
+    os._exit(0)  # gloo's threads may still be freeing the last step, and would abort a normal exit.
 
 
 if __name__ == "__main__":

@@ -5,12 +5,16 @@ It runs in the user's Python, from 3.8 on, and does nothing until that imports t
 
 from __future__ import annotations
 
+import atexit
 import functools
 import importlib.machinery
 import importlib.util
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
+
+_TIME_TO_FREE = 0.25
 
 
 def install() -> None:
@@ -32,6 +36,7 @@ class _TorchFinder:
             def load_and_adapt(torch: Any) -> None:
                 load(torch)
                 _use_gloo(torch)
+                _let_gloo_finish(torch.distributed)
                 _use_the_cpu(torch)
 
             spec.loader.exec_module = load_and_adapt
@@ -53,6 +58,28 @@ def _use_gloo(torch: Any) -> None:
         function = adapted(getattr(torch.distributed, name))
         for module in (torch.distributed, torch.distributed.distributed_c10d):
             setattr(module, name, function)
+
+
+def _let_gloo_finish(distributed: Any) -> None:
+    """Pauses before a group ends, as nothing tells when gloo has freed its last collective.
+
+    Its threads need Python's lock for that. Without the pause they abort or hang some exits,
+    which on nccl would have been clean.
+    """
+    destroy = distributed.destroy_process_group
+
+    def pause() -> None:
+        if distributed.is_initialized():
+            time.sleep(_TIME_TO_FREE)
+
+    @functools.wraps(destroy)
+    def pause_and_destroy(*args: Any, **kw: Any) -> None:
+        pause()
+        destroy(*args, **kw)
+
+    for module in (distributed, distributed.distributed_c10d):
+        module.destroy_process_group = pause_and_destroy
+    atexit.register(pause)
 
 
 def _use_the_cpu(torch: Any) -> None:
