@@ -1,15 +1,10 @@
 """Keeps an asynchronous resource open on a loop of its own, for synchronous callers."""
 
 import asyncio
-
-# asyncio would load `thread` at its first use. If another thread is forking just then, the
-# module's hook for after the fork releases a lock that its hook for before never took.
-import concurrent.futures.thread
+import concurrent.futures
 import contextlib
-import importlib
 import os
 import selectors
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
@@ -111,16 +106,6 @@ class LoopThread(Generic[_Resource]):
             await self._closing.wait()
 
 
-def _finish_imports() -> None:
-    """Waits for any of our modules that another thread is importing, as it does the operator.
-
-    A child that was forked meanwhile would wait for ever for the lock of that module.
-    """
-    for name in list(sys.modules):
-        if name.startswith("fake_apiserver."):
-            importlib.import_module(name)
-
-
 def _drop_sockets() -> None:
     """Lets go of a child's copies. They would keep clients waiting on what the parent closes."""
     with Path(os.devnull).open() as null:
@@ -132,4 +117,4 @@ def _drop_sockets() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_finish_imports, after_in_child=_drop_sockets)
+    os.register_at_fork(after_in_child=_drop_sockets)

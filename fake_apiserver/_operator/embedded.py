@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from _dist_test_formats import forks
 from fake_apiserver._job_framework import resources, schemas, webhooks
 from fake_apiserver._job_framework.decisions import OperatorFlags
 from fake_apiserver._job_framework.resources import ApiResource
@@ -171,7 +172,7 @@ class EmbeddedOperator:
 
     async def _run(self) -> None:
         if loading.INFORMER not in sys.modules:  # Requests must not wait as long as kopf takes.
-            await asyncio.to_thread(loading.import_informer)
+            await forks.to_thread(loading.import_informer)
         from fake_apiserver._operator import engine, informer
 
         kinds, api_client = list(self._kinds.values()), client.Client(self._endpoint())

@@ -8,6 +8,8 @@ import contextlib
 import selectors
 import threading
 
+from _dist_test_formats import forks
+
 
 class Turn:
     """Orders work, and guards no data.
@@ -35,20 +37,23 @@ _OF_THE_PROCESS = Turn()
 
 
 class Selector(selectors.DefaultSelector):
-    """Its loop has the turn whenever it is not blocked."""
+    """Its loop has the turn whenever it is not blocked. Forks wait until it is in `select`."""
 
     def __init__(self, turn: Turn = _OF_THE_PROCESS) -> None:
         super().__init__()
         self._turn = turn
+        self._callbacks = forks.Work()
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if self._turn.holder is self and ((events := super().select(0)) or timeout == 0):
-            return events
-        self._turn.pass_on(self)
-        events = super().select(timeout)
-        self._turn.take(self)
+        self._callbacks.end()
+        if self._turn.holder is not self or not ((events := super().select(0)) or timeout == 0):
+            self._turn.pass_on(self)
+            events = super().select(timeout)
+            self._turn.take(self)
+        self._callbacks.begin()
         return events
 
     def close(self) -> None:
+        self._callbacks.end()
         self._turn.pass_on(self)
         super().close()

@@ -9,7 +9,7 @@ import pytest
 from test_support import command_line, training_jobs
 
 HEADER = f"""
-import gc, multiprocessing, os, sys, threading
+import concurrent.futures, gc, multiprocessing, os, sys, threading
 import dist_test, fake_apiserver
 JOB = {training_jobs.job("TFJob", {"Worker": 2})!r}
 """
@@ -74,8 +74,9 @@ def test_a_worker_is_told_to_connect_anew_and_can(tmp_path):
 
         with fake_apiserver.FakeCluster() as fake, dist_test.connect(fake.kubeconfig) as cluster:
             job = cluster.submit(JOB)
-            with multiprocessing.get_context("fork").Pool(2) as pool:
-                print(pool.map(work, range(4)))
+            forking = multiprocessing.get_context("fork")
+            with concurrent.futures.ProcessPoolExecutor(2, forking) as pool:
+                print(list(pool.map(work, range(4))))
     """
     assert run(source, tmp_path) == "[True, True, True, True]\n"
 

@@ -1,10 +1,7 @@
 """An event loop in a thread of its own, behind the synchronous public API."""
 
 import asyncio
-
-# asyncio would load `thread` at its first use. If another thread is forking just then, the
-# module's hook for after the fork releases a lock that its hook for before never took.
-import concurrent.futures.thread
+import concurrent.futures
 import contextlib
 import os
 import threading

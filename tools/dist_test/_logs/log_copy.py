@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from _dist_test_formats import forks
 from dist_test import _errors
 from dist_test._api import clock, objects, transport
 from dist_test._log_analysis import reader as log_reader
@@ -181,7 +182,7 @@ class Copy:
             blocks = itertools.chain(self.file.blocks(), [self.file.line_break + end.encode()])
             is_long = self.size > _TAIL_BYTES
             found = (
-                await asyncio.to_thread(log_reader.read, blocks)
+                await forks.to_thread(lambda: log_reader.read(blocks))
                 if is_long
                 else log_reader.read(blocks)
             )
