@@ -17,7 +17,7 @@ from test_support import command_line, kubectl, raw_client, training_jobs, workl
 pytest_plugins = ["dist_test.pytest_plugin", "pytester"]
 
 HEADER = f"""
-import kubernetes, pytest, dist_test
+import pytest, dist_test
 from fake_apiserver import Exit
 JOB = {training_jobs.job("TFJob", {"Worker": 2})!r}
 """
@@ -26,7 +26,8 @@ JOB = {training_jobs.job("TFJob", {"Worker": 2})!r}
 @pytest.fixture
 def run(pytester):
     def run_file(source, *options):
-        pytester.makepyfile(user_test=HEADER + textwrap.dedent(source))
+        slow_import = "import kubernetes\n" if "kubernetes." in source else ""
+        pytester.makepyfile(user_test=slow_import + HEADER + textwrap.dedent(source))
         command = [sys.executable, "-m", "pytest", "-p", "dist_test.pytest_plugin", "-rs", *options]
         env = command_line.environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", COLUMNS="200")
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
