@@ -6,8 +6,9 @@ one that another thread held, such as that of a module being imported, or one of
 
 import asyncio
 
-# Hooks run last to first before a fork, and those of these two take locks that our threads need.
-# asyncio would load `thread` at its first use, and a fork under way would then run half its hooks.
+# The hooks of `thread` and `temporary` take locks that our threads need, so they must run after
+# ours, and hooks run last to first. Besides, asyncio would load `thread` only at its first use,
+# and a fork under way would then run half of that module's hooks.
 import concurrent.futures.thread  # noqa: F401
 import os
 import threading

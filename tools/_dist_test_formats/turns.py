@@ -46,10 +46,7 @@ class Selector(selectors.DefaultSelector):
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         self._callbacks.end()
-        if self._turn.holder is not self or not ((events := super().select(0)) or timeout == 0):
-            self._turn.pass_on(self)
-            events = super().select(timeout)
-            self._turn.take(self)
+        events = self._select_in_turn(timeout)
         self._callbacks.begin()
         return events
 
@@ -57,3 +54,11 @@ class Selector(selectors.DefaultSelector):
         self._callbacks.end()
         self._turn.pass_on(self)
         super().close()
+
+    def _select_in_turn(self, timeout: float | None) -> list[tuple[selectors.SelectorKey, int]]:
+        if self._turn.holder is self and ((events := super().select(0)) or timeout == 0):
+            return events
+        self._turn.pass_on(self)
+        events = super().select(timeout)
+        self._turn.take(self)
+        return events
