@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import itertools
 import random
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from fake_apiserver._controllers import claims, scenario_deletions, scenario_quo
 from fake_apiserver._job_framework import gangs
 from fake_apiserver._job_framework.decisions import OperatorFlags
 from fake_apiserver._machinery import clock as clocks
+from fake_apiserver._machinery import component
 from fake_apiserver._operator import embedded
 from fake_apiserver._scenario.model import Scenario
 from fake_apiserver._scheduling import pool
@@ -24,6 +26,8 @@ from fake_apiserver._server.controls import ControlHooks
 
 if TYPE_CHECKING:
     from fake_apiserver._existing import assumptions
+
+_PODS_OF_A_LARGE_JOB = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +83,7 @@ async def running(
         claims.Provisioner(plane.context)
 
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(collector.seldom())
+        _tune_collector(stack, plane.context.api)
         folder = stack.enter_context(temporary.Folder())
         assume_kind = assumer.assume_kind if assumer else None
         hooks = ControlHooks(
@@ -97,6 +101,17 @@ async def running(
         _kubeconfig.write(kubeconfig, content)
         assumed = assumer.assumed if assumer else ()
         yield Parts(clock, plane, nodes, deletions, time_travel, kubeconfig, content, assumed)
+
+
+def _tune_collector(stack: contextlib.AsyncExitStack, api: component.Api) -> None:
+    pods = itertools.count(1)
+
+    def count(change: component.Change) -> None:
+        if change.type == "ADDED" and next(pods) == _PODS_OF_A_LARGE_JOB:
+            stack.enter_context(collector.tuned(collector.FOR_A_LARGE_JOB))
+
+    stack.enter_context(collector.tuned(collector.FOR_A_SMALL_CLUSTER))
+    api.subscribe("pods", count)
 
 
 def _assumer(

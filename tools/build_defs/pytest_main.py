@@ -31,7 +31,7 @@ class _Sharding:
 class _QuickImports:
     """Keeps the garbage collector from scanning the modules again and again while they load.
 
-    It cannot use `collector.seldom`, as a test need not depend on any of dist-test's packages.
+    It cannot use `collector.tuned`, as a test need not depend on any of dist-test's packages.
     """
 
     def __init__(self) -> None:

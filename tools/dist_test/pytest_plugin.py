@@ -269,7 +269,7 @@ def pytest_collect_garbage_seldom(item: pytest.Item) -> Generator[None, object, 
         return (yield)
     from _dist_test_formats import collector
 
-    with collector.seldom():
+    with collector.tuned(collector.FOR_A_SMALL_CLUSTER):
         return (yield)
 
 
