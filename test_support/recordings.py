@@ -7,7 +7,6 @@ A recording is JSON lines: a header, then observations, moments of time and logs
 
 import argparse
 import contextlib
-import dataclasses
 import gzip
 import json
 import re
@@ -71,7 +70,7 @@ def record(
     class Recorder(job_state.JobState):
         def observe(self, seen: job_state.Observation) -> Any:
             states.append(self)
-            lines.append(_trimmed(dataclasses.asdict(seen)))
+            lines.append(_trimmed(seen._asdict()))
             return super().observe(seen)
 
         def advance(self, now: float) -> None:

@@ -1,6 +1,5 @@
 """What a pod asks of a node, and whether a node would suit it if it were empty."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,8 +29,7 @@ class VolumeReach(NamedTuple):
     objection: str
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Demand:
+class Demand(NamedTuple):
     """What a pod asks of a node. Pods of one `shape` ask the same, though their labels may differ.
 
     Attributes:

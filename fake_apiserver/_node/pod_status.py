@@ -1,7 +1,7 @@
 """Spells the state of a pod's containers as the status that a kubelet reports."""
 
-import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fake_apiserver._machinery import conditions, objects
 from fake_apiserver._machinery.objects import Object
@@ -10,8 +10,7 @@ from fake_apiserver._node import admission, attempts, containers, images, pod_co
 _KUBELETS_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
 
 
-@dataclasses.dataclass(frozen=True)
-class RuntimeStatus:
+class RuntimeStatus(NamedTuple):
     """All that the kubelet knows of a pod, beyond the object itself.
 
     Attributes:

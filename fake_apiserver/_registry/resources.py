@@ -1,7 +1,7 @@
 """The resources that one cluster serves at present."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
@@ -70,8 +70,7 @@ class Resources:
         return self._store.collections[storage_name(resource)]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class RequestTarget:
+class RequestTarget(NamedTuple):
     """What a request's path names. The namespace, the name or both may be empty."""
 
     resource: ServedResource

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -119,7 +118,7 @@ class Ledger:
     def revise(self, uid: str, pod: Object) -> bool:
         """Takes a pod's new labels, or that it is being deleted. Tells if that may make room."""
         node, demand = self.take_back(uid)
-        self.reserve(uid, node, dataclasses.replace(demand, pod=pod))
+        self.reserve(uid, node, demand._replace(pod=pod))
         is_relabelled = placement.labels_of(pod) != placement.labels_of(demand.pod)
         matters = is_relabelled or (self._census is not None and self._census.has_spreads)
         if matters:

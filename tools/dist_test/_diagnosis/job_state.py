@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from dist_test._api import containers, objects, resources
 from dist_test._diagnosis import lookups, obstacles, pod_history, replicas, timeline, wording
@@ -23,8 +24,7 @@ class Selection:
     first_exit: bool = False
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(NamedTuple):
     """One version of a job, of something that it owns, or of an Event about either.
 
     Attributes:
