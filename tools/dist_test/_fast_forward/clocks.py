@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import datetime
 import functools
-import gc
 import math
 import sys
 import time
-import types
 from typing import Any
 
+from dist_test._fast_forward import heap
 from dist_test._fast_forward import patches as patching
 from dist_test._fast_forward import scheduler as schedulers
 from dist_test._fast_forward.patches import Function
 from dist_test._fast_forward.waits import MICROSECONDS, Wait
 
 _ESCAPES = ("time", "perf_counter", "sleep")
+# As `default_factory=datetime.now` keeps one.
+_KEPT_METHODS = heap.BoundMethods(datetime.datetime, datetime.date)
 
 
 def install(patches: patching.Patches, scheduler: schedulers.Scheduler) -> None:
@@ -88,9 +89,8 @@ def _install_datetime(patches: patching.Patches, scheduler: schedulers.Scheduler
         return cls.fromtimestamp(time.time())
 
     readers: dict[str, Function] = {"now": now, "utcnow": utcnow, "today": today}
-    # Each look-up makes a new function, which `default_factory=datetime.now` then keeps.
-    for held in gc.get_referrers(datetime.datetime, datetime.date):
-        if type(held) is types.BuiltinFunctionType and held.__name__ in readers:
+    for held in _KEPT_METHODS.find():
+        if held.__name__ in readers:
             reader = functools.partial(readers[held.__name__], held.__self__)
             patches.builtin(held, functools.partial(functools.partial, reader))
     for name, read in readers.items():

@@ -16,7 +16,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dist_test._fast_forward import waits
+from dist_test._fast_forward import heap, waits
 
 # Deep enough for `self.retry.state.attempt`, and short of a connection pool's count of requests.
 _DEPTH = 3
@@ -40,12 +40,12 @@ class Reading:
         frames: list[types.FrameType | None] = [
             frame for thread in threads for _, frame in waits.stack_of(thread)
         ]
-        for each in gc.get_objects():
+        for each in heap.instances(types.GeneratorType, types.CoroutineType, *_ITERATORS):
             if type(each) is types.GeneratorType:
                 frames.append(each.gi_frame)
             elif type(each) is types.CoroutineType:
                 frames.append(each.cr_frame)
-            elif type(each) in _ITERATORS:
+            else:
                 self._numbers[id(each)].append(operator.length_hint(each))
         for frame in filter(None, frames):
             if not _is_bystander(frame.f_globals.get("__name__")):

@@ -1,0 +1,45 @@
+"""Objects are found however old they are, and other threads come to no harm."""
+
+import concurrent.futures
+import datetime
+import gc
+import sys
+
+import pytest
+
+from dist_test._fast_forward import heap
+
+AGEINGS = {
+    "new": lambda: None,
+    "young": lambda: gc.collect(0),
+    "middle": lambda: gc.collect(1),
+    "old": gc.collect,
+    "frozen": gc.freeze,
+}
+
+
+@pytest.mark.parametrize("age", AGEINGS)
+def test_each_copy_is_found_whenever_it_was_made(age):
+    methods = heap.BoundMethods(datetime.datetime)
+    first, other = datetime.datetime.now, datetime.date.today
+    methods.find()
+    second = datetime.datetime.now
+    AGEINGS[age]()
+    found = set(map(id, methods.find()))
+    assert {id(first), id(second), id(other)} & found == {id(first), id(second)}
+
+
+def test_a_thread_that_fills_tuples_is_not_disturbed():
+    def fill():
+        return sum(len(tuple(number for number in range(2000))) for _ in range(500))
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            filled = pool.submit(fill)
+            while not filled.done():
+                heap.instances(set, generation=0)
+    finally:
+        sys.setswitchinterval(interval)
+    assert filled.result() == 1_000_000
