@@ -2,7 +2,10 @@
 
 import sys
 
-from fake_apiserver._operator import standalone
+from fake_apiserver._operator import loading
 
 if __name__ == "__main__":
+    loading.import_informer()
+    from fake_apiserver._operator import standalone
+
     sys.exit(standalone.main(sys.argv[1:]))

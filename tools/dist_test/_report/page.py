@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import importlib.resources
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,6 +78,7 @@ def _chosen_events(events: Sequence[_values.Event]) -> list[_values.Event]:
     return [events[index] for index in sorted(by_weight[:_MOST_EVENTS])]
 
 
+@functools.cache
 def _template() -> jinja2.Template:
     files = importlib.resources.files(__package__)
     environment = jinja2.Environment(
