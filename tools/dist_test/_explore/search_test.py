@@ -22,9 +22,9 @@ class StillWaits(BaseException):
     pass
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def small_heap():
-    """Fast-forward searches all objects as each run starts, which would take most of the time."""
+    """A hurried run searches all objects for counters, which would take most of the time."""
     gc.freeze()
     yield
     gc.unfreeze()

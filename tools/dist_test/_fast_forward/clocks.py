@@ -17,7 +17,7 @@ from dist_test._fast_forward.waits import MICROSECONDS, Wait
 
 _ESCAPES = ("time", "perf_counter", "sleep")
 # As `default_factory=datetime.now` keeps one.
-_KEPT_METHODS = heap.BoundMethods(datetime.datetime, datetime.date)
+_KEPT_METHODS = heap.DatetimeMethods()
 
 
 def install(patches: patching.Patches, scheduler: schedulers.Scheduler) -> None:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 import gc
 import itertools
 import operator
 import types
 import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
+
+_CLASSES = (datetime.datetime, datetime.date)
 
 
 def instances(*kinds: type, generation: int | None = None) -> list[Any]:
@@ -20,35 +24,47 @@ def instances(*kinds: type, generation: int | None = None) -> list[Any]:
     held: list[object] = []
     everything = itertools.chain.from_iterable(map(gc.get_objects, [generation]))
     matches = itertools.compress(held, map(kinds.__contains__, map(type, held)))
-    steps = (
+    steps: tuple[Callable[[], Any], ...] = (
         functools.partial(held.extend, everything),
         functools.partial(list, matches),
         held.clear,
     )
-    found: list[Any]
     _, found, _ = map(operator.methodcaller("__call__"), steps)
-    return found
+    return list(found)
 
 
-class BoundMethods:
-    """The copies of built-in classes' methods. Each look-up of `datetime.now` makes one."""
+class DatetimeMethods:
+    """The copies of `datetime.now` and its like. Each look-up makes one, which a program may keep.
 
-    def __init__(self, *owners: type) -> None:
-        self._owners = owners
+    A search of all objects outlasts most tests. So it goes from the youngest to the oldest, and
+    ends at a marker that the last search has left.
+    """
+
+    def __init__(self) -> None:
         # By identity, since the copies are equal.
         self._known = weakref.WeakValueDictionary[int, types.BuiltinFunctionType]()
-        self._promotions: list[int] = []
+        self._marker: object = vars(datetime)  # It is older than any copy.
 
     def find(self) -> list[types.BuiltinFunctionType]:
-        """Scans the oldest objects only if some have joined them: that outlasts most tests."""
-        candidates = instances(types.BuiltinFunctionType, generation=0)
-        candidates += instances(types.BuiltinFunctionType, generation=1)
-        promotions = [generation["collections"] for generation in gc.get_stats()[1:]]
-        if promotions != self._promotions or gc.get_freeze_count():
-            gc.unfreeze()  # Frozen objects would not be found.
-            candidates, self._promotions = gc.get_referrers(*self._owners), promotions
-        for each in candidates:
-            is_method = type(each) is types.BuiltinFunctionType
-            if is_method and any(each.__self__ is owner for owner in self._owners):
-                self._known[id(each)] = each
+        for candidates in _from_the_youngest():
+            self._known.update({id(each): each for each in candidates if _is_method(each)})
+            if any(each is self._marker for each in candidates):
+                break
+        self._marker = datetime.date.fromordinal
         return list(self._known.values())
+
+
+def _from_the_youngest() -> Iterator[list[Any]]:
+    yield instances(types.BuiltinFunctionType, generation=0)
+    yield instances(types.BuiltinFunctionType, generation=1)
+    yield gc.get_referrers(*_CLASSES)
+    gc.unfreeze()  # The marker can only have been frozen.
+    referrers = gc.get_referrers(*_CLASSES)
+    gc.freeze()
+    yield referrers
+
+
+def _is_method(candidate: object) -> bool:
+    return type(candidate) is types.BuiltinFunctionType and any(
+        candidate.__self__ is owner for owner in _CLASSES
+    )

@@ -18,15 +18,21 @@ AGEINGS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _thawed():
+    gc.unfreeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.mark.parametrize("age", AGEINGS)
 def test_each_copy_is_found_whenever_it_was_made(age):
-    methods = heap.BoundMethods(datetime.datetime)
-    first, other = datetime.datetime.now, datetime.date.today
-    methods.find()
-    second = datetime.datetime.now
-    AGEINGS[age]()
-    found = set(map(id, methods.find()))
-    assert {id(first), id(second), id(other)} & found == {id(first), id(second)}
+    methods, copies = heap.DatetimeMethods(), []
+    for _ in range(3):
+        copies += [datetime.datetime.now, datetime.date.today]
+        AGEINGS[age]()
+        assert set(map(id, copies)) <= set(map(id, methods.find()))
+        assert (gc.get_freeze_count() > 10_000) == (age == "frozen")
 
 
 def test_a_thread_that_fills_tuples_is_not_disturbed():
