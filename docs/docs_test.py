@@ -130,7 +130,7 @@ def terminal(checkout, capfd, monkeypatch):
                 with contextlib.redirect_stderr(sys.stdout):
                     status = main.PROGRAM.main(words)
             case ["pytest", *words]:
-                status = subprocess.call([sys.executable, "-m", "pytest", *words])
+                status = subprocess.call([*command_line.PYTEST, *words])
             case words:
                 status = subprocess.call(words)
         return status, "".join(capfd.readouterr())

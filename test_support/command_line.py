@@ -11,6 +11,8 @@ from typing import IO, Any
 # Taken at import, as a test may change the working directory.
 _PYTHON_PATH = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
+PYTEST = (sys.executable, "-m", "pytest", "-p", "test_support.quick")
+
 
 def environment(**variables: str) -> dict[str, str]:
     """Returns variables under which a new Python imports what this one can."""

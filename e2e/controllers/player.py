@@ -45,9 +45,7 @@ class Player:
         getattr(self, name)(*arguments)
         quiet, before = 0, None
         while quiet <= _QUIET:
-            self.sleep(1)
-            now = self._cluster.request("GET", "/dist-test/v1/clock")["revision"]
-            is_stopping = any(map(_is_deleted, self._list("Pod")))
+            now, is_stopping = self._tick()
             quiet, before = 0 if now != before or is_stopping else quiet + 1, now
 
     def state(self) -> dict[str, Object]:
@@ -72,9 +70,7 @@ class Player:
 
     def sleep(self, seconds: int) -> None:
         for _ in range(seconds):
-            self._fake.advance(1)
-            for pod in filter(_is_deleted, self._list("Pod")):
-                self._stop(pod)
+            self._tick()
 
     def quickly(self, *steps: list[Any]) -> None:
         for name, *arguments in steps:
@@ -123,6 +119,15 @@ class Player:
     def delete(self, pattern: str) -> None:
         for pod in self._pods(pattern, "Running"):
             self._cluster.request("DELETE", self._stage.path(pod))
+
+    def _tick(self) -> tuple[str, bool]:
+        """Lets a second pass. Returns the cluster's revision, and whether a pod was stopping."""
+        self._fake.advance(1)
+        listed = self._cluster.request("GET", self._path("Pod/").rstrip("/"))
+        stopping = [pod for pod in listed["items"] if _is_deleted(pod)]
+        for pod in stopping:
+            self._stop(pod | {"apiVersion": "v1", "kind": "Pod"})
+        return listed["metadata"]["resourceVersion"], bool(stopping)
 
     def _stop(self, pod: Object) -> None:
         now = self._cluster.now()

@@ -8,6 +8,9 @@ _TESTS = "**/*_test.py"
 _TEST_DATA = "**/testdata/**"
 _CACHES = "**/__pycache__/**"
 
+# pytest would rewrite all of Hypothesis for the sake of its plugin, and has no cache in a sandbox.
+_QUICK_START = ["--disable-plugin-autoload", "-p", "pytest_timeout", "-p", "test_support.quick"]
+
 def layers_above(root, name):
     """Returns the visibility of a layer: the layers above it, and its root package.
 
@@ -94,8 +97,9 @@ def python_package(
             name = target,
             size = test_size,
             srcs = files,
+            args = _QUICK_START,
             shard_count = test_shards,
             data = test_data + native.glob([_TEST_DATA], [_CACHES], allow_empty = True),
             tags = test_tags,
-            deps = [name] + test_deps,
+            deps = [name, "//test_support:quick"] + test_deps,
         )

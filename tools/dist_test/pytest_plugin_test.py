@@ -28,7 +28,7 @@ def run(pytester):
     def run_file(source, *options):
         slow_import = "import kubernetes\n" if "kubernetes." in source else ""
         pytester.makepyfile(user_test=slow_import + HEADER + textwrap.dedent(source))
-        command = [sys.executable, "-m", "pytest", "-p", "dist_test.pytest_plugin", "-rs", *options]
+        command = [*command_line.PYTEST, "-p", "dist_test.pytest_plugin", "-rs", *options]
         env = command_line.environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", COLUMNS="200")
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
         return done.stdout + done.stderr

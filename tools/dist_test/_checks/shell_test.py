@@ -10,6 +10,7 @@ from hypothesis import strategies
 from dist_test._checks import calls, shell
 from dist_test._checks.expansion import Variables
 from dist_test._checks.findings import OWN_ADDRESS, UNKNOWN, Word
+from test_support import properties
 
 ENV = {"RANK": "3", "HOSTNAME": "demo-worker-12", "SPACED": "a  b", "EMPTY": ""}
 KNOWN = [
@@ -206,6 +207,6 @@ def test_a_wrapper_runs_only_the_program_after_its_own_options(line, program):
         max_size=12,
     )
 )
-@hypothesis.settings(deadline=None, derandomize=True, max_examples=300, database=None)
+@properties.seeded(300)
 def test_any_jumble_of_words_can_be_followed(words):
     assert all(call.words for call in traced(" ".join(words)).calls)

@@ -4,7 +4,6 @@ import json
 import select
 import socket
 import subprocess
-import sys
 import types
 from xml.etree import ElementTree
 
@@ -15,12 +14,13 @@ from test_support import command_line, kubectl
 
 # What a user's code does as it is imported, before any fixture.
 AT_IMPORT = """
-import asyncio, contextlib, importlib.util, json, multiprocessing, os, pathlib
+import ast, asyncio, contextlib, functools, importlib.util, json, multiprocessing, os, pathlib
 import socket, ssl, subprocess, sys, urllib.request
 import aiohttp, kubernetes, pytest
 import dist_test, fake_apiserver
 from kubernetes import client, config
 
+ast.parse = functools.cache(ast.parse)  # Each report would parse the huge client anew.
 HOME, ENV = pathlib.Path.home(), dict(os.environ)
 OWN = str(HOME / ".kube/config")
 config.load_kube_config()
@@ -176,7 +176,7 @@ def session(tmp_path_factory):
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
         )
         env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
-        command = [sys.executable, "-m", "pytest", "-p", "dist_test.pytest_plugin"]
+        command = [*command_line.PYTEST, "-p", "dist_test.pytest_plugin"]
         done = subprocess.run(
             [*command, "--junitxml=junit.xml", "user_test.py"],
             cwd=home,
