@@ -7,6 +7,7 @@ import re
 import signal
 import stat
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -131,14 +132,18 @@ def test_cluster_runs_a_command_against_itself(tmp_path, monkeypatch, capfd):
     assert "node/" in capfd.readouterr().out
 
 
-def test_cluster_passes_a_signal_on_to_its_command():
+@pytest.mark.parametrize("thread", [0, 1], ids=["main thread", "another thread"])
+def test_cluster_passes_a_signal_on_to_its_command(thread):
+    if thread and sys.platform != "linux":
+        pytest.skip("only Linux lets a signal be aimed at a thread")
     child = (
-        "import signal, sys; signal.signal(signal.SIGTERM, lambda *_: sys.exit(9)); "
-        "print('ready', flush=True); sys.stdin.read()"
+        "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}); "
+        "print('ready', flush=True); signal.alarm(200); signal.sigwait({signal.SIGTERM}); exit(9)"
     )
-    with command_line.started("cluster", "--", sys.executable, "-c", child, stdin=-1) as process:
+    with command_line.started("cluster", "--", sys.executable, "-c", child) as process:
         command_line.read_until(process.stdout, "ready")
-        process.terminate()
+        target = [*Path(f"/proc/{process.pid}/task").iterdir()][1].name if thread else process.pid
+        os.kill(int(target), signal.SIGTERM)
         assert process.wait() == 9
 
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -127,7 +128,7 @@ def _run(invocation: commands.Invocation, command: Sequence[str], kubeconfig: Pa
             return 127 if isinstance(error, FileNotFoundError) else 126  # As a shell does.
         for number in early:
             child.send_signal(number)
-        status = _wait_fast_forwarded(invocation, child, forwarded) if forwarded else child.wait()
+        status = _wait_fast_forwarded(invocation, child, forwarded) if forwarded else _wait(child)
     return 128 - status if status < 0 else status
 
 
@@ -141,6 +142,15 @@ def _prepare_fast_forward(
     return fast_forward.Command(scratch / "fast-forward", kubeconfig, invocation.flags.time_limit)
 
 
+def _wait(child: subprocess.Popen[bytes]) -> int:
+    """Wakes now and then, as a signal that reaches another thread would not be passed on."""
+    waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a timeout would lag.
+    waiter.start()
+    while waiter.is_alive():
+        waiter.join(1)
+    return child.returncode
+
+
 def _wait_fast_forwarded(
     invocation: commands.Invocation,
     child: subprocess.Popen[bytes],
@@ -150,7 +160,7 @@ def _wait_fast_forwarded(
         child.wait(_START_UP)
     if not forwarded.has_started:
         invocation.console.warning(_NOT_FAST_FORWARDED)
-    status = child.wait()
+    status = _wait(child)
     if reason := forwarded.why_it_was_ended:
         invocation.console.error(reason)
         return _TIMED_OUT  # Also if a script around the program has carried on.

@@ -59,9 +59,13 @@ def run(
         pool = concurrent.futures.ThreadPoolExecutor(threads)
         try:
             for number in _trial_numbers(settings):
-                futures = [pool.submit(runner.run, case, number) for case in cases]
-                for future in concurrent.futures.as_completed(futures):
-                    report(future.result())
+                pending = [pool.submit(runner.run, case, number) for case in cases]
+                while pending:
+                    # Not for ever: a signal that reaches another thread does not end a wait.
+                    done = concurrent.futures.wait(pending, 1, "FIRST_COMPLETED").done
+                    for future in filter(done.__contains__, pending):
+                        report(future.result())
+                    pending = [future for future in pending if future not in done]
         finally:
             runner.cancelled.set()
             with interrupts.postponed():
