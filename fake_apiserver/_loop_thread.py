@@ -104,6 +104,7 @@ class LoopThread(Generic[_Resource]):
         async with manager as resource:
             self._entered.set_result(resource)
             await self._closing.wait()
+        self._loop.abort_connections()
 
 
 def _drop_sockets() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import selectors
+from collections.abc import Mapping
 
 from _dist_test_formats import turns
 
@@ -25,6 +26,8 @@ class Selector(turns.Selector):
 
 
 class EventLoop(asyncio.SelectorEventLoop):
+    _transports: Mapping[int, asyncio.Transport]  # asyncio's own list, by descriptor.
+
     def __init__(self) -> None:
         self.selector = Selector()
         super().__init__(self.selector)
@@ -33,3 +36,8 @@ class EventLoop(asyncio.SelectorEventLoop):
         """Returns once no callback is ready, and no socket has anything to read or to send."""
         self.selector.idlers.append(idler := self.create_future())
         await idler
+
+    def abort_connections(self) -> None:
+        """Also those that wait for a client to begin or to end TLS, which no server lists."""
+        for transport in list(self._transports.values()):
+            transport.abort()

@@ -1,6 +1,8 @@
 """Exec, attach and port-forward on simulated containers, through the `kubernetes` package."""
 
 import json
+import os
+import socket
 
 import pytest
 import websocket
@@ -219,3 +221,18 @@ def test_the_cluster_closes_under_an_open_session(fake, pods, caplog):
         session.recv()
         fake.close()
     assert not caplog.records
+
+
+def test_a_closed_cluster_hangs_up_on_a_client_that_has_not_ended_tls(fake, pods):
+    fake.reply("true")
+    pods.start()
+    with pods.connect("demo/exec?command=true&stdout=1") as session:
+        while session.recv():
+            pass
+        fake.settle()
+        fake.close()
+        with socket.socket(fileno=os.dup(session.sock.fileno())) as beneath_tls:
+            beneath_tls.settimeout(20)
+            while beneath_tls.recv(4096):
+                pass
+            assert beneath_tls.recv(1) == b""
