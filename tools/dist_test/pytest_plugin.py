@@ -19,6 +19,7 @@ import dist_test
 
 if TYPE_CHECKING:
     import fake_apiserver
+    from dist_test import Cluster  # For `dist_test.Cluster`, a dataclass would import aiohttp.
     from dist_test._fixtures import accounts, exploring
     from dist_test._fixtures import guard as guards
 
@@ -39,7 +40,7 @@ class _Test:
     """What the hooks must know of a test that has a cluster."""
 
     fake: "fake_apiserver.FakeCluster | None" = None
-    cluster: "dist_test.Cluster | None" = None
+    cluster: "Cluster | None" = None
     guard: "guards.Guard | None" = None
     account: "accounts.Account | None" = None
     account_kubeconfig: Path | None = None

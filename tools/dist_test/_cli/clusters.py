@@ -14,6 +14,7 @@ from dist_test._results import text
 
 if TYPE_CHECKING:
     import fake_apiserver
+    from dist_test import Cluster  # For `dist_test.Cluster`, a dataclass would import aiohttp.
 
 _LEAST_PATIENCE = 20
 _MOST_PATIENCE = 120
@@ -69,7 +70,7 @@ DELETE_ALL = Option(
 class Target:
     """The cluster that a command works on. `fake` is set if this process runs it."""
 
-    cluster: "dist_test.Cluster"
+    cluster: "Cluster"
     fake: "fake_apiserver.FakeCluster | None" = None
 
 

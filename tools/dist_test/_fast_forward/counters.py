@@ -8,9 +8,12 @@ doubt a number is taken for a counter, since that costs only time.
 from __future__ import annotations
 
 import collections
+import dis
 import gc
 import itertools
+import math
 import operator
+import sys
 import threading
 import types
 from collections.abc import Iterable, Iterator
@@ -51,6 +54,9 @@ class Reading:
             if not _is_bystander(frame.f_globals.get("__name__")):
                 for path, number in _numbers(_variables(frame), (frame.f_code,), _DEPTH):
                     self._numbers[path].append(number)
+                # From then on, a loop over a list keeps its place where nothing shows it.
+                if sys.version_info >= (3, 15) and _loops_over_numbers(frame):
+                    self._numbers[frame.f_code].append(math.nan)  # It equals no other reading.
 
     def has_counted_since(self, earlier: Reading) -> bool:
         """Whether a number has changed, other than a time that has moved with the clock."""
@@ -67,6 +73,17 @@ def _variables(frame: types.FrameType) -> dict[str, Any]:
     names = [name for name in frame.f_code.co_names if name in frame.f_globals]
     own = {} if frame.f_locals is frame.f_globals else frame.f_locals
     return {name: frame.f_globals[name] for name in names} | dict(own)
+
+
+def _loops_over_numbers(frame: types.FrameType) -> bool:
+    """Whether it is in a loop such as `for delay in [5] * 720`."""
+    steps = (each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG")
+    for loop, store in itertools.pairwise(steps):
+        if loop.opname == "FOR_ITER" and loop.offset < frame.f_lasti < loop.argval:
+            name = store.argval[0] if isinstance(store.argval, tuple) else store.argval
+            if type(frame.f_locals.get(name)) in (int, float):
+                return True
+    return False
 
 
 def _numbers(

@@ -4,10 +4,14 @@ import dataclasses
 import http
 import threading
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import dist_test
 from dist_test._suites import manifests
 from dist_test._values import Object
+
+if TYPE_CHECKING:
+    from dist_test import Cluster, Job  # For `dist_test.Job`, a dataclass would import aiohttp.
 
 _JOB_LABEL = "training.kubeflow.org/job-name"
 # How long "and nothing more happens" is watched for. An operator reacts within a second.
@@ -33,12 +37,12 @@ class CaseRun:
         job: None in a case that sends the manifest itself.
     """
 
-    cluster: "dist_test.Cluster"
+    cluster: "Cluster"
     shape: manifests.JobShape
     manifest: Object
     patience: float
     cancelled: threading.Event
-    job: "dist_test.Job | None" = None
+    job: "Job | None" = None
 
     @property
     def name(self) -> str:
