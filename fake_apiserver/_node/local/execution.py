@@ -37,6 +37,7 @@ class Execution:
         self._recent = b""
         self._further: set[child.Process] = set()
         self._ending: runtime.Ending | None = None
+        self.is_running = True  # Until it has ended, or is being killed.
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.is_isolated = bool(plan.process.namespaces)
         self.console = stdio.Console(tty=tty, on_output=self._note_output) if stdin or tty else None
@@ -47,10 +48,6 @@ class Execution:
                 spec = dataclasses.replace(spec, streams=self.console.stdio.theirs)
             self._main = child.Process(spec, on_output=self._note_output, on_end=self._note_end)
             on_failure.pop_all()
-
-    @property
-    def is_running(self) -> bool:
-        return self._ending is None
 
     @property
     def access(self) -> runtime.Access:
@@ -64,6 +61,7 @@ class Execution:
         self._main.signal(number, on_dropped)
 
     def end(self, ending: runtime.Ending) -> None:
+        self.is_running = False
         self._main.end(ending)
 
     def when_logged(self, text: str, callback: Callable[[], None]) -> None:
@@ -88,8 +86,9 @@ class Execution:
         streams: Sequence[int] = (),
     ) -> int:
         await asyncio.wait([self._main.started])
-        if self._ending is not None:
-            raise OSError(errno.ESRCH, "the container is not running")
+        not_running = OSError(errno.ESRCH, "the container is not running")
+        if not self.is_running:
+            raise not_running
         result: asyncio.Future[runtime.Ending] = asyncio.get_running_loop().create_future()
 
         def note_end(ending: runtime.Ending) -> None:
@@ -102,7 +101,10 @@ class Execution:
         with contextlib.ExitStack() as stack:
             joined = []
             for kind in _NAMESPACES if main.namespaces else ():
-                joined.append(os.open(f"/proc/{self._main.pid}/ns/{kind}", os.O_RDONLY))
+                try:
+                    joined.append(os.open(f"/proc/{self._main.pid}/ns/{kind}", os.O_RDONLY))
+                except FileNotFoundError:  # It has ended just now.
+                    raise not_running from None
                 stack.callback(os.close, joined[-1])
             spec = child.ProcessSpec(self._plan.adapt(argv), main.env, main.cwd)
             spec = dataclasses.replace(spec, streams=streams, namespaces=joined)
@@ -126,7 +128,7 @@ class Execution:
             self._recent = (self._recent + data)[-len(text) :]
 
     def _note_end(self, ending: runtime.Ending) -> None:
-        self._ending = ending
+        self._ending, self.is_running = ending, False
         if self.console:
             self.console.close()
         for each in self._further:
