@@ -2,9 +2,8 @@
 
 import asyncio
 import selectors
-from collections.abc import Mapping
 
-from _dist_test_formats import turns
+from _dist_test_formats import loops, turns
 
 
 class Selector(turns.Selector):
@@ -25,9 +24,7 @@ class Selector(turns.Selector):
         return []
 
 
-class EventLoop(asyncio.SelectorEventLoop):
-    _transports: Mapping[int, asyncio.Transport]  # asyncio's own list, by descriptor.
-
+class EventLoop(loops.EventLoop):
     def __init__(self) -> None:
         self.selector = Selector()
         super().__init__(self.selector)
@@ -36,8 +33,3 @@ class EventLoop(asyncio.SelectorEventLoop):
         """Returns once no callback is ready, and no socket has anything to read or to send."""
         self.selector.idlers.append(idler := self.create_future())
         await idler
-
-    def abort_connections(self) -> None:
-        """Also those that wait for a client to begin or to end TLS, which no server lists."""
-        for transport in list(self._transports.values()):
-            transport.abort()

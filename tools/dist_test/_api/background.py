@@ -8,7 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from _dist_test_formats import turns
+from _dist_test_formats import loops, turns
 from dist_test import _errors
 
 _Result = TypeVar("_Result")
@@ -20,7 +20,7 @@ class Background:
     def __init__(self, on_close: Callable[[], Awaitable[None]]) -> None:
         self._on_close = on_close
         self._owner = os.getpid()
-        self._loop = asyncio.SelectorEventLoop(turns.Selector())
+        self._loop = loops.EventLoop(turns.Selector())
         self._closing = asyncio.Event()
         self._lock = threading.RLock()
         self._is_closed = False
@@ -88,3 +88,4 @@ class Background:
                 task.cancel()
             await asyncio.gather(*others, return_exceptions=True)
         await self._on_close()
+        self._loop.abort_connections()
