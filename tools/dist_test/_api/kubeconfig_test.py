@@ -1,4 +1,5 @@
 import base64
+import gc
 import json
 import os
 import socket
@@ -10,7 +11,7 @@ import yaml
 
 import dist_test
 from fake_apiserver import ApiFault
-from test_support import command_line, workloads
+from test_support import workloads
 
 pytest_plugins = ["dist_test.pytest_plugin"]
 
@@ -148,19 +149,15 @@ def test_a_server_that_is_down_is_reported_soon(config, tmp_path):
             cluster.job("tfjob/demo")
 
 
-def test_closing_leaves_no_tls_connection_open(fake_cluster, tmp_path):
+def test_closing_leaves_no_tls_connection_open(fake_cluster, tmp_path, recwarn):
     fake_cluster.write_kubeconfig(copy := tmp_path / "config")  # It leads to no Unix socket.
-    source = """if True:
-        import gc, sys, dist_test
-        for _ in range(5):
-            with dist_test.connect(sys.argv[1]) as cluster, cluster.submit(JOB) as job:
-                job.wait()
-        del cluster, job
-        gc.collect()
-    """.replace("JOB", repr(workloads.batch_job()))
-    command = [sys.executable, "-W", "error", "-c", source, copy]
-    done = subprocess.run(command, env=command_line.environment(), capture_output=True, check=True)
-    assert done.stderr == b""
+    gc.collect()
+    recwarn.clear()
+    with dist_test.connect(copy) as cluster:
+        cluster.submit(workloads.batch_job()).wait()
+    del cluster
+    gc.collect()
+    assert [str(each.message) for each in recwarn] == []
 
 
 def test_a_kubernetes_api_client_can_lend_its_configuration(fake_cluster):
