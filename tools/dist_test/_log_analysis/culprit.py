@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from dist_test import _values
-from dist_test._log_analysis import lines, readings
+from dist_test._log_analysis import lines, readings, severed
 from dist_test._log_analysis.readings import Error, Reading
 from dist_test._log_analysis.victims import Victims
 from dist_test._log_analysis.witnesses import (
@@ -36,6 +36,14 @@ class _Guilt(enum.IntEnum):
 
 def find(witnesses: Sequence[Witness]) -> Finding | None:
     """`witnesses` are in the order of their ranks. Returns None if nothing has gone wrong."""
+    if cut_off := list(filter(severed.error_of, witnesses)):
+        found = _weigh(list(map(severed.as_victim, witnesses)))
+        if found and found.culprit and severed.explains(found.culprit, cut_off):
+            return found
+    return _weigh(witnesses)
+
+
+def _weigh(witnesses: Sequence[Witness]) -> Finding | None:
     victims = [each for each in witnesses if each.suffered and _guilt(each) is None]
     guilty = [each for each in witnesses if _guilt(each)]
     # Where many fail alike, one whose log was not read is no likelier than those that were.

@@ -1,0 +1,53 @@
+"""A broken plain connection is a victim's error only where another replica's end explains it."""
+
+import math
+
+import pytest
+
+from dist_test._log_analysis import culprit, reader, witnesses
+
+
+def raised(error, file="/app/train.py"):
+    frame = f'  File "{file}", line 9, in <module>\n    f()'
+    return f"Traceback (most recent call last):\n{frame}\n{error}\n"
+
+
+EOF = raised("EOFError", "/usr/lib/python3.11/multiprocessing/connection.py")
+RESET = raised("ConnectionResetError: [Errno 104] Connection reset by peer")
+PIPE = raised("BrokenPipeError: [Errno 32] Broken pipe")
+DOWNLOAD = raised("ConnectionResetError: [Errno 104] reset", "/usr/lib/python3.11/http/client.py")
+KEY = raised("KeyError: 'label'")
+KILLED = "failed (exitcode: -9) local_rank: 1 (pid: 9) of binary: python\n"
+GLOO = raised("RuntimeError: Connection closed by peer [10.0.0.9]:4411")
+
+# Each replica's log, fate and time; and the culprit.
+CASES = {
+    "a bare exit": ([(EOF, "failed", 0), ("step 3", "failed", 0)], 1),
+    "an error in the same second": ([(PIPE, "failed", 0), (KEY, "failed", 0.5)], 1),
+    "a slow exit": ([(RESET, "failed", 0), (EOF, "failed", 0), (KEY, "failed", 2)], 2),
+    "an early exit with 0": ([(EOF, "failed", 0), ("", "succeeded", 0), (RESET, "failed", 0)], 1),
+    "it is caught": ([(EOF.replace("<module>", "main"), "failed", 0), ("", "failed", 0)], 1),
+    "its own child is killed": ([(RESET + KILLED, "failed", 0), ("", "failed", 0)], 0),
+    "saved logs": ([(RESET, "unknown", math.inf), (KEY, "unknown", math.inf)], 1),
+    "the others still run": ([("step 3", "running", 0), (RESET, "failed", 0)], 1),
+    "the others lose it": ([(GLOO, "failed", 0), (RESET, "failed", 0)], 1),
+    "it goes on alone": ([(PIPE, "failed", 0.5), ("done", "succeeded", 0)], 0),
+    "one had long finished": ([(PIPE, "failed", 60), ("", "succeeded", 0), (EOF, "failed", 61)], 0),
+    "a later error": ([(RESET, "failed", 0), (KEY, "failed", 5)], 0),
+    "a later bare exit": ([(RESET, "failed", 0), (EOF, "failed", 0), ("", "failed", 5)], 0),
+    "a quiet saved log": ([(RESET, "unknown", math.inf), ("step 3", "unknown", math.inf)], 0),
+    "a download": ([(DOWNLOAD, "failed", 0), ("step 3", "failed", 0)], 0),
+    "a cut file": ([(raised("EOFError: Ran out of input"), "failed", 0), ("", "failed", 0)], 0),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_who_is_named(name):
+    replicas, index = CASES[name]
+    found = culprit.find(
+        [
+            witnesses.Witness(name=str(number), fate=fate, at=at, log=reader.read_text(log))
+            for number, (log, fate, at) in enumerate(replicas)
+        ]
+    )
+    assert found.culprit.name == str(index)
