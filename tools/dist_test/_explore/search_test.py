@@ -1,7 +1,6 @@
 """Explores buggy and sound launchers in this process, with neither the command nor the marker."""
 
 import contextlib
-import gc
 import itertools
 import json
 import time
@@ -20,14 +19,6 @@ WATCH_FAULTS = ("drop_watch", "expire_watch", "silent_watch")
 
 class StillWaits(BaseException):
     pass
-
-
-@pytest.fixture(autouse=True, scope="module")
-def small_heap():
-    """A hurried run searches all objects for counters, which would take most of the time."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

@@ -10,9 +10,7 @@ import operator
 import types
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
-
-_CLASSES = (datetime.datetime, datetime.date)
+from typing import Any, cast
 
 
 def instances(*kinds: type, generation: int | None = None) -> list[Any]:
@@ -57,14 +55,18 @@ class DatetimeMethods:
 def _from_the_youngest() -> Iterator[list[Any]]:
     yield instances(types.BuiltinFunctionType, generation=0)
     yield instances(types.BuiltinFunctionType, generation=1)
-    yield gc.get_referrers(*_CLASSES)
-    gc.unfreeze()  # The marker can only have been frozen.
-    referrers = gc.get_referrers(*_CLASSES)
-    gc.freeze()
-    yield referrers
+    classes = list(_with_subclasses(datetime.date))
+    yield gc.get_referrers(*classes)
+    gc.unfreeze()  # The marker is frozen. To freeze again would take newer objects along.
+    yield gc.get_referrers(*classes)
+
+
+def _with_subclasses(kind: type[datetime.date]) -> Iterator[type]:
+    yield kind
+    for each in kind.__subclasses__():
+        yield from _with_subclasses(each)
 
 
 def _is_method(candidate: object) -> bool:
-    return type(candidate) is types.BuiltinFunctionType and any(
-        candidate.__self__ is owner for owner in _CLASSES
-    )
+    owner = candidate.__self__ if type(candidate) is types.BuiltinFunctionType else None
+    return issubclass(type(owner), type) and issubclass(cast(type, owner), datetime.date)

@@ -4,6 +4,8 @@ import concurrent.futures
 import datetime
 import gc
 import sys
+import threading
+import weakref
 
 import pytest
 
@@ -18,21 +20,28 @@ AGEINGS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _thawed():
-    gc.unfreeze()
-    yield
-    gc.unfreeze()
+class Stamp(datetime.datetime):
+    pass
 
 
 @pytest.mark.parametrize("age", AGEINGS)
 def test_each_copy_is_found_whenever_it_was_made(age):
     methods, copies = heap.DatetimeMethods(), []
     for _ in range(3):
-        copies += [datetime.datetime.now, datetime.date.today]
+        copies += [datetime.datetime.now, datetime.date.today, Stamp.now]
         AGEINGS[age]()
         assert set(map(id, copies)) <= set(map(id, methods.find()))
-        assert (gc.get_freeze_count() > 10_000) == (age == "frozen")
+
+
+def test_what_is_newer_than_a_freeze_can_still_be_collected():
+    gc.freeze()
+    cycle = threading.Event()
+    cycle.itself = cycle
+    reference = weakref.ref(cycle)
+    heap.DatetimeMethods().find()
+    del cycle
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_thread_that_fills_tuples_is_not_disturbed():
