@@ -10,4 +10,6 @@ class EventLoop(asyncio.SelectorEventLoop):
     def abort_connections(self) -> None:
         """aiohttp forgets one that waits for its peer to end TLS, and would leave it open."""
         for transport in list(self._transports.values()):
-            transport.abort()
+            # `abort` raises for one that was closed with data still to send, and has sent it.
+            if transport.get_extra_info("socket").fileno() != -1:
+                transport.abort()
