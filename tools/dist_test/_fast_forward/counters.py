@@ -76,10 +76,11 @@ def _variables(frame: types.FrameType) -> dict[str, Any]:
 
 
 def _loops_over_numbers(frame: types.FrameType) -> bool:
-    """Whether it is in a loop such as `for delay in [5] * 720`."""
-    steps = (each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG")
-    for loop, store in itertools.pairwise(steps):
-        if loop.opname == "FOR_ITER" and loop.offset < frame.f_lasti < loop.argval:
+    """Whether it is in a loop such as `for delay in [5] * 720`, and not one over a call."""
+    steps = [each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG"]
+    for source, loop, store in zip(steps, steps[2:], steps[3:], strict=False):
+        is_inside = loop.opname == "FOR_ITER" and loop.offset < frame.f_lasti < loop.argval
+        if is_inside and not source.opname.startswith("CALL"):
             name = store.argval[0] if isinstance(store.argval, tuple) else store.argval
             if type(frame.f_locals.get(name)) in (int, float):
                 return True
