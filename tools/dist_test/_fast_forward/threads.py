@@ -12,6 +12,7 @@ import queue
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -144,8 +145,14 @@ def _join(scheduler: schedulers.Scheduler, real: Function) -> Function:
 def _submit(scheduler: schedulers.Scheduler, real: Function) -> Function:
     """Takes in the workers of a pool that is older than the run, as a module's pool may be."""
 
+    # From Python 3.13 on, work for a waiting thread skips the queue, which then looks empty.
+    submitted: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
     def is_idle(work: Any, worker: threading.Thread) -> bool:
-        is_empty = work.empty()
+        is_empty = work.empty() and not any(
+            (future := each()) and future._state == "PENDING" and submitted.get(future) is work
+            for each in submitted.keyrefs()
+        )
         codes = [frame.f_code for _, frame in waits.stack_of(worker)]
         return is_empty and codes[:1] == [_POOL_WORKER]
 
@@ -153,7 +160,9 @@ def _submit(scheduler: schedulers.Scheduler, real: Function) -> Function:
         if scheduler.member() is not None:
             for worker in list(pool._threads):
                 scheduler.adopt(worker, functools.partial(is_idle, pool._work_queue, worker))
-        return real(pool, *args, **kwargs)
+        future = real(pool, *args, **kwargs)
+        submitted[future] = pool._work_queue
+        return future
 
     return submit
 
