@@ -17,9 +17,6 @@ from dist_test._running import runs
 if TYPE_CHECKING:
     from dist_test._cluster import Cluster
 
-# A signal that lands on a worker thread does not wake the main one, which therefore polls.
-_SIGNAL_CHECK_SECONDS = 0.5
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PlannedRun:
@@ -85,12 +82,8 @@ class Runner:
         """Runs them in order. On an error or interrupt, jobs under way are first cleaned up."""
         pool = concurrent.futures.ThreadPoolExecutor(self.at_once, "bench")
         try:
-            pending = self._submit(pool, planned)
-            while pending:
-                concurrent.futures.wait(pending, _SIGNAL_CHECK_SECONDS, "FIRST_COMPLETED")
-                for future in [future for future in pending if future.done()]:
-                    pending.remove(future)
-                    on_finished(future.result())
+            for finished in interrupts.as_completed(self._submit(pool, planned)):
+                on_finished(finished)
         finally:
             self._stop.set()
             with interrupts.postponed(self.listener.note):

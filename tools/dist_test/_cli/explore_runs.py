@@ -23,14 +23,12 @@ from dist_test._cli import explore_folders, explore_guard
 from dist_test._explore import history, launches, search
 from dist_test._fast_forward import command as fast_forward
 from dist_test._fast_forward import scheduler, startup
-from dist_test._process import environment, in_cluster, interrupts
+from dist_test._process import children, environment, in_cluster, interrupts
 from dist_test._results import text
 
 _LINE_SECONDS = 5
 _HEARTBEAT_SECONDS = 30
 _OUTPUT_BYTES = 16 << 10
-# Leads the launcher's process group, and ends it when its input closes, however we end.
-_END_GROUP_WHEN_CLOSED = "trap '' HUP INT TERM; read -r _; kill -9 0"
 # A run makes headway while the cluster's time passes this much faster than real time.
 _LEAST_PACE = 3
 
@@ -63,8 +61,7 @@ def pool(setup: Setup, size: int, show: Callable[[str], object]) -> Iterator[sea
         show(f"{title}: {text.counted(len(trials), 'run')}")
         futures = [workers.submit(run, setup, trial) for trial in trials]
         shown, shown_at = 0, time.monotonic()
-        # Not for ever: a signal that reaches another thread does not end a wait.
-        while (state := concurrent.futures.wait(futures, 1)).not_done:
+        while (state := concurrent.futures.wait(futures, interrupts.WAKE_SECONDS)).not_done:
             for future in state.done:
                 future.result()  # An error ends the exploration at once.
             pause = _HEARTBEAT_SECONDS if len(state.done) == shown else _LINE_SECONDS
@@ -155,10 +152,7 @@ def _started(
     arguments = [own.sub(lambda found: f"{found[1] or ''}{folder}", each) for each in arguments]
     variables = _variables(setup, scratch, kubeconfig, forwarded) | {"PWD": str(folder)}
     with contextlib.ExitStack() as stack:
-        leader = subprocess.Popen(
-            ["/bin/sh", "-c", _END_GROUP_WHEN_CLOSED], stdin=subprocess.PIPE, process_group=0
-        )
-        stack.enter_context(leader)
+        group = stack.enter_context(children.process_group())
         try:
             child = subprocess.Popen(
                 [program, *arguments],
@@ -167,7 +161,7 @@ def _started(
                 stdin=subprocess.DEVNULL,
                 stdout=stack.enter_context((scratch / "output").open("wb")),
                 stderr=subprocess.STDOUT,
-                process_group=leader.pid,
+                process_group=group,
             )
         except OSError as error:
             raise dist_test.UsageError(f"cannot run {program}: {error.strerror}") from None
@@ -212,12 +206,10 @@ def _wait(
     child: subprocess.Popen[bytes], fake: fake_apiserver.FakeCluster, patience: float
 ) -> int | None:
     """Returns the exit status, or None once the cluster's time has crawled for that long."""
-    waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a timeout would poll.
-    waiter.start()
+    ends_within = children.waiter(child)
     while True:
         before = fake.now()
-        waiter.join(patience)
-        if not waiter.is_alive():
+        if ends_within(patience):
             return child.returncode
         if (fake.now() - before).total_seconds() < patience * _LEAST_PACE:
             return None

@@ -6,6 +6,7 @@ import pty
 import re
 import signal
 import stat
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -145,6 +146,38 @@ def test_cluster_passes_a_signal_on_to_its_command(thread):
         target = [*Path(f"/proc/{process.pid}/task").iterdir()][1].name if thread else process.pid
         os.kill(int(target), signal.SIGTERM)
         assert process.wait() == 9
+
+
+TELLS_SIGNALS = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+signal.alarm(200)
+print("ready", flush=True)
+while True:
+    got = signal.sigwaitinfo({signal.SIGINT, signal.SIGTERM})
+    print(signal.Signals(got.si_signo).name, "from", got.si_pid, flush=True)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs sigwaitinfo")
+def test_without_a_terminal_a_grandchild_gets_a_groups_signal_from_us_and_dies_with_us():
+    script = ["sh", "-c", 'trap : INT TERM; "$@"; exit', "sh", sys.executable, "-c", TELLS_SIGNALS]
+    with command_line.started("cluster", "--", *script, start_new_session=True) as process:
+        command_line.read_until(process.stdout, "ready")
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stdout.readline() == f"SIGINT from {process.pid}\n"
+        process.terminate()
+        assert process.stdout.readline() == f"SIGTERM from {process.pid}\n"
+        process.kill()
+        assert process.communicate(timeout=100)[0] == ""  # Whoever lives holds the pipe open.
+
+
+def test_what_a_command_leaves_running_on_purpose_stays():
+    script = "exec 3<&0; { read -r line <&3; echo $line; } &"
+    options = {"stdin": subprocess.PIPE, "start_new_session": True}
+    with command_line.started("cluster", "--", "sh", "-c", script, **options) as process:
+        assert process.wait() == 0
+        assert process.communicate("alive\n")[0] == "alive\n"
 
 
 def test_cluster_serves_until_a_signal_and_takes_its_kubeconfig_along(tmp_path):

@@ -3,9 +3,7 @@
 import contextlib
 import os
 import shlex
-import signal
 import subprocess
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +13,7 @@ import dist_test
 from _dist_test_formats import durations, temporary
 from dist_test._cli import accounts, clusters, commands, values
 from dist_test._cli.commands import Option
-from dist_test._process import environment, in_cluster, interrupts
+from dist_test._process import children, environment, in_cluster, interrupts
 from dist_test._results import text
 
 if TYPE_CHECKING:
@@ -96,38 +94,23 @@ def _serve(invocation: commands.Invocation, kubeconfig: Path) -> int:
         invocation.console.result(f"export KUBECONFIG={shlex.quote(str(kubeconfig))}")
         invocation.console.progress("Press Ctrl-C to stop.")
         while True:
-            time.sleep(1)  # Not for ever: a signal that reaches another thread does not end it.
+            time.sleep(interrupts.WAKE_SECONDS)
     except interrupts.Interrupted as interrupt:
         return interrupt.exit_status
 
 
 def _run(invocation: commands.Invocation, command: Sequence[str], kubeconfig: Path) -> int:
-    child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
-
-    def pass_on(number: int) -> None:
-        if child is None:
-            early.append(number)  # To raise now might leave a child that has just started.
-        elif number != signal.SIGINT or not _is_in_foreground():  # Ctrl-C reaches it by itself.
-            child.send_signal(number)
-
-    with (
-        temporary.Folder() as scratch,
-        interrupts.handled_by(pass_on),
-    ):
+    with temporary.Folder() as scratch, contextlib.ExitStack() as stack:
         variables = {**os.environ, **environment.pointing_at(kubeconfig, scratch)}
         forwarded = _prepare_fast_forward(invocation, kubeconfig, scratch)
         variables |= forwarded.variables if forwarded else {}
         variables |= in_cluster.prepare(kubeconfig, scratch / "account", variables)
+        kept = {name: value for name, value in variables.items() if value is not None}
         try:
-            child = subprocess.Popen(
-                command, env={name: value for name, value in variables.items() if value is not None}
-            )
+            child = stack.enter_context(children.taking_our_signals(command, kept))
         except OSError as error:
             invocation.console.error(f"cannot run {command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126  # As a shell does.
-        for number in early:
-            child.send_signal(number)
         status = _wait_fast_forwarded(invocation, child, forwarded) if forwarded else _wait(child)
     return 128 - status if status < 0 else status
 
@@ -143,11 +126,9 @@ def _prepare_fast_forward(
 
 
 def _wait(child: subprocess.Popen[bytes]) -> int:
-    """Wakes now and then, as a signal that reaches another thread would not be passed on."""
-    waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a timeout would lag.
-    waiter.start()
-    while waiter.is_alive():
-        waiter.join(1)
+    ends_within = children.waiter(child)
+    while not ends_within(interrupts.WAKE_SECONDS):
+        pass
     return child.returncode
 
 
@@ -165,14 +146,6 @@ def _wait_fast_forwarded(
         invocation.console.error(reason)
         return _TIMED_OUT  # Also if a script around the program has carried on.
     return status
-
-
-def _is_in_foreground() -> bool:
-    try:
-        with Path("/dev/tty").open("rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
 
 
 COMMAND = commands.Command(

@@ -1,12 +1,18 @@
 """Turns the signals that ask a process to stop into an exception, so that clean-up runs."""
 
+import concurrent.futures
 import contextlib
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
+_Result = TypeVar("_Result")
+
+# A signal that reaches another thread does not end the main one's wait, so none lasts longer.
+WAKE_SECONDS = 0.5
 # `timeout`, `uv run` and the like pass on a signal that the whole process group has had already.
 _ECHO_SECONDS = 1.0
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -49,17 +55,35 @@ def handled_by(handler: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, previous)
 
 
-def raised() -> contextlib.AbstractContextManager[None]:
-    """Raises Interrupted in the main thread when a signal comes."""
+def without_echoes(handler: Callable[[int], None]) -> Callable[[int], None]:
+    """Returns a handler that drops a signal which comes right after another."""
     last = -math.inf
 
-    def interrupt(number: int) -> None:
+    def handle(number: int) -> None:
         nonlocal last
         if time.monotonic() - last > _ECHO_SECONDS:
             last = time.monotonic()
-            raise Interrupted(number)
+            handler(number)
 
-    return handled_by(interrupt)
+    return handle
+
+
+def raised() -> contextlib.AbstractContextManager[None]:
+    """Raises Interrupted in the main thread when a signal comes."""
+
+    def interrupt(number: int) -> None:
+        raise Interrupted(number)
+
+    return handled_by(without_echoes(interrupt))
+
+
+def as_completed(futures: Iterable[concurrent.futures.Future[_Result]]) -> Iterator[_Result]:
+    """Yields results as they come, and those that are ready together in the order given."""
+    pending = list(futures)
+    while pending:
+        done = concurrent.futures.wait(pending, WAKE_SECONDS, "FIRST_COMPLETED").done
+        yield from (future.result() for future in pending if future in done)
+        pending = [future for future in pending if future not in done]
 
 
 @contextlib.contextmanager

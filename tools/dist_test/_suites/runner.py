@@ -59,13 +59,9 @@ def run(
         pool = concurrent.futures.ThreadPoolExecutor(threads)
         try:
             for number in _trial_numbers(settings):
-                pending = [pool.submit(runner.run, case, number) for case in cases]
-                while pending:
-                    # Not for ever: a signal that reaches another thread does not end a wait.
-                    done = concurrent.futures.wait(pending, 1, "FIRST_COMPLETED").done
-                    for future in filter(done.__contains__, pending):
-                        report(future.result())
-                    pending = [future for future in pending if future not in done]
+                futures = [pool.submit(runner.run, case, number) for case in cases]
+                for result in interrupts.as_completed(futures):
+                    report(result)
         finally:
             runner.cancelled.set()
             with interrupts.postponed():
