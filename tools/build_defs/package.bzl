@@ -2,7 +2,7 @@
 
 load(":bytecode.bzl", "bytecode")
 load(":layers.bzl", "LAYERS")
-load(":pytest.bzl", "pytest_test")
+load(":pytest.bzl", plain_pytest_test = "pytest_test")
 
 _TESTS = "**/*_test.py"
 _TEST_DATA = "**/testdata/**"
@@ -10,6 +10,15 @@ _CACHES = "**/__pycache__/**"
 
 # pytest would rewrite all of Hypothesis for the sake of its plugin, and has no cache in a sandbox.
 _QUICK_START = ["--disable-plugin-autoload", "-p", "pytest_timeout", "-p", "test_support.quick"]
+
+def pytest_test(name, args = [], deps = [], **kwargs):
+    """The macro of pytest.bzl, for tests that need no plugin but those of _QUICK_START."""
+    plain_pytest_test(
+        name = name,
+        args = _QUICK_START + args,
+        deps = deps + ["//test_support:quick"],
+        **kwargs
+    )
 
 def layers_above(root, name):
     """Returns the visibility of a layer: the layers above it, and its root package.
@@ -97,9 +106,8 @@ def python_package(
             name = target,
             size = test_size,
             srcs = files,
-            args = _QUICK_START,
             shard_count = test_shards,
             data = test_data + native.glob([_TEST_DATA], [_CACHES], allow_empty = True),
             tags = test_tags,
-            deps = [name, "//test_support:quick"] + test_deps,
+            deps = [name] + test_deps,
         )
