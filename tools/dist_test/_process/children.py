@@ -62,7 +62,7 @@ def taking_our_signals(
             child.send_signal(number)  # Ctrl-C reaches it by itself.
 
     # One for each signal, since a SIGTERM right after a SIGINT is news to the command.
-    handlers = {number: interrupts.without_echoes(pass_on) for number in signal.valid_signals()}
+    handlers = {number: interrupts.without_echoes(pass_on) for number in range(signal.NSIG)}
     with (
         interrupts.handled_by(lambda number: handlers[number](number)),
         contextlib.nullcontext() if has_terminal else process_group(may_stay=True) as group,
