@@ -87,7 +87,12 @@ async def running(
         folder = stack.enter_context(temporary.Folder())
         assume_kind = assumer.assume_kind if assumer else None
         hooks = ControlHooks(
-            local, time_travel.step, nodes.end_container, assume_kind, nodes.stacks
+            local,
+            time_travel.step,
+            nodes.end_container,
+            assume_kind,
+            nodes.stacks,
+            nodes.scripted_end,
         )
         gate = (lambda: nodes.gate) if run_pods else None
         await plane.start(folder, nodes.logs if run_pods else None, hooks, gate)

@@ -29,6 +29,11 @@ class Timer:
         self.callback = None
 
 
+def last_due(*timers: Timer | None) -> float:
+    """Returns when the last of these fires, or 0 if none is still to fire."""
+    return max((each.when for each in timers if each and each.callback), default=0)
+
+
 class Clock:
     """Tells the time and fires timers, in wall time or in simulated time.
 

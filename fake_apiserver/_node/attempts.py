@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from _dist_test_formats import durations
@@ -13,7 +13,15 @@ from fake_apiserver._job_framework import replicas
 from fake_apiserver._machinery import clock as clocks
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import container_log, handlers, live_prober, prober, rules, runtime
+from fake_apiserver._node import (
+    container_log,
+    handlers,
+    live_prober,
+    prober,
+    rules,
+    runtime,
+    scripted,
+)
 from fake_apiserver._scenario import outcomes
 
 SHORTEST_GRACE = 2
@@ -100,6 +108,12 @@ class Attempt:
     @property
     def is_ready(self) -> bool:
         return self.has_started and (self._probes is None or self._probes.is_ready)
+
+    @property
+    def planned_until(self) -> float:
+        """When its outcome is to end it, or its scripted probes to turn; else 0."""
+        turn = self._probes.next_turn if isinstance(self._probes, prober.Prober) else 0
+        return max(clocks.last_due(self._planned_end), turn)
 
     def start(self, on: runtime.Runtime, env: Mapping[str, str], outcome: outcomes.Outcome) -> bool:
         """Returns whether a real process was started. Raises `runtime.CannotCreate`."""
@@ -336,3 +350,14 @@ class Attempt:
         self._api.record_event(
             self._host.pod, source="dist-test", reason=reason, message=message, warning=True
         )
+
+
+def last_scripted_end(of_job: Iterable[Attempt]) -> float:
+    """Returns until when a job's simulated containers are to run, or 0 if no end is planned.
+
+    Beside a scripted hang only faults count, as the others' success would hide it.
+    """
+    runs = [(run, e) for e in of_job if isinstance(run := e.execution, scripted.Simulation)]
+    if any(run.hangs for run, _ in runs):
+        runs = [(run, attempt) for run, attempt in runs if run.is_doomed]
+    return max((max(run.own_end, attempt.planned_until) for run, attempt in runs), default=0)

@@ -106,10 +106,14 @@ class Kubelet:
             raise errors.bad_request(f'pod "{pod}" has no running {which}')
         worker.containers[name].end(runtime.Ending(code))
 
-    async def stacks(self, pod: Object, container: str) -> list[Object]:
+    def attempt_of(self, pod: Object, container: str) -> attempts.Attempt | None:
         worker = self.worker_of(pod)
         found = worker.containers.get(container) if worker else None
-        execution = found.attempt.execution if found and found.attempt else None
+        return found.attempt if found else None
+
+    async def stacks(self, pod: Object, container: str) -> list[Object]:
+        attempt = self.attempt_of(pod, container)
+        execution = attempt.execution if attempt else None
         return await execution.access.stacks() if execution and execution.access else []
 
     def stream(self, pod: Object, options: logs.LogOptions) -> AsyncIterator[bytes]:

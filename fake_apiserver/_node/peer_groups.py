@@ -78,6 +78,11 @@ class PeerGroups:
             group.latest_pod = launch.pod
             self._queue.add(job_uid)
 
+    def finish_at(self, launch: runtime.Launch) -> float:
+        """Returns when a container's group is to finish, or 0 while something holds that up."""
+        group = self._groups.get(launch.replica.job_uid)
+        return clocks.last_due(group.timer) if group else 0
+
     def _count(self, job_uid: str) -> None:
         group = self._groups.get(job_uid)
         if group is None or group.busy or not group.waiting:

@@ -73,6 +73,12 @@ class Prober:
             self._set("span", self._ends, lambda: None)
         self._begin(*(self._probes if self.has_started else ["startup"]))
 
+    @property
+    def next_turn(self) -> float:
+        """When the next try is due, or 0 if all that is left is to stay unready for ever."""
+        is_final = self._ends == math.inf and not self.is_ready and self.has_started
+        return 0 if is_final else clocks.last_due(*self._timers.values())
+
     def stop(self) -> None:
         for timer in self._timers.values():
             timer.cancel()

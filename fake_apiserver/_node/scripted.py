@@ -38,7 +38,7 @@ class ScriptedRuntime:
         if name == launch.replica.main_container:
             self._rendezvous.arrive(launch)
         peers = self._peers if has_peers else None
-        simulation = _Simulation(launch, self._clock, peers, self._rendezvous, self._run_time)
+        simulation = Simulation(launch, self._clock, peers, self._rendezvous, self._run_time)
         if isinstance(launch.outcome, outcomes.Logged):
             simulation.follow(launch.outcome)
         else:
@@ -51,8 +51,13 @@ class ScriptedRuntime:
             self._peers.mark(member)
 
 
-class _Simulation:
-    """One simulated container. Beside the main one, peers wait only for a scripted fault."""
+class Simulation:
+    """One simulated container. Beside the main one, peers wait only for a scripted fault.
+
+    Attributes:
+        hangs: It is scripted to hang, and does not stand for a server.
+        is_doomed: It is scripted to meet a fault.
+    """
 
     access = None
 
@@ -69,6 +74,7 @@ class _Simulation:
         self._peers = peers
         self._meeting = meeting
         self._is_scripted = False
+        self.hangs = self.is_doomed = False
         self._is_main = launch.container["name"] == launch.replica.main_container
         self._run_time = run_time if self._is_main else _BRIEF_RUN
         is_sidecar = "restartPolicy" in launch.container
@@ -78,6 +84,12 @@ class _Simulation:
         self._own_end: clocks.Timer | None = None
         self._ignores_sigterm = False
         self._has_ended = False
+
+    @property
+    def own_end(self) -> float:
+        """When its `run_time` is over, or that of its peers; 0 if that is not counting down."""
+        with_peers = self._peers.finish_at(self._launch) if self._peers else 0
+        return max(clocks.last_due(self._own_end), with_peers)
 
     def run_unscripted(self) -> None:
         launch, waits, self._is_scripted = self._launch, False, False
@@ -95,6 +107,7 @@ class _Simulation:
 
     def follow(self, outcome: outcomes.Logged | outcomes.Run) -> None:
         self._is_scripted = True
+        self.hangs, self.is_doomed = False, outcomes.ends_in_a_fault(outcome)
         if self._own_end is not None:
             self._own_end.cancel()
         self._ignores_sigterm = (
@@ -107,7 +120,8 @@ class _Simulation:
         is_hang = isinstance(outcome, outcomes.Hang)
         _write(self._launch.log, outcome.log, self._clock.now())
         is_idle = is_hang and (self._serves or self._launch.replica.may_hang)
-        self._tell_peers(is_idle, not is_idle, outcomes.ends_in_a_fault(outcome))
+        self.hangs = is_hang and self._is_main and not is_idle
+        self._tell_peers(is_idle, not is_idle, self.is_doomed)
 
     def signal(self, number: int, on_dropped: Callable[[], None] | None = None) -> None:
         if number != signal.SIGTERM or not self._ignores_sigterm:

@@ -10,6 +10,7 @@ from fake_apiserver._job_kinds import table
 from fake_apiserver._machinery import component, logs
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import (
+    attempts,
     containers,
     kubelet,
     node_lifecycle,
@@ -130,6 +131,10 @@ class NodePool:
 
     async def stacks(self, pod: Object, container: str) -> list[Object]:
         return await self._kubelet.stacks(pod, container)
+
+    def scripted_end(self, of_job: list[tuple[Object, str]]) -> float:
+        found = (self._kubelet.attempt_of(pod, container) for pod, container in of_job)
+        return attempts.last_scripted_end(filter(None, found))
 
     def _identify(self, pod: Object) -> replicas.Replica:
         api = self._context.api

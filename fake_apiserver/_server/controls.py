@@ -38,6 +38,8 @@ class ControlHooks:
     assume_kind: Callable[[str, str], None] | None = None
     # Takes a pod and a container's name.
     stacks: Callable[[Object, str], Awaitable[list[Object]]] | None = None
+    # Takes such pairs. Returns the last of those containers' scripted ends, or 0.
+    scripted_end: Callable[[list[tuple[Object, str]]], float] = lambda _containers: 0
 
 
 async def answer(
@@ -65,6 +67,8 @@ async def answer(
             _end_container(_body_of(call), namespace, name, hooks)
         case "GET", ["v1", "namespaces", namespace, "pods", name, "stacks", container]:
             return call.reply_json(await _stacks(registry, hooks, namespace, name, container))
+        case "POST", ["v1", "ends"]:
+            return call.reply_json({"latest": _latest_end(_body_of(call), registry, hooks) or None})
         case "POST", ["v1", "kinds"] if hooks.assume_kind:
             body = _body_of(call)
             hooks.assume_kind(str(body.get("apiVersion")), str(body.get("kind")))
@@ -130,6 +134,18 @@ def _end_container(body: Object, namespace: str, name: str, hooks: ControlHooks)
                 raise errors.bad_request(str(problem)) from None
         case _:
             raise errors.bad_request('expected {"code": NUMBER, "container": "NAME"}')
+
+
+def _latest_end(body: Object, registry: Registry, hooks: ControlHooks) -> float:
+    found, listed = [], body.get("containers")
+    for each in listed if isinstance(listed, list) else [None]:
+        match each:
+            case [str(namespace), str(name), str(container)]:
+                if pod := registry.get("pods", namespace, name):
+                    found.append((pod, container))
+            case _:
+                raise errors.bad_request('expected {"containers": [["NS", "POD", "CONTAINER"]]}')
+    return hooks.scripted_end(found)
 
 
 async def _stacks(

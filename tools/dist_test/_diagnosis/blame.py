@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 
 from dist_test._api import containers, objects
+from dist_test._diagnosis import relapses
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import FailureRecord, PodHistory
 from dist_test._diagnosis.replicas import ReplicaHistory, Replicas
@@ -28,6 +30,8 @@ class Blame:
         followers: The other replicas' failures.
         running_victims: The other replicas that have not failed, but complain of their peers.
         teller: The log that holds the finding's error, or else the culprit's.
+        relapse: What followed a disruption that the job got past, if `first` is part of that.
+        awaits_logs: Logs that are yet to be read may show such a failure.
     """
 
     finding: Finding
@@ -36,6 +40,8 @@ class Blame:
     followers: tuple[FailureRecord, ...] = ()
     teller: Log | None = None
     running_victims: tuple[str, ...] = ()
+    relapse: relapses.Relapse | None = None
+    awaits_logs: bool = False
 
 
 def logs_to_read(state: JobState) -> list[Log]:
@@ -43,8 +49,10 @@ def logs_to_read(state: JobState) -> list[Log]:
     episode = sorted(_episode(state.replicas), key=lambda failure: not _was_killed(failure))
     failed = {failure.history.identity.replica for failure in episode}
     others = (each.current for each in _in_rank_order(state) if each.name not in failed)
+    relapse = relapses.find(state.replicas, episode)
+    failures = dict.fromkeys([*episode[:1], *(relapse.telling if relapse else ()), *episode])
     return [
-        *((failure.history, failure.attempt) for failure in episode),
+        *((failure.history, failure.attempt) for failure in failures),
         *((pod, pod.at_work) for pod in others if pod.at_work),
     ]
 
@@ -61,12 +69,45 @@ def of_failure(member: ReplicaHistory, failure: FailureRecord) -> Blame:
 
 def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
     """`deletions_count` says that a pod's deletion may be the cause, and not the clean-up."""
-    replicas, episode = state.replicas, _episode(state.replicas)
+    episode = _episode(state.replicas)
+    found = _assign(state, episode, state.replicas.members, deletions_count=deletions_count)
+    relapse = relapses.find(state.replicas, episode)
+    if relapse is None or (found and found.first and _is_its_own(found.first)):
+        return found
+    # A pod that failed before, and was replaced under another name, has no part in it.
+    members = {
+        name: each
+        for name, each in state.replicas.members.items()
+        if name in relapse.streaks or each.current.state != "failed"
+    }
+    later = _assign(state, relapse.episode, members, deletions_count=False)
+    first = later.first if later and not later.finding.account else None
+    if later and first and (relapse.repeats(first) or _is_its_own(first)):
+        return dataclasses.replace(later, relapse=relapse)
+    awaits_logs = any(each.log is None for each in relapse.telling)
+    return found and dataclasses.replace(found, awaits_logs=awaits_logs)
+
+
+def _is_its_own(failure: FailureRecord) -> bool:
+    """Whether a container's end is plainly not the result of a disruption."""
+    is_out_of_memory = failure.attempt is not None and failure.attempt.reason == "OOMKilled"
+    return not failure.disruption and (is_out_of_memory or bool(failure.log and failure.log.own))
+
+
+def _assign(
+    state: JobState,
+    episode: list[FailureRecord],
+    members: Mapping[str, ReplicaHistory],
+    *,
+    deletions_count: bool,
+) -> Blame | None:
+    replicas = state.replicas
     failures = {failure.history.identity.replica: failure for failure in episode}
     began = episode[0].at if episode else math.inf
     witnesses = [
         _witness(each, failures.get(each.name), began, serves=_only_serves(state, each))
         for each in _in_rank_order(state)
+        if each.name in members
     ]
     found = culprit.find(witnesses)
     running = [each.name for each in witnesses if each.fate == "running" and each.suffered]
@@ -155,7 +196,13 @@ def _episode(replicas: Replicas) -> list[FailureRecord]:
         if member.current.state in ("failed", "restarting")
         or member.streak[-1].at >= latest - _ONE_EPISODE
     ]
-    return sorted((min(member.streak, key=in_time) for member in involved), key=in_time)
+    firsts = {member.name: min(member.streak, key=in_time) for member in involved}
+    began = min((each.at for each in firsts.values()), default=0)
+    # A disruption that set it off is part of it, however long the others have failed since.
+    for member in troubled:
+        if (last := member.streak[-1]).disruption and abs(last.at - began) <= _ONE_EPISODE:
+            firsts.setdefault(member.name, last)
+    return sorted(firsts.values(), key=in_time)
 
 
 def _deletion_before(replicas: Replicas, episode: list[FailureRecord]) -> FailureRecord | None:

@@ -38,7 +38,6 @@ _NO_LOG = "It has no log to show. Check its command, and run that by hand."
 _MEND_THE_NAME = "If it waits for that name, correct the name or the Service."
 _USUAL_LAG = 10
 _LONG_SILENCE = 60
-_LONGEST_BACK_OFF = 5 * 60 + 30
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -237,6 +236,11 @@ def _of_culprits(state: JobState, ruling: Ruling, culprits: blame.Blame) -> Expl
         cause, why = found.cause, f"{_title(culprits, member)} {found.account or _aside(culprits)}"
     if found.quotation and not (first and first.disruption) and cause != "start_error":
         why = f"{wording.sentence(why)}\n{found.quotation}"
+    if culprits.relapse:
+        past = culprits.relapse.disruption
+        what = f"{past.history.identity.replica} {wording.account_of(past).description}"
+        why = f"{why if found.quotation else wording.sentence(why)}\n"
+        why += wording.sentence(f"The job had restarted after {what}")
     has_log = bool(found.excerpt.strip())
     usual = (
         f"Look for the cause in {teller.identity.replica if teller else 'any'}'s log."
@@ -270,8 +274,9 @@ def _of_first_failure(
     """Returns the cause, the words and the advice for a replica that failed by itself."""
     found, account = culprits.finding, wording.account_of(first)
     streak = member.streak if first in member.streak else [first]
+    streak = culprits.relapse.streak_of(first) if culprits.relapse else streak
     ending = account.description.removesuffix(".") + wording.repetition(streak)
-    if len(streak) == 1 and first.attempt and _is_in_a_loop(member, first):
+    if len(streak) == 1 and not culprits.relapse and first.attempt and _is_in_a_loop(member, first):
         ending += f" after restart {first.attempt.number}, in a crash loop (CrashLoopBackOff)"
     if found.culprit is None:
         names = _values.listing([each.name for each in found.alike])
@@ -503,11 +508,10 @@ def _ongoing_failure(state: JobState) -> blame.Blame | None:
     if culprits is None:
         return None
     failures = [culprits.first] if culprits.first else culprits.followers
+    if culprits.first and culprits.first.disruption:
+        failures = [culprits.first, *culprits.followers]
     for member in (state.replicas.of(failure.history) for failure in failures):
-        last = member.streak[-1]
-        is_looping = (
-            len(member.streak) > 1 and state.now - last.at < 2 * last.ran_for + _LONGEST_BACK_OFF
-        )
+        is_looping = member.may_be_looping(state.now)
         if member.is_down or (is_looping and member.current.state != "succeeded"):
             return culprits
     # An error that a running replica has only just written may yet be survived.

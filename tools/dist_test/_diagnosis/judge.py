@@ -58,6 +58,8 @@ class Judge:
         self._was_queued = False
         self._left_queue_at = began
         self._out_of_touch_since: float | None = None
+        # The last progress before a silence that a scenario accounts for, and when that ends.
+        self._excuse: tuple[float, float] | None = None
         # The time in all, and that without progress, count for the jobs together.
         its_own = dataclasses.replace(deadlines, timeout=math.inf)
         self._companions = [Judge(each, its_own, began) for each in state.companions]
@@ -85,6 +87,11 @@ class Judge:
             # A limit only cuts short the wait for stragglers.
             return endings.ending(state, may_wait=due > now), min(due, finish_by)
         return (ruling if due <= now else None), due
+
+    def excuse_silence(self, until: float) -> bool:
+        """Puts the default limit off, until the job next changes. Returns whether that is news."""
+        before, self._excuse = self._excuse, (self._state.progress_at, until)
+        return self._excuse != before
 
     def _track(self, now: float, *, is_in_touch: bool) -> None:
         phase = self._state.phase
@@ -120,7 +127,9 @@ class Judge:
             since = max(state.progress_at, self.began)
             yield since + stall, dataclasses.replace(stalled, silence=stall)
         if deadlines.timeout == "auto" and limit is None:
-            yield max(state.progress_at, self.began) + TIME_WITHOUT_PROGRESS, IDLE
+            progress_at, until = self._excuse or (0, 0)
+            excused_until = until if progress_at == state.progress_at else 0
+            yield max(state.progress_at, self.began, excused_until) + TIME_WITHOUT_PROGRESS, IDLE
         if self._phase != "finished":
             yield from self._obstacle_limits(now)
             yield from self._restart_limit(now)
@@ -136,6 +145,10 @@ class Judge:
         if worst and len(worst.streak) > most and worst.current.state != "succeeded":
             headline = f"is given up after {most} restarts in a row"
             yield now, Ruling(Verdict.TIMED_OUT, headline, "crash_loop", by_default=given is None)
+        if self._excuse and given is None and self._state.replicas.most_failures > most:
+            # A scenario's last outcome repeats, so there may always be another end ahead.
+            headline = f"is given up after {most} restarts"
+            yield now, Ruling(Verdict.TIMED_OUT, headline, "crash_loop", by_default=True)
         crashes = lone_crashes(self._state) if given is None else []
         errors = [crash.log.own if crash.log else None for crash in crashes]
         shapes = {error and lines.shape(error.text) for error in errors}

@@ -13,6 +13,7 @@ from dist_test._values import State
 _HEALTHY_RUN = 10 * 60
 # A run that is shorter than this, again and again, does no work.
 _BRIEF_RUN = 60
+_LONGEST_BACK_OFF = 5 * 60 + 30
 
 
 class ReplicaHistory:
@@ -60,6 +61,12 @@ class ReplicaHistory:
             return True
         return current.latest[last.attempt.container].number == last.attempt.number
 
+    def may_be_looping(self, now: float) -> bool:
+        """Whether it has failed again and again, and too lately to have got over that."""
+        if len(self.streak) <= 1:
+            return False
+        return now - self.streak[-1].at < 2 * self.streak[-1].ran_for + _LONGEST_BACK_OFF
+
     def add(self, pod: PodHistory) -> None:
         # A list shows pods by name, not by age.
         bisect.insort(self.pods, pod, key=lambda each: objects.created_at(each.pod) or 0)
@@ -104,6 +111,7 @@ class Replicas:
         pods: By UID.
         members: By name.
         worst: The replica with the longest streak of failures.
+        most_failures: How often the replica with the most failures has failed, in a row or not.
         deletions: Those of pods that had not ended.
     """
 
@@ -111,6 +119,7 @@ class Replicas:
         self.pods: dict[str, PodHistory] = {}
         self.members: dict[str, ReplicaHistory] = {}
         self.worst: ReplicaHistory | None = None
+        self.most_failures = 0
         self.deletions: list[FailureRecord] = []
         self.was_scheduled = False
         self._first_seen = first_seen
@@ -132,6 +141,7 @@ class Replicas:
         member.update(history, [each for each in failures if each.disruption != "Deleted"])
         if len(member.streak) > (len(self.worst.streak) if self.worst else 0):
             self.worst = member
+        self.most_failures = max(self.most_failures, len(member.failures))
         if before := self._counted_as.get(member.name):
             self._counts[before] -= 1
         current = member.current

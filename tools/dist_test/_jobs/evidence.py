@@ -70,6 +70,27 @@ async def confirm(watcher: Watcher, ruling: Ruling) -> bool:
     return True
 
 
+async def scripted_end(watcher: Watcher) -> float:
+    """Asks the embedded cluster until when the job's simulated containers are to run; else 0.
+
+    A job of which a part cannot start is at a standstill, whatever the rest of it does.
+    """
+    family = [each for each in watcher.state.family if not each.is_server]
+    causes = {each.cause for state in family for each, _ in state.obstacles.oldest()}
+    is_held = causes - {"sidecar"} or any(state.replicas.count("queued") for state in family)
+    if is_held or not watcher.session.api.is_embedded:
+        return 0
+    running = [
+        [objects.namespace(pod.pod), pod.name, attempt.container]
+        for state in family
+        for pod, at_work in state.at_work()
+        for attempt in pod.running()
+        if attempt is at_work or attempt.number == 0  # A sidecar may restart for ever.
+    ]
+    request = watcher.session.api.call("POST", "/dist-test/v1/ends", {"containers": running})
+    return float((await _if_possible(watcher, request) or {}).get("latest") or 0)
+
+
 async def diagnose(
     watcher: Watcher, ruling: Ruling, *, may_linger: bool = False, reads_logs: bool = True
 ) -> _values.Diagnosis:
@@ -161,7 +182,8 @@ async def _explain(watcher: Watcher, ruling: Ruling, reads_logs: bool) -> explan
         for server in watcher.servers:
             server.note_why_unready()
         found = explanation.explain(watcher.state, ruling)
-        is_plain = found.culprits is not None and not found.culprits.finding.account
+        culprits = found.culprits
+        is_plain = culprits is not None and not (culprits.finding.account or culprits.awaits_logs)
         if is_plain or not unread or time.monotonic() > give_up_at:
             return found
 

@@ -129,7 +129,7 @@ class Job:
 
         Args:
             timeout: For the whole wait; None for no limit. By default it ends after 30 minutes
-                without a change of state or a log line.
+                without a change of state, a log line, or a simulated container's end ahead.
             queue_timeout: For every pod to be created and get a node.
             start_timeout: From then until every pod runs. It replaces the few minutes that an
                 error in starting, such as a missing ConfigMap, is given by default.

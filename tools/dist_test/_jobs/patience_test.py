@@ -8,7 +8,17 @@ import pytest
 import dist_test
 import fake_apiserver
 from dist_test import Verdict
-from fake_apiserver import ApiFault, Exit, Hang, Print
+from fake_apiserver import (
+    ApiFault,
+    Exit,
+    FailProbe,
+    Hang,
+    Nodes,
+    OOMKill,
+    Print,
+    Scenario,
+    SlowStart,
+)
 from test_support import hand_played, training_jobs, workloads
 from test_support.workloads import unhappy
 
@@ -57,6 +67,70 @@ def test_a_job_that_writes_to_its_log_outlasts_the_default_limit(fake_cluster, c
     fake_cluster.script(outcome=Exit(0, after="3h"))
     fake_cluster.script(role="worker", index=20, outcome=Exit(0, after="3h", log=[steps]))
     assert cluster.submit(workloads.pytorch_job(21)).wait().succeeded
+
+
+@pytest.mark.fake_cluster(Scenario(run_time="6h"))
+@pytest.mark.parametrize("make", [workloads.pytorch_job, workloads.job_set, workloads.pod])
+def test_a_long_run_time_is_no_hang(fake_cluster, cluster, make):
+    began = cluster.now()
+    assert cluster.submit(make()).wait().succeeded
+    assert cluster.now() - began == pytest.approx(6 * 3600, abs=60)
+    assert len(fake_cluster.requests) < 40
+
+
+@pytest.mark.parametrize(
+    ("outcome", "cause", "minutes"),
+    [
+        (OOMKill(after="2h"), "oom_killed", 120),
+        (FailProbe(after="2h"), "probe", 120),
+        (FailProbe("readiness", after="2h"), "timeout", 150),
+        (FailProbe("readiness"), "timeout", 30),
+    ],
+)
+def test_a_fault_ahead_is_waited_for_even_beside_a_hang(
+    fake_cluster, cluster, outcome, cause, minutes
+):
+    fake_cluster.script(role="master", outcome=Hang())
+    fake_cluster.script(role="worker", outcome=outcome)
+    probes = {f"{kind}Probe": {"tcpSocket": {"port": 80}} for kind in ("liveness", "readiness")}
+    began = cluster.now()
+    job = cluster.submit(workloads.with_workers(workloads.pytorch_job(1), probes))
+    assert unhappy(job, "auto").cause == cause
+    assert cluster.now() - began == pytest.approx(minutes * 60, abs=60)
+
+
+def test_a_slow_start_is_no_hang(fake_cluster, cluster):
+    fake_cluster.script(outcome=SlowStart("2h"))
+    assert cluster.submit(workloads.pod()).wait().succeeded
+
+
+@pytest.mark.fake_cluster(Scenario(run_time="6h"))
+@pytest.mark.parametrize("peers", [fake_apiserver.Run(), Exit(0, after="6h")])
+def test_long_runs_do_not_hide_a_hang(fake_cluster, cluster, peers):
+    fake_cluster.script(outcome=peers)
+    fake_cluster.script(role="worker", index=1, outcome=Hang())
+    began = cluster.now()
+    assert unhappy(cluster.submit(workloads.pytorch_job()), "auto").cause == "timeout"
+    assert cluster.now() - began == pytest.approx(30 * 60, abs=5)
+
+
+@pytest.mark.fake_cluster(Scenario(nodes=[Nodes(pods=2)]))
+def test_long_runs_do_not_hide_a_pod_that_has_no_node(fake_cluster, cluster):
+    fake_cluster.script(outcome=Exit(0, after="6h"))
+    assert unhappy(cluster.submit(workloads.pytorch_job()), "auto").cause == "unschedulable"
+
+
+@pytest.mark.fake_cluster(Scenario(run_time="6h"))
+@pytest.mark.parametrize("limit", ["timeout", "stall_timeout"])
+def test_a_limit_of_the_users_holds_with_an_end_ahead(cluster, limit):
+    job = cluster.submit(workloads.pod())
+    assert unhappy(job, **{"timeout": "auto", limit: "1h"}).cause == limit
+
+
+def test_a_late_fault_that_repeats_is_not_followed_for_ever(fake_cluster, cluster):
+    fake_cluster.script(outcome=OOMKill(after="2h"))
+    diagnosis = unhappy(cluster.submit(workloads.pod(restart="OnFailure")), "auto")
+    assert "given up after 100 restarts: demo (container main) was OOMKilled" in diagnosis.summary
 
 
 def test_the_default_limit_counts_from_the_last_line(fake_cluster, cluster):

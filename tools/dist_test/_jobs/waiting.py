@@ -140,6 +140,8 @@ class Wait:
             await self._read_crash_logs()
             now = self._clock.now()
             result, due = rule()
+            if result and await self._is_silent_by_script(referee, result.ruling):
+                continue
             report_in = self._report_in(is_last=result is not None)
             if report_in <= 0:
                 return self._report(referee)
@@ -153,6 +155,13 @@ class Wait:
             for check in (self._check_queue, self._check_silent_watch, self._check_outage):
                 due = min(due, await check(now))
             await self._clock.park(changed, due, idle=report_in)
+
+    async def _is_silent_by_script(self, referee: judge.Judge, ruling: Ruling) -> bool:
+        """A simulated container with no scripted log is no hang while its end lies ahead."""
+        if not (ruling.by_default and ruling.silence and self._is_in_touch):
+            return False
+        until = await evidence.scripted_end(self._watcher)
+        return until >= self._state.now and referee.excuse_silence(until)
 
     async def _confirm(self, ruling: Ruling) -> None:
         is_confirmed = await evidence.confirm(self._watcher, ruling)
