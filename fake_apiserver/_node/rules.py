@@ -34,7 +34,9 @@ class _RuleState:
     rule: container_rules.Rule
     has_matched: bool = False
     has_struck: bool = False
-    was_outrun: bool = False
+    was_outrun: bool = False  # By its job's success.
+    was_dropped: bool = False  # With its job.
+    is_unmended: bool = False  # Its fault has struck, and no sound attempt has followed.
     error: str | None = None  # The latest that its `when` has raised.
     # Of all that it picks, if it counts them together.
     attempts: _Counts = dataclasses.field(default_factory=_Counts)
@@ -43,13 +45,13 @@ class _RuleState:
     def script(self) -> Sequence[outcomes.Outcome]:
         return _completed(self.rule._outcomes)
 
-    @property
-    def complaint(self) -> str | None:
+    def complaint(self, *, is_cut_short: bool) -> str | None:
         """Says why the rule has not had its effect, if it has not."""
         if self.error and not self.has_matched:
             return f"{self.rule} raised {self.error}"
-        if not self.has_matched or (self.was_outrun and not self.has_struck):
-            return f"{self.rule} matched no container, or its job succeeded before it struck"
+        if not self.has_matched or ((self.was_outrun or is_cut_short) and not self.has_struck):
+            # One sentence for all, as explore compares those of a run with those of its start.
+            return f"{self.rule} matched no container, or the run was over before it struck"
         return self._unreached_fault() if self.rule.count_by == "rule" else None
 
     def _unreached_fault(self) -> str | None:
@@ -82,11 +84,11 @@ class RuleBook:
     @property
     def unmatched(self) -> list[container_rules.Rule]:
         """The rules that picked no container, or whose fault never struck."""
-        return [entry.rule for entry in self._entries if entry.complaint]
+        return [entry.rule for entry in self._complaints()]
 
     @property
     def complaints(self) -> list[str]:
-        return [complaint for entry in self._entries if (complaint := entry.complaint)]
+        return list(self._complaints().values())
 
     def add(self, rule: container_rules.Rule) -> None:
         self._entries.append(entry := _RuleState(rule))
@@ -131,8 +133,10 @@ class RuleBook:
             counts, what = self._counts(author, pod, replica, container)
             counts[what] += 1
             outcome = _nth(script, counts[what])
-        if isinstance(author, _RuleState) and outcomes.ends_in_a_fault(outcome):
-            self._pending_faults.setdefault(_job_uid(pod, replica), set()).add(author)
+        if isinstance(author, _RuleState):
+            author.is_unmended &= _is_a_fault(outcome)
+            if outcomes.ends_in_a_fault(outcome):
+                self._pending_faults.setdefault(_job_uid(pod, replica), set()).add(author)
         return outcome
 
     def note_scripted_end(
@@ -144,7 +148,7 @@ class RuleBook:
             return
         with contextlib.suppress(BadScript):
             if entry := self._winner(pod, replica, container):
-                entry.has_struck = True
+                entry.has_struck = entry.is_unmended = True
 
     def take_over(
         self, rule: container_rules.Rule, pod: Object, replica: replicas.Replica, container: Object
@@ -171,6 +175,7 @@ class RuleBook:
         if uid in self._pending_faults and (is_gone or _has_succeeded(obj)):
             for entry in self._pending_faults.pop(uid):
                 entry.was_outrun |= not is_gone
+                entry.was_dropped |= is_gone
         if change.resource != "pods":
             if is_gone:
                 self._attempts.forget_job(uid)
@@ -178,6 +183,17 @@ class RuleBook:
             self.foresee(obj)
         elif is_gone or objects.is_deleting(obj) or pod_phases.is_terminal(obj):
             self._attempts.note_end_of_pod(uid)
+
+    def _complaints(self) -> dict[_RuleState, str]:
+        """A fault that has yet to strike is excused if another one may have ended the run."""
+        pending = set().union(*self._pending_faults.values())
+        is_excused = any(entry.is_unmended for entry in self._entries)
+        found = {}
+        for entry in self._entries:
+            is_cut_short = (entry in pending or entry.was_dropped) and not is_excused
+            if complaint := entry.complaint(is_cut_short=is_cut_short):
+                found[entry] = complaint
+        return found
 
     def _may_script(self, pod: Object) -> bool:
         return bool(self._entries) or ANNOTATION in (pod["metadata"].get("annotations") or {})

@@ -359,3 +359,15 @@ def test_a_fault_that_another_one_outruns_is_not_reported(rig):
     submit(rig, PYTORCH)
     rig.fake.advance("1m")
     assert (verdict(rig, PYTORCH), rig.fake.unmatched_rules) == ("Failed", [])
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_fault_that_is_still_ahead_is_reported(rig, is_deleted):
+    rig.fake.script(outcome=OOMKill(after="2h"))
+    submit(rig, PYTORCH)
+    rig.fake.advance("10m")
+    if is_deleted:
+        rig.client.call("DELETE", "/apis/kubeflow.org/v1/namespaces/default/pytorchjobs/demo")
+    assert len(rig.fake.unmatched_rules) == 1
+    rig.fake.advance("2h")
+    assert len(rig.fake.unmatched_rules) == is_deleted
