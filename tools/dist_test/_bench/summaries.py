@@ -42,10 +42,11 @@ class Baseline:
         if (before := self._by_name.get(now.name)) is None:
             return results.Problem.skipped(f"{self._path} has no figure for it")
         # By the baseline's metrics, so that one which has since gone missing is noticed.
+        # But in this sweep's directions, as the baseline may have stored a mere default.
         regressions = [
             regression
             for name, better in before.judged_by.items()
-            if (regression := self._regression(name, better, before, now))
+            if (regression := self._regression(name, now.better.get(name, better), before, now))
         ]
         if not regressions:
             return None

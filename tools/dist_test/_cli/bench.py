@@ -58,9 +58,14 @@ def method_of(invocation: commands.Invocation) -> dict[str, Any]:
         method["timeout"] = None  # The flag's value then holds, and not the file's.
     for key, given in (("pattern", flags.metric), ("json", flags.json_metric)):
         for name, better, source in given:
+            if flags.baseline and not better and "better" not in options.get(name, ()):
+                raise commands.CommandLineError(
+                    f"--baseline needs to know which way the metric {name} is better; "
+                    f"write {name}:higher=... or {name}:lower=..."
+                )
             try:
                 metrics.check_name(name)
-                method["metrics"][name] = metrics.Metric(better=better, **{key: source})
+                method["metrics"][name] = metrics.Metric(better=better or "higher", **{key: source})
             except ValueError as error:
                 raise commands.CommandLineError(f"the metric {name}: {error}") from None
     return {key: value for key, value in method.items() if value is not None or key == "timeout"}
@@ -76,10 +81,10 @@ def _is_manifest(path: str, *, is_swept: bool) -> bool:
     return any(isinstance(value, dict) and "kind" in value for value in found)
 
 
-def _metric(text: str) -> tuple[str, str, str]:
+def _metric(text: str) -> tuple[str, str | None, str]:
     if not (match := re.fullmatch(r"([^:=]+)(?::(higher|lower))?=(.+)", text, re.DOTALL)):
         raise ValueError("expected NAME=..., or NAME:lower=... if lower is better")
-    return match[1], match[2] or "higher", match[3]
+    return match[1], match[2], match[3]
 
 
 def _metric_option(text: str) -> tuple[str, str, str]:
@@ -120,7 +125,7 @@ MEASURING = (
         "metric",
         "NAME=REGEX",
         "Read the number that the pattern's group finds in the logs. Higher is better, unless "
-        "it is spelled NAME:lower=REGEX.",
+        "it is spelled NAME:lower=REGEX. With --baseline, write NAME:higher or NAME:lower.",
         parse=_metric,
         repeated=True,
     ),

@@ -196,11 +196,24 @@ class TestBaseline:
         assert expected in capsys.readouterr().out
 
     @pytest.mark.parametrize(
+        "words",
+        [
+            [r"--metric=speed:lower=speed (\S+)"],
+            [r"--metric=speed=speed (\S+)", "--metric_option=speed.better=lower"],
+        ],
+    )
+    def test_does_not_overrule_the_direction_that_is_given(self, capsys, words):
+        assert on_fake("--baseline=old.json", "--num_trials=1", *words, speeds=(300, 9, 9)) == 1
+        assert "speed went from 100 to 300, 200.0% worse" in capsys.readouterr().out
+
+    @pytest.mark.parametrize(
         ("words", "message"),
         [
             (["bench.yaml", "--local"], "simulated figures are never compared with real ones"),
             (["job.j2", "--sweep=workers=1", "--fake"], "has no figure for any point"),
             (["bench.yaml", "--fake", "--results_path=old.json"], "would overwrite its baseline"),
+            (["bench.yaml", "--fake", "--metric=t=t (.+)"], "write t:higher=... or t:lower=..."),
+            (["bench.yaml", "--fake", "--json_metric=t=t"], "write t:higher=... or t:lower=..."),
         ],
     )
     def test_is_checked_before_any_job(self, capsys, words, message):
