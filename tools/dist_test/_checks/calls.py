@@ -5,7 +5,9 @@ import itertools
 import posixpath
 import re
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
+
+from tree_sitter import Node
 
 from dist_test._checks.expansion import Variables
 from dist_test._checks.findings import UNKNOWN, Word
@@ -27,7 +29,8 @@ _WRAPPED = re.compile(
 _OF_A_WRAPPER = re.compile(rf"[-\d].*|{UNKNOWN}[^/]*|\w+=.*|run|profile", re.DOTALL)
 _TAKES_A_NAME = ("--with", "--extra", "--group", "--python", "--name", "-n", "-e")
 
-HiddenBy: TypeAlias = Literal["", "pipe", "sequence", "fallback", "background"]
+# A command of a script, after the commands that have led into that script or function.
+Site: TypeAlias = tuple[Node, ...]
 
 
 @dataclasses.dataclass
@@ -39,7 +42,6 @@ class Call:
         is_certain: It does not hang on a condition whose outcome is unknown.
         is_bounded: It runs in the background, under `timeout` or into a reader that may stop, so it
             holds nothing up.
-        hidden_by: What keeps its exit code from the container's.
     """
 
     words: Sequence[Word]
@@ -47,7 +49,7 @@ class Call:
     is_certain: bool = True
     is_in_shell: bool = False
     is_bounded: bool = False
-    hidden_by: HiddenBy = ""
+    site: Site = ()
 
     @property
     def program(self) -> str:
@@ -70,12 +72,16 @@ class Trace:
         followed: The calls of scripts and of the shell's own commands, which are not in `calls`.
         endless_loop: The start of a loop that it surely enters and never leaves.
         unparsed: A script for sh or bash that it surely runs, and that could not be parsed.
+        bodies: The script or function that a command runs.
+        shell_options: For a command that starts a shell, the options that it starts with.
     """
 
     calls: list[Call] = dataclasses.field(default_factory=list)
     followed: list[Call] = dataclasses.field(default_factory=list)
     endless_loop: Word | None = None
     unparsed: Word | None = None
+    bodies: dict[Site, Node] = dataclasses.field(default_factory=dict)
+    shell_options: dict[Site, frozenset[str]] = dataclasses.field(default_factory=dict)
 
 
 def program_of(word: Word) -> str:

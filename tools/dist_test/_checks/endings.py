@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dist_test._api import objects
-from dist_test._checks import launchers, pods
+from dist_test._checks import exit_codes, launchers, pods
 from dist_test._checks.findings import Mistake, Spot, Word, shown
 
 _ENDLESS = re.compile(
@@ -32,7 +32,16 @@ _HIDING = {
     ),
     "sequence": (
         "the script goes on after {}, so the job succeeds when that fails.",
-        "Start the script with `set -e`.",
+        "Start the script with `set -e`, or save `rc=$?` at once and end with `exit $rc`.",
+    ),
+    "condition": (
+        "the script tests {} and goes on, so the job succeeds when that fails.",
+        "Add `exit 1` for a failure, or after the last retry. "
+        "`set -e` ignores a command in an `if` or before `&&`.",
+    ),
+    "trap": (
+        "a trap hides the exit code of {}, so the job succeeds when it fails.",
+        "Start the trap with `rc=$?`, and end it with `exit $rc`.",
     ),
     "fallback": (
         "what follows `||` hides the exit code of {}, so the job succeeds when it fails.",
@@ -40,7 +49,7 @@ _HIDING = {
     ),
     "background": (
         "{} runs in the background, so the job succeeds whatever becomes of it.",
-        "Leave out the `&`, or `wait $!` for it: a bare `wait` always succeeds.",
+        "Leave out the `&`, or end with `wait` for its `$!`: a bare `wait` always succeeds.",
     ),
 }
 
@@ -103,14 +112,17 @@ def _hidden_exit_code(container: pods.Container) -> Iterator[Mistake]:
     if last is None:
         return
     call, after = traced[last], [each.program for each in traced[last + 1 :]]
-    if not call.hidden_by or not call.is_certain or "-c" in call.texts[:2]:
+    is_launcher = bool(launchers.name_of(call)[0])
+    if not (call.is_certain or is_launcher) or "-c" in call.texts[:2]:
+        return
+    if not (hidden_by := exit_codes.hidden_by(container.trace, call)):
         return
     # Such as an upload after the training.
-    is_an_extra = not launchers.name_of(call)[0] and any(map(launchers.computes, traced[:last]))
-    if call.hidden_by == "background":
+    is_an_extra = not is_launcher and any(map(launchers.computes, traced[:last]))
+    if hidden_by == "background":
         is_meant = is_an_extra or "sleep" in after
     else:
-        is_meant = call.is_bounded or (is_an_extra and call.hidden_by == "fallback")
-    if not is_meant and (call.hidden_by == "pipe" or all(map(_AFTERTHOUGHTS.fullmatch, after))):
-        reason, remedy = _HIDING[call.hidden_by]
+        is_meant = call.is_bounded or (is_an_extra and hidden_by in ("fallback", "condition"))
+    if not is_meant and (hidden_by == "pipe" or all(map(_AFTERTHOUGHTS.fullmatch, after))):
+        reason, remedy = _HIDING[hidden_by]
         yield Mistake("hidden-exit-code", reason.format(call.program), remedy, call.words[0].spot)

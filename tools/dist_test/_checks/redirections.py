@@ -1,7 +1,7 @@
 """Reads what a statement's redirections mean for its last command."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tree_sitter import Node
 
@@ -57,3 +57,25 @@ def of(statement: Node, body: Node) -> Redirections:
     while body.type in _CHAINS:
         body = body.named_children[-1]
     return Redirections(body, sorted(arguments, key=lambda n: n.start_byte), outputs, heredoc)
+
+
+def flattened(node: Node) -> Iterator[Node | str]:
+    """Yields the commands of a statement, with `&&` or `||` between its pipelines.
+
+    Around a redirection, tree-sitter nests lists and pipelines otherwise than the shell does.
+    """
+    if node.type in ("list", "pipeline"):
+        for child in node.children:
+            if child.type in ("&&", "||"):
+                yield child.type
+            elif child.is_named and child.type != "comment":
+                yield from flattened(child)
+    elif node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
+        found = of(node, body)
+        for part in (body, *found.piped_to):
+            yield from flattened(part)
+        if found.chained:
+            yield "&&" if found.chained[0] else "||"
+            yield from flattened(found.chained[1])
+    else:
+        yield node

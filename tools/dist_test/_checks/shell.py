@@ -15,14 +15,7 @@ from typing import Literal, TypeAlias
 
 from tree_sitter import Node
 
-from dist_test._checks import (
-    calls,
-    conditions,
-    exit_codes,
-    redirections,
-    script_files,
-    shell_options,
-)
+from dist_test._checks import calls, conditions, redirections, script_files, shell_options
 from dist_test._checks.conditions import Status
 from dist_test._checks.expansion import SEPARATOR, Expander, Variables, parse, source_of
 from dist_test._checks.findings import UNKNOWN, Spot, Word
@@ -65,6 +58,7 @@ class _Run:
     trace: calls.Trace = dataclasses.field(default_factory=calls.Trace)
     steps: int = 0
     depth: int = 0
+    site: calls.Site = ()
 
 
 def follow(call: calls.Call, files: Mapping[str, Word], folder: str) -> calls.Trace:
@@ -95,7 +89,7 @@ def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) 
             run.trace.followed.append(dataclasses.replace(call, words=[Word(program), *words[1:]]))
             shell = _Shell(run, call, program, folder, options)
             return shell.run(script, arguments)
-    run.trace.calls.append(call)
+    run.trace.calls.append(dataclasses.replace(call, site=run.site))
     run.files.forget_arguments_of(call, folder)
     return Status.UNKNOWN if call.program in _PREDICATES else Status.LIKELY
 
@@ -129,6 +123,7 @@ class _Shell:
 
     def run(self, script: Word, arguments: Sequence[Word]) -> Status:
         self._set_arguments(arguments)
+        self._run.trace.shell_options[self._run.site] = frozenset(self._options)
         return self._scope("shell", lambda: self._read(script))
 
     def _set_arguments(self, words: Sequence[Word]) -> None:
@@ -152,6 +147,7 @@ class _Shell:
 
     def _within(self, script: Word, body: Node) -> Status:
         outer, self._script = self._script, script
+        self._run.trace.bodies[self._run.site] = body
         try:
             return self._visit(body)
         finally:
@@ -195,6 +191,8 @@ class _Shell:
     def _visit(self, node: Node) -> Status:
         self._run.steps += 1
         self._run.depth += 1
+        site = self._run.site
+        self._run.site += (node,) if node.type == "command" else ()
         try:
             if node.has_error and node.type != "program":
                 if self._is_certain and self._program in ("sh", "bash"):
@@ -206,42 +204,29 @@ class _Shell:
             return handler(node)
         finally:
             self._run.depth -= 1
+            self._run.site = site
 
     def _sequence(self, node: Node) -> Status:
         return self._each(node.named_children)
 
     def _each(self, nodes: Sequence[Node]) -> Status:
         status = Status.UNKNOWN
-        statements = [node for node in nodes if node.type != "comment"]
-        for node, following in zip(statements, [*statements[1:], None], strict=False):
-            first = len(self._run.trace.calls)
+        for node in nodes:
             if source_of(node.next_sibling) == "&":
                 self._in_subshell(node, is_bounded=True)
-                self._hide(first, "background")
                 status = Status.TRUE
-                continue
-            status = self._visit(node)
-            if following and not exit_codes.is_tested(node) and "e" not in self._options:
-                self._hide(first, "sequence")
+            elif node.type != "comment":
+                status = self._visit(node)
         return status
-
-    def _hide(self, first: int, by: calls.HiddenBy) -> None:
-        """Notes that the exit codes of the calls from `first` on do not reach the container's."""
-        if not exit_codes.may_be_read(self._script.text, by):
-            for call in self._run.trace.calls[first:]:
-                call.hidden_by = call.hidden_by or by
 
     def _on_pipeline(self, node: Node) -> Status:
         return self._pipe(node.named_children)
 
     def _pipe(self, stages: Sequence[Node]) -> Status:
         *feeding, last = stages
-        first = len(self._run.trace.calls)
         may_stop_reading = bool(_STOPS_READING.match(source_of(last)))
         for each in feeding:
             self._in_subshell(each, is_bounded=may_stop_reading)
-        if "pipefail" not in self._options:
-            self._hide(first, "pipe")
         return self._in_subshell(last)
 
     def _on_list(self, node: Node) -> Status:
@@ -250,14 +235,12 @@ class _Shell:
             is_and = any(child.type == "&&" for child in node.children)
             links.append((is_and, node.named_children[-1]))
             node = node.named_children[0]
-        first = len(self._run.trace.calls)
-        return self._chain(self._visit(node), links[::-1], first)
+        return self._chain(self._visit(node), links[::-1])
 
-    def _chain(self, status: Status, links: Sequence[tuple[bool, Node]], first: int) -> Status:
+    def _chain(self, status: Status, links: Sequence[tuple[bool, Node]]) -> Status:
         """Follows the rest of an `&&` and `||` list, given the status of its first command.
 
-        Each link is a command, with True if `&&` stands before it. `first` is the position in the
-        trace of the list's first call.
+        Each link is a command, with True if `&&` stands before it.
         """
         had_it_failed = []
         for is_and, right in links:
@@ -269,8 +252,6 @@ class _Shell:
                 status = status if after is Status.TRUE else after
             elif status in (Status.LIKELY, Status.UNKNOWN):
                 self._either(functools.partial(self._visit, right), lambda: None)
-                if not is_and and exit_codes.ignores_failure(self._script.text, right):
-                    self._hide(first, "fallback")
         for variables in had_it_failed:
             self._variables.merge(variables)
         return status
@@ -282,7 +263,7 @@ class _Shell:
         if (body := node.child_by_field_name("body")) is None:
             return Status.LIKELY
         found = redirections.of(node, body)
-        command, first = found.command, len(self._run.trace.calls)
+        command = found.command
         if found.arguments and command.type != "command":
             raise _GivenUp
         self._redirected[command.id] = found
@@ -296,10 +277,8 @@ class _Shell:
                 and (text := self._heredoc(command))
             ):
                 self._input[(stages[0].child_by_field_name("body") or stages[0]).id] = text
-            if "pipefail" not in self._options:
-                self._hide(first, "pipe")
             status = self._pipe(stages)
-        return self._chain(status, [found.chained], first) if found.chained else status
+        return self._chain(status, [found.chained]) if found.chained else status
 
     def _heredoc(self, command: Node) -> Word | None:
         """Returns what a command reads, if that is known."""

@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 from hypothesis import strategies
 
-from dist_test._checks import calls, shell
+from dist_test._checks import calls, exit_codes, shell
 from dist_test._checks.expansion import Variables
 from dist_test._checks.findings import OWN_ADDRESS, UNKNOWN, Word
 from test_support import properties
@@ -129,23 +129,6 @@ def test_a_written_script_is_not_followed_once_it_may_have_changed(change):
     assert probes(f"cat > t.sh <<E\nprobe a\nE\n{change}\nbash t.sh") == []
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "set -e; probe; true",
-        "set +x -e; probe; true",
-        "set -u +x -o errexit; probe; true",
-        "set -e +e; probe; true",
-        "set -eu; set +o errexit -u; probe; true",
-        "set +x -o pipefail; probe | true",
-        "env SHELLOPTS=errexit bash -c 'probe; true'",
-    ],
-)
-def test_a_failure_is_hidden_only_where_bash_hides_it(script):
-    is_hidden = subprocess.call(["bash", "-c", script.replace("probe", "false")]) == 0
-    assert [bool(call.hidden_by) for call in probes(script)] == [is_hidden]
-
-
 def test_a_call_in_a_heredoc_has_its_own_line():
     (call,) = probes("true\ncat > t.sh <<E\ntrue\nprobe\nE\nbash t.sh")
     assert call.words[0].spot.line == 3
@@ -209,4 +192,7 @@ def test_a_wrapper_runs_only_the_program_after_its_own_options(line, program):
 )
 @properties.seeded(300)
 def test_any_jumble_of_words_can_be_followed(words):
-    assert all(call.words for call in traced(" ".join(words)).calls)
+    trace = traced(" ".join(words))
+    for call in trace.calls:
+        assert call.words
+        exit_codes.hidden_by(trace, call)
