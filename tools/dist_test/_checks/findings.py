@@ -16,7 +16,7 @@ NAMES = (
     *("one-string-command", "unexpanded-variable", "undefined-variable", "broken-line"),
     *("hidden-exit-code", "shell-syntax", "script-file", "missing-key", "object-name"),
     *("unfilled-placeholder", "image-name"),
-    *("peer-name", "parallelism"),
+    *("peer-name", "parallelism", "backoff-limit"),
     *("absurd-amount", "accelerator-name", "no-shm", "shared-claim", "never-ends"),
     *("job-name", "refused", "unknown-kind", "unknown-check"),
 )

@@ -21,6 +21,7 @@ from dist_test._checks import (
     ranks,
     references,
     resources,
+    restarts,
     syntax,
     usage,
     variables,
@@ -117,6 +118,9 @@ def of(
         for team in _teams(list(_workloads(manifest, kinds, previews))):
             for container, mistake in _mistakes(team):
                 review.add(mistake, container.pod.workload.index, container)
+            for workload in team:
+                for mistake in restarts.check(workload):
+                    review.add(mistake, workload.index)
     ordered = sorted(review.found.values(), key=lambda finding: finding.line or 0)
     return credentials.Redactor(manifest.objects).hide(ordered) if ordered else []
 
