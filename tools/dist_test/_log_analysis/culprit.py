@@ -117,12 +117,16 @@ def _error_of(witness: Witness) -> Error | None:
     return log.own or log.doubtful
 
 
+def _has_only_waited(witness: Witness) -> bool:
+    return bool((error := _error_of(witness)) and "TimeoutError" in error.text)
+
+
 def _among_the_guilty(
     witnesses: Sequence[Witness], guilty: list[Witness], victims: list[Witness]
 ) -> Finding:
     guilty.sort(key=in_time)
     close = [each for each in guilty if each.at <= guilty[0].at + TOO_CLOSE_TO_TELL]
-    first = min(close, key=lambda each: _guilt(each) or 0)
+    first = min(close, key=lambda each: (_guilt(each) or 0, _has_only_waited(each)))
     error, child = _error_of(first), first.log.child_exit if first.log else None
     shapes = {each: (its := _error_of(each)) and lines.shape(its.text) for each in guilty}
     alike = tuple(each for each in guilty if error and shapes[each] == shapes[first])

@@ -1,35 +1,33 @@
 """Diagnoses a folder that has a log for each replica, and nothing else to go by."""
 
-import codecs
-import collections
 import dataclasses
-import gzip
+import math
 import re
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from dist_test import _errors, _values
-from dist_test._log_analysis import culprit, reader
+from _dist_test_formats import temporary
+from dist_test import _values
+from dist_test._log_analysis import culprit, lines, log_files, reader
+from dist_test._log_analysis.readings import Reading
 from dist_test._log_analysis.witnesses import Finding, Witness
 from dist_test._values import Verdict
 
-MOST_FILES = 100_000
-
 _MOST_DOUBTS = 3
-_BLOCK = 1024 * 1024
-_ENDING = re.compile(r"(\.(log|out|err|txt))?(\.gz)?$")
-_SURELY_A_LOG = re.compile(r"(\.(log|out|err)|\d\.txt|^[^.]*\d)(\.gz)?$")
-_PERHAPS_A_LOG = re.compile(r"(\.txt|^[^.]*)(\.gz)?$")
-_LEADERS = ("master", "chief", "launcher", "head", "leader")
-
-_Attempts = dict[int, list[Path]]
+# torchrun tells of a killed rank only once it has given the others 30 s to stop.
+_REPORT_LAG_SECONDS = 35
+# With its role, as in worker-0; but not the 3 of s3-sync.
+_INDEX = re.compile(r"(?<![a-z\d])(?:[a-z]+[-_.])?\d+(?![a-z\d])")
 
 
 def diagnose(folder: Path) -> _values.Diagnosis:
     """Goes by each replica's last attempt, and warns of how the first ones ended."""
-    files = _files_by_replica(folder)
-    last = [_witness(name, attempts[max(attempts)]) for name, attempts in files.items()]
+    with temporary.Folder() as scratch:
+        files = log_files.by_replica(folder, scratch)
+        last = _witnesses({name: own[max(own)] for name, own in files.items()})
+        first = []
+        if any(len(own) > 1 for own in files.values()):
+            first = _witnesses({name: own[min(own)] for name, own in files.items()})
     found, warnings = culprit.find(last), []
     if found and _ran_to_its_end(last):
         found = None
@@ -39,10 +37,10 @@ def diagnose(folder: Path) -> _values.Diagnosis:
             f"{name} may have survived this: {e.text}" for name, e in doubts if e and e.traceback
         ]
         warnings += errors[:_MOST_DOUBTS]
-    if any(len(attempts) > 1 for attempts in files.values()):
-        first = [_witness(name, attempts[min(attempts)]) for name, attempts in files.items()]
-        if earlier := culprit.find(first):
-            warnings.append(f"In the first attempt, {' '.join(_story(earlier).splitlines())}")
+    else:
+        warnings += _rivals(found, last)
+    if earlier := culprit.find(first):
+        warnings.append(f"In the first attempt, {' '.join(_story(earlier).splitlines())}")
     base = _values.Diagnosis(
         kind="Logs",
         name=str(folder),
@@ -140,77 +138,52 @@ def _replica(name: str, last_line: str) -> _values.Replica:
     )
 
 
-def _witness(name: str, files: Sequence[Path]) -> Witness:
-    """A replica's output comes before its errors, as it would have in one stream."""
-    in_order = sorted(files, key=lambda file: "err" in file.name.removeprefix(name))
-    log = reader.read(block for file in in_order for block in blocks_of(file))
-    # Such as nvidia-smi.log, whose silence means nothing.
-    is_aside = not (log.ranks or re.search(r"\d", name) or _leads(name))
-    return Witness(name=name, fate="unknown", log=log, addresses=frozenset({name}), serves=is_aside)
+def _witnesses(files: Mapping[str, Sequence[Path]]) -> list[Witness]:
+    logs = {
+        name: reader.read(block for file in own for block in log_files.blocks_of(file))
+        for name, own in files.items()
+    }
+    asides = set(_asides(logs))
+    has_times = all(log.at for name, log in logs.items() if name not in asides and log.tail)
+    return [
+        Witness(
+            name=name,
+            fate="unknown",
+            log=log,
+            at=_time_of_failure(log) if has_times else math.inf,
+            addresses=frozenset(() if name in asides else (name, name.partition("/")[0])),
+            serves=name in asides,
+        )
+        for name, log in logs.items()
+    ]
 
 
-def blocks_of(path: Path) -> Iterator[bytes]:
-    """Yields a log as UTF-8, although it may be compressed, or PowerShell's UTF-16."""
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            is_wide = file.read(2) == codecs.BOM_UTF16_LE
-            file.seek(0)
-            blocks = iter(lambda: file.read(_BLOCK), b"")
-            texts = codecs.iterdecode(blocks, "utf-16", errors="replace")
-            yield from (text.encode() for text in texts) if is_wide else blocks
-    except EOFError:
-        pass  # It was copied while it was still being written.
-    except (OSError, zlib.error) as error:
-        raise _errors.UsageError(f"cannot read {path}: {error}") from None
-    yield b"\n"
+def _time_of_failure(log: Reading) -> float:
+    is_killed = log.child_exit is not None and log.child_exit.is_kill
+    return (log.at or math.inf) - _REPORT_LAG_SECONDS * is_killed
 
 
-def _files_by_replica(folder: Path) -> dict[str, _Attempts]:
-    """Returns them in the order of their ranks, as far as their names tell."""
-    by_replica: dict[str, _Attempts] = collections.defaultdict(dict)
-    for file in _log_files(folder):
-        name, attempt = _replica_of(file.relative_to(folder).parts or (file.name,))
-        by_replica[name].setdefault(attempt, []).append(file)
-    return {name: by_replica[name] for name in sorted(by_replica, key=_rank_order)}
+def _asides(logs: Mapping[str, Reading]) -> Iterator[str]:
+    """Yields those whose silence means nothing: nvidia-smi.log, or worker-0/istio-proxy.
+
+    A pod's main log is named like those that show ranks or complaints, but for its role and index.
+    """
+    forms = {name: lines.shape(_INDEX.sub("", name)) for name in logs}
+    main_forms = {forms[name] for name, log in logs.items() if log.ranks or log.suffered}
+    pods = {name: tuple(_INDEX.findall(name)) or name.rpartition("/")[0] for name in logs}
+    with_main = {pods[name] for name in logs if pods[name] and forms[name] in main_forms}
+    for name, log in logs.items():
+        is_unnumbered = not (log.ranks or re.search(r"\d", name) or log_files.leads(name))
+        if is_unnumbered or (pods[name] in with_main and forms[name] not in main_forms):
+            yield name
 
 
-def _replica_of(path: tuple[str, ...]) -> tuple[str, int]:
-    """Returns the replica and the attempt that a file's path tells of."""
-    *above, name = path
-    stem, attempt = _ENDING.sub("", name), 0
-    numbered = re.fullmatch(r"(.+)\.(\d{1,6})", stem)
-    # In train.1.log and 10.0.0.2.log, the number is the replica's.
-    if numbered and re.fullmatch(r".*-\d+|launcher", above[-1] if above else numbered[1]):
-        stem, attempt = "" if above else numbered[1], int(numbered[2])
-    for part in list(above):
-        if restart := re.fullmatch(r"attempt_(\d{1,6})", part):  # As in torchrun's --log-dir.
-            attempt = int(restart[1])
-            above.remove(part)
-    is_a_stream = bool(above) and stem in ("", "stdout", "stderr")
-    return "/".join(above if is_a_stream else (*above, stem)), attempt
-
-
-def _log_files(folder: Path) -> list[Path]:
-    if folder.is_file():
-        return [folder]
-    files = []
-    for count, path in enumerate(folder.rglob("*")):
-        if count > MOST_FILES:
-            raise _errors.UsageError(f"{folder} has over {MOST_FILES:,} files; name one run's")
-        if path.is_file() and not any(p[0] == "." for p in path.relative_to(folder).parts):
-            files.append(path)
-    for pattern in (_SURELY_A_LOG, _PERHAPS_A_LOG):
-        if logs := sorted(path for path in files if pattern.search(path.name)):
-            return logs
-    raise _errors.UsageError(
-        f"{folder} is no folder with logs. Give it a file for each replica, such as worker-0.log"
-    )
-
-
-def _rank_order(name: str) -> tuple[bool, list[tuple[str, int]]]:
-    pieces = re.findall(r"(\D*)(\d{0,18})", name)
-    return not _leads(name), [(text, int(digits or 0)) for text, digits in pieces]
-
-
-def _leads(name: str) -> bool:
-    return any(word in name.lower() for word in _LEADERS)
+def _rivals(found: Finding, witnesses: Sequence[Witness]) -> Iterator[str]:
+    """Warns where only the order of ranks has picked the culprit."""
+    if found.culprit and found.teller and found.teller.at == math.inf and not found.account:
+        others = (each for each in witnesses if each not in (found.teller, *found.alike))
+        if names := [each.name for each in others if each.log and each.log.own]:
+            yield (
+                f"{_values.listing(names)} may have failed first, with another error. The logs "
+                "have no times to tell by: save them with `kubectl logs --timestamps`."
+            )

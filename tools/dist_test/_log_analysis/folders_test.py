@@ -1,8 +1,11 @@
 """Real logs of PyTorch and JAX jobs with a planted fault, and folders as people save them."""
 
 import gzip
+import itertools
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -108,4 +111,125 @@ def test_replicas_are_told_from_attempts_and_other_files(tmp_path, master, worke
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(LOGS / "stall" / source, tmp_path / name)
     (tmp_path / "nvidia-smi.log").write_text("GPU 0: idle")
+    assert folders.diagnose(tmp_path).culprit == culprit
+
+
+# As kubectl 1.34 and stern 1.34 write them: a notice, and then the prefix of each line.
+COLLECTORS = {
+    "kubectl": ('Defaulted container "main" out of: main, init (init)', "[pod/{}/main] "),
+    "stern": ("+ {} \u203a main", "{} main "),
+    "stern -A -t": ("+ ml-1 {} \u203a main", "ml-1 {} main 2027-01-02T19:03:05.791310000Z "),
+    "stern in colour": ("", "\x1b[95m{}\x1b[0m \x1b[35mmain\x1b[0m 01-02 19:03:05 "),
+    "compose": ("", "{}  | "),
+}
+
+
+@pytest.mark.parametrize("collector", COLLECTORS)
+@pytest.mark.parametrize("name", ["stall", "early", "jax-exc", "nproc2b", "eth0"])
+@pytest.mark.parametrize("is_interleaved", [False, True])
+def test_a_merged_log_gives_what_its_pods_do(tmp_path, name, collector, is_interleaved):
+    notice, prefix = COLLECTORS[collector]
+    logs = []
+    for file in sorted((LOGS / name).iterdir()):
+        pod = file.name.removesuffix(".0.log")
+        text = prefixed(prefix.format(pod).encode())(file.read_bytes().rstrip() + b"\n")
+        logs.append([f"{notice.format(pod)}\n".encode(), *text.splitlines(keepends=True)])
+    turns = itertools.zip_longest(*logs, fillvalue=b"") if is_interleaved else logs
+    (tmp_path / "all.log").write_bytes(b"".join(itertools.chain(*turns)))
+    found, apart = folders.diagnose(tmp_path), folders.diagnose(LOGS / name)
+    assert found.summary.partition("failed:")[2] == apart.summary.partition("failed:")[2] != ""
+
+
+def diagnose(folder, **logs):
+    for name, text in logs.items():
+        (folder / f"{name.replace('_', '-')}.log").write_text(text)
+    return folders.diagnose(folder)
+
+
+def raised(error, prefix=""):
+    texts = ("Traceback (most recent call last):", '  File "t.py", line 1, in <module>', error)
+    return "".join(f"{prefix}{text}\n" for text in texts)
+
+
+STEPS = "".join(f"step {n} loss 0.5\n" for n in range(50))
+LOST = raised("RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.7]:4411")
+
+
+def test_a_programs_own_prefix_is_no_collectors(tmp_path):
+    steps = prefixed(b"worker-0 ")(STEPS.encode()).decode()
+    assert NO_ERROR in diagnose(tmp_path, worker_0=steps + raised(KEY_ERROR) + steps).summary
+
+
+@pytest.mark.parametrize(
+    ("main", "other"),
+    [
+        ("{}/pytorch.log", "{}/s3-sync.log"),
+        ("{}_pytorch.log", "{}_fluent-bit.log"),
+        ("{}.log", "describe-{}.txt"),
+    ],
+)
+def test_a_pods_other_files_are_no_suspects(tmp_path, main, other):
+    for file in (LOGS / "stall").iterdir():
+        pod = file.name.removesuffix(".0.log")
+        (tmp_path / main.format(pod)).parent.mkdir(exist_ok=True)
+        shutil.copy(file, tmp_path / main.format(pod))
+        (tmp_path / other.format(pod)).write_text("ready")
+    assert folders.diagnose(tmp_path).culprit == main.format("worker-0").removesuffix(".log")
+
+
+@pytest.mark.parametrize(
+    ("master", "worker", "culprit"),
+    [
+        ("2026-03-04T10:11:40.002000000Z ", "2026-03-04T10:01:40.002000000Z ", "worker-0"),
+        ("2026-03-04T10:11:40Z ", "2026-03-04T11:01:40+01:00 ", "worker-0"),
+        ("2026-03-04T10:01:40Z ", "2026-03-04T10:11:40Z ", "master-0"),
+        ("", "2026-03-04T10:11:40Z ", "master-0"),
+    ],
+)
+def test_the_earliest_error_is_the_culprits(tmp_path, master, worker, culprit):
+    later = f"{worker and '2026-03-04T12:00:00Z '}closing\n"
+    found = diagnose(
+        tmp_path,
+        master_0=raised("FileNotFoundError: rank1.pt", master),
+        worker_0=raised("OSError: [Errno 28] No space left on device", worker) + later,
+    )
+    assert found.culprit == culprit
+    assert ("worker-0 may have failed first" in " ".join(found.warnings)) == (not master)
+
+
+def test_a_kill_that_torchrun_reports_late_still_comes_first(tmp_path):
+    report = "2026-03-04T10:00:31Z failed (exitcode: -9) local_rank: 0 (pid: 7) of binary: python"
+    master = raised("FileNotFoundError: rank1.pt", "2026-03-04T10:00:02Z ")
+    assert diagnose(tmp_path, master_0=master, worker_0=report).culprit == "worker-0"
+
+
+def test_with_no_times_a_timeout_is_taken_for_the_later(tmp_path):
+    master = raised("TimeoutError: waited 600 s for rank1.done")
+    assert diagnose(tmp_path, master_0=master, worker_0=raised(KEY_ERROR)).culprit == "worker-0"
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        (raised(KEY_ERROR) + "Saving at step 9\nSaved checkpoint for step 9\n", KEY_ERROR),
+        (raised(KEY_ERROR, "2026-03-04 10:05:01,100 - train - ERROR - "), KEY_ERROR),
+        ("Received 15 death signal, shutting down workers", "was told to stop, and"),
+        ("10:05:01.100 | ERROR | shard 17 is corrupt", "went away, and"),
+        ("", "went away and reported no error"),
+    ],
+)
+def test_how_a_replica_went_is_told_as_its_log_has_it(tmp_path, ending, words):
+    found = diagnose(tmp_path, master_0=LOST, worker_0=STEPS + ending)
+    assert (found.culprit, words in found.summary) == ("worker-0", True)
+
+
+@pytest.mark.parametrize(("handler", "culprit"), [("raise", "worker-0"), ("print_exc()", "")])
+def test_steps_that_were_flushed_after_the_traceback_are_no_survival(tmp_path, handler, culprit):
+    (tmp_path / "train.py").write_text(
+        f"from traceback import print_exc\nprint({STEPS!r})\n"
+        f"try:\n  {{}}['labels']\nexcept KeyError:\n  {handler}\n"
+    )
+    with (tmp_path / "worker-0.log").open("w") as log:
+        command = [sys.executable, "-E", "-m", "train"]
+        subprocess.run(command, cwd=tmp_path, stdout=log, stderr=log, check=False)
     assert folders.diagnose(tmp_path).culprit == culprit

@@ -1,12 +1,16 @@
 """Takes off a line what launchers and log collectors put before it, and fits it into a sentence."""
 
+import datetime
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 LONGEST = 4000
+COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 _LONGEST_QUOTE = 300
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+_LONGEST_KEPT_WHOLE = 64 * 1024
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)(?= |$)")
 # A progress bar leaves the line open, so this one can stand anywhere.
 _TORCH_RANK = re.compile(r"\[rank(\d{1,7})\]: ?")
 _PREFIX = re.compile(
@@ -33,9 +37,29 @@ class Source(NamedTuple):
     host: str = ""
 
 
+def whole(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yields blocks that end with a line, unless that is longer than a block."""
+    rest = b""
+    for block in blocks:
+        data = rest + block
+        end = data.rfind(b"\n") + 1 or (len(data) if len(data) > _LONGEST_KEPT_WHOLE else 0)
+        rest = data[end:]
+        yield data[:end]
+    yield rest
+
+
+def time_of(line: str) -> float | None:
+    """Returns the time that kubectl or the container runtime put before the line."""
+    try:
+        found = _TIME.match(line)
+        return datetime.datetime.fromisoformat(found[0]).timestamp() if found else None
+    except ValueError:
+        return None
+
+
 def split(line: str) -> tuple[Source, str, bool]:
     """Returns the source, the text, and whether PyTorch put the rank before it."""
-    text, rank, host = _COLOUR.sub("", line).rstrip(), None, ""
+    text, rank, host = COLOUR.sub("", line).rstrip(), None, ""
     while found := _PREFIX.match(text):
         if number := found["mpi"] or found["horovod"] or found["slurm"]:
             rank = int(number)

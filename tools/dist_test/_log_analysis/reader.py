@@ -4,13 +4,15 @@ import collections
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from dist_test._log_analysis import lines, readings, signatures, tracebacks
 from dist_test._log_analysis.readings import ChildExit, Error, Reading
 
 _TAIL_BYTES = 64 * 1024
 _TAIL_LINES = 100
+# A traceback, and the two buffers of `sys.stdout`.
+_BUFFERED_BYTES = 24 * 1024
 _KEPT_LINES = 25
 # Enough for the tracebacks of eight ranks, and torchrun's table of them.
 _SEARCHED_LINES = 500
@@ -28,6 +30,8 @@ _BOX_ENTRY = re.compile(_BOX_RANK)
 _STEP = re.compile(
     rb"(?i)\b(?:step|epoch|iter(?:ation)?|batch|\w{0,12}loss)['\"]?[\s:=#\[]{0,4}(?:\d|nan)|it/s"
 )
+# A program may well do that as it dies.
+_SAVING = re.compile(rb"(?i)\bsav(?:ed|ing)\b")
 _LOSS = re.compile(r"(?i)loss\w{0,12}['\"]?[\s:=]{1,4}['\"]?(?:tensor\()?(-?(?:nan|inf)\b|-?[\d.])")
 _HARMLESS = re.compile(r"(?<!NCCL )\bWARN|\b(?:INFO|DEBUG)\b|Warning:|(?i:\b(?:retry|skipp))")
 _SIGNAL_WORDS = {f"SIG{name}": number for number, name in readings.SIGNALS.items()}
@@ -46,18 +50,23 @@ class _Sighting:
 
 def read(blocks: Iterable[bytes]) -> Reading:
     reader, tail = _Reader(), b""
-    for block in _whole_lines(blocks):
+    for block in lines.whole(blocks):
         tail = block[-_TAIL_BYTES:] if len(block) > _TAIL_BYTES else (tail + block)[-_TAIL_BYTES:]
         reader.scan(block.replace(b"\r", b"\n"))
     ending = [_as_shown(line) for line in tail.decode(errors="replace").rstrip().split("\n")]
     losses = (found for line in reversed(ending[-_TAIL_LINES:]) if (found := _LOSS.search(line)))
     loss = next(losses, None)
     reading = reader.result()
+    has_finished = any(map(_FINISHED.search, ending[-_KEPT_LINES:]))
+    if not (reading.own or reading.suffered or reading.has_left or has_finished):
+        is_fatal = _has_ended_with_it(reading.doubtful, tail)
+        reading = dataclasses.replace(reading, own=reading.doubtful if is_fatal else None)
     shown = _without_aftermath(ending[-_SEARCHED_LINES:], reading)
     return dataclasses.replace(
         reading,
         nan=lines.quote(loss.string) if loss and loss[1][-1].isalpha() else "",
-        has_finished=any(map(_FINISHED.search, ending[-_KEPT_LINES:])),
+        has_finished=has_finished,
+        at=(reading.error and reading.error.at) or lines.time_of(ending[-1]),
         last_line=lines.quote(lines.split(ending[-1])[1]),
         tail="\n".join(line[-500:] for line in shown[-_KEPT_LINES:]),
     )
@@ -101,15 +110,13 @@ def _as_shown(line: str) -> str:
     return line.rstrip("\r").rpartition("\r")[2][-lines.LONGEST :]
 
 
-def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yields blocks that end with a line, unless that is longer than a block."""
-    rest = b""
-    for block in blocks:
-        data = rest + block
-        end = data.rfind(b"\n") + 1 or (len(data) if len(data) > _TAIL_BYTES else 0)
-        rest = data[end:]
-        yield data[:end]
-    yield rest
+def _has_ended_with_it(error: Error | None, tail: bytes) -> bool:
+    """`python -m` prints the exception that ends it before it flushes what it has buffered.
+
+    Only an exception that nothing has caught has runpy's frames.
+    """
+    at = tail.rfind(b"in _run_module_as_main", -_BUFFERED_BYTES)
+    return bool(error and at >= 0 and error.traceback.rpartition("\n")[2].encode() in tail[at:])
 
 
 class _Reader:
@@ -124,6 +131,7 @@ class _Reader:
         self._box_rank: int | None = None
         self._has_box = self._has_torchs = self._has_left = False
         self._addresses: set[str] = set()
+        self._line = ""
         self._steps = self._steps_at_last_news = self._attention = 0
 
     def scan(self, block: bytes) -> None:
@@ -183,7 +191,10 @@ class _Reader:
         while self._steps < self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
             if not (found := _STEP.search(block, start, end)):
                 return
+            line_start = max(block.rfind(b"\n", start, found.start()), start)
             start = block.find(b"\n", found.end(), end) + 1 or end
+            if _SAVING.search(block, line_start, found.start()):
+                continue
             self._steps += 1
             if self._steps == self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
                 self._forget_what_was_survived()
@@ -199,7 +210,8 @@ class _Reader:
         self._stopped.clear()
 
     def _take(self, raw: bytes) -> None:
-        source, text, is_torchs = lines.split(raw.decode(errors="replace"))
+        self._line = raw.decode(errors="replace")
+        source, text, is_torchs = lines.split(self._line)
         if entry := _BOX_ENTRY.match(text):
             self._box_rank, self._has_box = int(entry[1][:9]), True
         if self._box_rank is not None and source.rank is None and text.startswith("  "):
@@ -252,6 +264,7 @@ class _Reader:
             host=fields.get("host", "") * found.signature.node or source.host,
             traceback=traceback,
             is_uncaught=bool(raised and raised.is_uncaught),
+            at=lines.time_of(self._line),
         )
         if raised and raised.is_from_the_top and role == "culprit":
             self._last_raised = error

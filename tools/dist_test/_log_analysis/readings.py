@@ -28,6 +28,7 @@ class Error:
         fields: What the signature's groups took, such as the host of a lost peer.
         host: Where it ran, if that is not where the log was written.
         traceback: The lines that led to it, if it was raised.
+        at: When it was logged, if the line says.
     """
 
     text: str
@@ -37,6 +38,7 @@ class Error:
     host: str = ""
     traceback: str = ""
     is_uncaught: bool = False
+    at: float | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,6 +80,7 @@ class Reading:
         was_stopped: It was told to stop from outside.
         has_left: Its launcher says that all its ranks have exited with 0.
         has_finished: Its last lines speak of being done.
+        at: When `error` was logged, or else the last line, if the lines say.
         nan: The last line with a loss, if that is not a number.
         tail: Its last lines, without torchrun's closing report.
     """
@@ -93,6 +96,7 @@ class Reading:
     has_left: bool = False
     has_finished: bool = False
     was_stopped: bool = False
+    at: float | None = None
     nan: str = ""
     last_line: str = ""
     tail: str = ""

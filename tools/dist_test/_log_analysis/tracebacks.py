@@ -55,6 +55,7 @@ class _Stream:
     frames: collections.deque[str] | None = None
     outermost: str = ""
     indent: int = 0
+    margin: str = ""  # What a logger put before the header, and may put before each line.
     link: str = ""
     is_aside: bool = False
     is_fatal: bool = False
@@ -74,12 +75,13 @@ class Collector:
         if source not in self._streams and len(self._streams) >= _MOST_OPEN:
             del self._streams[next(iter(self._streams))]
         stream = self._streams.setdefault(source, _Stream())
-        if _IS_HEADER.search(text):
+        if header := _IS_HEADER.search(text):
             stream.frames, stream.outermost = collections.deque(maxlen=_MOST_LINES), ""
             stream.details_left = 0
             stream.is_in_a_box = text.startswith(_IN_TORCHRUNS_BOX)
             is_whole = stream.is_in_a_box or text.lstrip().startswith("Traceback")
             stream.indent = len(text) - len(text.lstrip()) if is_whole else 0
+            stream.margin = "" if is_whole else text[: header.start()]
             stream.link = "original" if text.startswith("Original") else stream.link
             return True, None
         if found := _IS_LINK.search(text):
@@ -95,6 +97,8 @@ class Collector:
             return True, stream.last
         stream.details_left = 0
         text = text[stream.indent :] if stream.frames is not None else text
+        if stream.margin and lines.shape(text[: len(stream.margin)]) == lines.shape(stream.margin):
+            text = text[len(stream.margin) :]
         if stream.frames is not None and (not text or text[0] in " \t│╭╰"):
             stream.outermost = stream.outermost or text
             if text.strip(" ^~"):

@@ -1,6 +1,7 @@
 """Finds the culprit where no replica has an error of its own, from what the victims say."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ HANG_ADVICE = "See where it hangs with `py-spy dump`; often it waits for data, a
 
 _WAITS = ("peer_timeout", "incomplete", "unreachable")
 _LEFT_ADVICE = "Give every rank the same number of steps, and end with a barrier."
+_STOPPED_ADVICE = "See its events for who sent the signal: a preemption, an eviction or a deletion."
+# An error in words that no signature knows.
+_ALARM = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|Error\b")
+_CLOSING_LINES = 6
 _UNDECIDED_ADVICE = (
     "Compare the replicas' last lines for one that hangs or took another branch, or look at the "
     "network. TORCH_DISTRIBUTED_DEBUG=DETAIL makes PyTorch name a rank."
@@ -247,6 +252,10 @@ class Victims:
             cause, account, advice = "left_early", f"had exited with code 0{then}", _LEFT_ADVICE
         elif self._waited:
             cause, account, advice = "hang", f"fell behind and reported no error{then}", HANG_ADVICE
+        elif log and log.was_stopped and replica.fate == "unknown":
+            cause, account, advice = "vanished", f"was told to stop{then}", _STOPPED_ADVICE
+        elif log and _ALARM.search("\n".join(log.tail.split("\n")[-_CLOSING_LINES:])):
+            cause, account, advice = "vanished", f"went away{then}", "See its last lines."
         else:
             cause, account = "vanished", f"went away and reported no error{then}"
             advice = f"It was killed, or left early. See how its process ended. {_LEFT_ADVICE}"

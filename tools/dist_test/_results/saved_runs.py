@@ -12,7 +12,7 @@ from dist_test import _errors, _values
 from dist_test._api import command_lines, objects
 from dist_test._diagnosis import endings, explanation, job_state, report, stacks
 from dist_test._kinds import catalog
-from dist_test._log_analysis import folders, reader
+from dist_test._log_analysis import folders, log_files, reader
 from dist_test._results import artifacts
 from dist_test._values import Verdict
 
@@ -83,7 +83,7 @@ def _read_logs(state: job_state.JobState, folder: Path, before: dict[str, Any]) 
             for (container, number), attempt in pod.attempts.items():
                 file = folder / member.name / f"{container}.{earlier[container] + number}.log"
                 with contextlib.suppress(_errors.UsageError):
-                    pod.observe_log(attempt, log := reader.read(folders.blocks_of(file)))
+                    pod.observe_log(attempt, log := reader.read(log_files.blocks_of(file)))
                     if (
                         attempt is pod.at_work
                         and (silence := silences.get(member.name)) is not None

@@ -1,0 +1,112 @@
+"""Finds the logs in a folder, and tells from their names and prefixes whose each is."""
+
+import codecs
+import collections
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from dist_test import _errors
+from dist_test._log_analysis import merged
+
+MOST_FILES = 100_000
+
+_BLOCK = 1024 * 1024
+_ENDING = re.compile(r"(\.(log|out|err|txt))?(\.gz)?$")
+_SURELY_A_LOG = re.compile(r"(\.(log|out|err)|\d\.txt|^[^.]*\d)(\.gz)?$")
+_PERHAPS_A_LOG = re.compile(r"(\.txt|^[^.]*)(\.gz)?$")
+_LEADERS = ("master", "chief", "launcher", "head", "leader")
+
+Attempts: TypeAlias = dict[int, list[Path]]
+
+
+def by_replica(folder: Path, scratch: Path) -> dict[str, Attempts]:
+    """Returns them in the order of their ranks, as far as their names tell.
+
+    A replica's output comes before its errors, as it would have in one stream. What is cut out of
+    a merged log is kept in `scratch`.
+    """
+    found: dict[str, Attempts] = collections.defaultdict(dict)
+    logs = [
+        (*_replica_of(file.relative_to(folder).parts or (file.name,)), file)
+        for file in _log_files(folder)
+    ]
+    logs.sort(key=lambda log: "err" in log[2].name.removeprefix(log[0]))
+    for number, (name, attempt, file) in enumerate(logs):
+        for replica, part in _parts_of(file, name, scratch / str(number)).items():
+            found[replica].setdefault(attempt, []).append(part)
+    return {name: found[name] for name in sorted(found, key=_rank_order)}
+
+
+def _parts_of(file: Path, name: str, scratch: Path) -> dict[str, Path]:
+    try:
+        parts = merged.split(blocks_of(file), scratch)
+    except OSError as error:
+        raise _errors.UsageError(
+            f"cannot take {file} apart in {scratch.parent}: {error.strerror}; set TMPDIR"
+        ) from None
+    if not parts or (len(parts) == 1 and re.search(r"\d", name)):
+        return {name: next(iter(parts.values()), file)}
+    has_sidecars = len({each.pod for each in parts}) < len(parts)
+    return {"/".join(each) if has_sidecars else each.pod: part for each, part in parts.items()}
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    """Yields a log as UTF-8, although it may be compressed, or PowerShell's UTF-16."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            is_wide = file.read(2) == codecs.BOM_UTF16_LE
+            file.seek(0)
+            blocks = iter(lambda: file.read(_BLOCK), b"")
+            texts = codecs.iterdecode(blocks, "utf-16", errors="replace")
+            yield from (text.encode() for text in texts) if is_wide else blocks
+    except EOFError:
+        pass  # It was copied while it was still being written.
+    except (OSError, zlib.error) as error:
+        raise _errors.UsageError(f"cannot read {path}: {error}") from None
+    yield b"\n"
+
+
+def _replica_of(path: tuple[str, ...]) -> tuple[str, int]:
+    """Returns the replica and the attempt that a file's path tells of."""
+    *above, name = path
+    stem, attempt = _ENDING.sub("", name), 0
+    numbered = re.fullmatch(r"(.+)\.(\d{1,6})", stem)
+    # In train.1.log and 10.0.0.2.log, the number is the replica's.
+    if numbered and re.fullmatch(r".*-\d+|launcher", above[-1] if above else numbered[1]):
+        stem, attempt = "" if above else numbered[1], int(numbered[2])
+    for part in list(above):
+        if restart := re.fullmatch(r"attempt_(\d{1,6})", part):  # As in torchrun's --log-dir.
+            attempt = int(restart[1])
+            above.remove(part)
+    is_a_stream = bool(above) and stem in ("", "stdout", "stderr")
+    return "/".join(above if is_a_stream else (*above, stem)), attempt
+
+
+def _log_files(folder: Path) -> list[Path]:
+    if folder.is_file():
+        return [folder]
+    files = []
+    for count, path in enumerate(folder.rglob("*")):
+        if count > MOST_FILES:
+            raise _errors.UsageError(f"{folder} has over {MOST_FILES:,} files; name one run's")
+        if path.is_file() and not any(p[0] == "." for p in path.relative_to(folder).parts):
+            files.append(path)
+    for pattern in (_SURELY_A_LOG, _PERHAPS_A_LOG):
+        if logs := sorted(path for path in files if pattern.search(path.name)):
+            return logs
+    raise _errors.UsageError(
+        f"{folder} is no folder with logs. Give it a file for each replica, such as worker-0.log"
+    )
+
+
+def _rank_order(name: str) -> tuple[bool, list[tuple[str, int]]]:
+    pieces = re.findall(r"(\D*)(\d{0,18})", name)
+    return not leads(name), [(text, int(digits or 0)) for text, digits in pieces]
+
+
+def leads(name: str) -> bool:
+    return any(word in name.lower() for word in _LEADERS)
