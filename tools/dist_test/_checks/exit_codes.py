@@ -26,6 +26,10 @@ _MOST_STATES = 16
 _SIMPLE = ("command", "subshell", "test_command", "variable_assignment")
 _INFALLIBLE = ("echo", "printf", "true", ":", "sleep", "date")
 _ASSIGNING = ("read", "let", "getopts", "mapfile", "readarray", "printf")
+# A file that is not in the spec may well say `set -e`, unless it only sets up an environment.
+_MAY_END_THE_SHELL = re.compile(
+    r"^(?:source|\.) (?!.*(?:activate|conda|bashrc|profile))|^shopt .*-\w*o|^: .*\$\{\w+:?\?"
+)
 _COUNTED = re.compile(r"(\w+)\}? ?(?:\+\+|--(?![\w-])|[-+]=? ?1\b)|\+\+(\w+)")
 
 
@@ -337,6 +341,8 @@ def _simple(name: str, node: Node, state: _State) -> set[_State]:
     texts = [word.text for word in words]
     kills_the_shell = name == "kill" and re.search(r"\$\$| [01]$", source_of(node))
     if (state.hidden_by and kills_the_shell) or _records_the_failure(name, node, state):
+        raise _GivenUp
+    if _MAY_END_THE_SHELL.search(source_of(node)):
         raise _GivenUp
     match name, texts:
         case "exit" | "return", []:

@@ -42,6 +42,8 @@ HIDDEN = {
     "trap": ["set -e; trap 'echo bye; exit 0' EXIT; torchrun"],
 }
 SHOWN = [
+    "shopt -so errexit; torchrun; echo done",
+    'torchrun && OK=1; : "${OK:?training failed}"; echo ok',
     "set +x -e; torchrun; true",
     "set -u +x -o errexit; torchrun; true",
     "set +x -o pipefail; torchrun | true",
@@ -122,6 +124,7 @@ def test_a_script_that_does_not_end_after_a_failure_hides_none(script):
         ("", "torchrun; if python upload.py; then echo uploaded; fi"),
         ("", "torchrun || touch /shared/failed"),
         ("", "torchrun; echo $? > /shared/exit_code"),
+        ("", "source /opt/strict.sh; torchrun; echo done"),
         ("", "source /lib.sh; if ! torchrun; then die failed; fi"),
     ],
 )
