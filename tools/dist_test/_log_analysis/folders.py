@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from _dist_test_formats import temporary
 from dist_test import _values
-from dist_test._log_analysis import culprit, lines, log_files, reader
+from dist_test._log_analysis import bystanders, culprit, log_files, reader
 from dist_test._log_analysis.readings import Reading
 from dist_test._log_analysis.witnesses import Finding, Witness
 from dist_test._values import Verdict
@@ -16,30 +15,24 @@ from dist_test._values import Verdict
 _MOST_DOUBTS = 3
 # torchrun tells of a killed rank only once it has given the others 30 s to stop.
 _REPORT_LAG_SECONDS = 35
-# With its role, as in worker-0; but not the 3 of s3-sync.
-_INDEX = re.compile(r"(?<![a-z\d])(?:[a-z]+[-_.])?\d+(?![a-z\d])")
 
 
 def diagnose(folder: Path) -> _values.Diagnosis:
     """Goes by each replica's last attempt, and warns of how the first ones ended."""
     with temporary.Folder() as scratch:
         files = log_files.by_replica(folder, scratch)
-        last = _witnesses({name: own[max(own)] for name, own in files.items()})
-        first = []
+        logs, first = _read({name: own[max(own)] for name, own in files.items()}), {}
         if any(len(own) > 1 for own in files.values()):
-            first = _witnesses({name: own[min(own)] for name, own in files.items()})
-    found, warnings = culprit.find(last), []
+            first = _read({name: own[min(own)] for name, own in files.items()})
+    last = _witnesses(logs)
+    found = culprit.find(last)
     if found and _ran_to_its_end(last):
         found = None
-    if found is None:
-        doubts = ((each.name, each.log.own or each.log.doubtful) for each in last if each.log)
-        errors = [
-            f"{name} may have survived this: {e.text}" for name, e in doubts if e and e.traceback
-        ]
-        warnings += errors[:_MOST_DOUBTS]
-    else:
-        warnings += _rivals(found, last)
-    if earlier := culprit.find(first):
+    heard = {each.name for each in last} if found else set()
+    doubts = ((name, log.own or log.doubtful) for name, log in logs.items() if name not in heard)
+    errors = [f"{name} may have survived this: {e.text}" for name, e in doubts if e and e.traceback]
+    warnings = [*errors[:_MOST_DOUBTS], *(_rivals(found, last) if found else ())]
+    if earlier := culprit.find(_witnesses(first)):
         warnings.append(f"In the first attempt, {' '.join(_story(earlier).splitlines())}")
     base = _values.Diagnosis(
         kind="Logs",
@@ -50,7 +43,6 @@ def diagnose(folder: Path) -> _values.Diagnosis:
         warnings=tuple(warnings),
     )
     if found is None:
-        logs = {each.name: each.log for each in last if each.log}
         return dataclasses.replace(
             base,
             warnings=(*warnings, *culprit.diverged(logs)),
@@ -138,12 +130,22 @@ def _replica(name: str, last_line: str) -> _values.Replica:
     )
 
 
-def _witnesses(files: Mapping[str, Sequence[Path]]) -> list[Witness]:
-    logs = {
+def _read(files: Mapping[str, Sequence[Path]]) -> dict[str, Reading]:
+    return {
         name: reader.read(block for file in own for block in log_files.blocks_of(file))
         for name, own in files.items()
     }
-    asides = set(_asides(logs))
+
+
+def _witnesses(logs: Mapping[str, Reading]) -> list[Witness]:
+    """Leaves sidecars out if the main logs tell how the job ended. Else one may be a stderr."""
+    sidecars = bystanders.sidecars(logs)
+    main = {name: log for name, log in logs.items() if name not in sidecars}
+    has_failed = any(log.own or log.child_exit for log in main.values())
+    has_finished = any(log.has_finished for log in main.values())
+    if has_failed or (has_finished and not any(log.suffered for log in main.values())):
+        logs = main
+    asides = sidecars | bystanders.strangers(logs)
     has_times = all(log.at for name, log in logs.items() if name not in asides and log.tail)
     return [
         Witness(
@@ -161,21 +163,6 @@ def _witnesses(files: Mapping[str, Sequence[Path]]) -> list[Witness]:
 def _time_of_failure(log: Reading) -> float:
     is_killed = log.child_exit is not None and log.child_exit.is_kill
     return (log.at or math.inf) - _REPORT_LAG_SECONDS * is_killed
-
-
-def _asides(logs: Mapping[str, Reading]) -> Iterator[str]:
-    """Yields those whose silence means nothing: nvidia-smi.log, or worker-0/istio-proxy.
-
-    A pod's main log is named like those that show ranks or complaints, but for its role and index.
-    """
-    forms = {name: lines.shape(_INDEX.sub("", name)) for name in logs}
-    main_forms = {forms[name] for name, log in logs.items() if log.ranks or log.suffered}
-    pods = {name: tuple(_INDEX.findall(name)) or name.rpartition("/")[0] for name in logs}
-    with_main = {pods[name] for name in logs if pods[name] and forms[name] in main_forms}
-    for name, log in logs.items():
-        is_unnumbered = not (log.ranks or re.search(r"\d", name) or log_files.leads(name))
-        if is_unnumbered or (pods[name] in with_main and forms[name] not in main_forms):
-            yield name
 
 
 def _rivals(found: Finding, witnesses: Sequence[Witness]) -> Iterator[str]:

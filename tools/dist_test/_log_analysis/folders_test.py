@@ -120,7 +120,7 @@ COLLECTORS = {
     "stern": ("+ {} \u203a main", "{} main "),
     "stern -A -t": ("+ ml-1 {} \u203a main", "ml-1 {} main 2027-01-02T19:03:05.791310000Z "),
     "stern in colour": ("", "\x1b[95m{}\x1b[0m \x1b[35mmain\x1b[0m 01-02 19:03:05 "),
-    "compose": ("", "{}  | "),
+    "compose": ("Attaching to {0}\n{0} exited with code 1", "{}  | "),
 }
 
 
@@ -175,6 +175,21 @@ def test_a_pods_other_files_are_no_suspects(tmp_path, main, other):
         shutil.copy(file, tmp_path / main.format(pod))
         (tmp_path / other.format(pod)).write_text("ready")
     assert folders.diagnose(tmp_path).culprit == main.format("worker-0").removesuffix(".log")
+
+
+@pytest.mark.parametrize(
+    ("ending", "culprit"),
+    [(raised(KEY_ERROR), "worker-0-train"), ("done", ""), ("", "worker-0-other")],
+)
+def test_a_sidecars_error_counts_only_if_the_main_log_does_not_tell(tmp_path, ending, culprit):
+    found = diagnose(tmp_path, worker_0_other=raised("OSError: x"), worker_0_train=STEPS + ending)
+    assert found.culprit == culprit
+    assert found.warnings == ("worker-0-other may have survived this: OSError: x",) * bool(ending)
+
+
+@pytest.mark.parametrize(("name", "culprit"), [("tensorboard_1", ""), ("llm_2", "llm-2")])
+def test_a_service_that_does_not_train_is_no_suspect(tmp_path, name, culprit):
+    assert diagnose(tmp_path, llm_0=LOST, llm_1=LOST, **{name: "started"}).culprit == culprit
 
 
 @pytest.mark.parametrize(

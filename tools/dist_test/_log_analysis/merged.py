@@ -14,7 +14,10 @@ _HEAD_BYTES = 64 * 1024
 _LEAST_SHARE = 0.9
 _MOST_CONTAINERS = 10_000
 _COLOUR = re.compile(lines.COLOUR.pattern.encode())
-_NOTICE = re.compile("[+-] .* \u203a |Defaulted container ".encode())
+_NOTICE = re.compile(
+    "[+-] .* \u203a |Defaulted container |Attaching to ".encode()
+    + rb"|\S+ exited with code \d+| +(?:Container|Network|Volume) \S+ +[A-Z][a-z]+ *$"
+)
 _POD = rb"(?P<pod>[a-z][a-z\d.-]{0,250}-(?:\d+|[a-z\d]{5}|launcher))"
 # A program may itself write "worker-0 step 1". The time is that of `--timestamps=short`.
 _STERN = _POD + rb" (?!step|epoch|iter|batch|loss|rank)(?P<container>[a-z][a-z\d-]{0,62})"

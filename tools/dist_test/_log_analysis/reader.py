@@ -182,6 +182,7 @@ class _Reader:
             ranks=frozenset(self._ranks),
             addresses=frozenset(self._addresses),
             has_left=self._has_left,
+            has_steps=self._steps > 0,
             lists_failures=self._has_box,
             was_stopped="" in self._stopped,
         )

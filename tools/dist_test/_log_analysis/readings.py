@@ -79,6 +79,7 @@ class Reading:
         lists_failures: Its launcher has listed every rank that did not exit with 0.
         was_stopped: It was told to stop from outside.
         has_left: Its launcher says that all its ranks have exited with 0.
+        has_steps: It shows steps of training.
         has_finished: Its last lines speak of being done.
         at: When `error` was logged, or else the last line, if the lines say.
         nan: The last line with a loss, if that is not a number.
@@ -94,6 +95,7 @@ class Reading:
     addresses: frozenset[str] = frozenset()
     lists_failures: bool = False
     has_left: bool = False
+    has_steps: bool = False
     has_finished: bool = False
     was_stopped: bool = False
     at: float | None = None
