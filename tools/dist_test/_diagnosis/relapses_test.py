@@ -86,3 +86,13 @@ def test_knock_on_errors_do_not_become_the_cause(fake_cluster, cluster, then, pe
 def test_a_disruption_that_repeats_is_the_cause(fake_cluster, cluster):
     fake_cluster.script(role="worker", index=1, outcome=[PREEMPT, Evict(after="1m")])
     assert diagnose(cluster).cause == "evicted"
+
+
+@pytest.mark.parametrize("after", ["1m", "1h"])
+def test_a_crash_between_two_disruptions_is_told(fake_cluster, cluster, after):
+    preempt = Preempt(after=after)
+    fake_cluster.script(outcome=[preempt, Exit(7), preempt])
+    manifest = workloads.batch_job(backoffLimit=3, completionMode="Indexed", completions=1)
+    diagnosis = unhappy(cluster.submit(manifest), "4h")
+    assert diagnosis.cause == "preempted"
+    assert "it ended with exit code 7" in " ".join([diagnosis.summary, *diagnosis.warnings])

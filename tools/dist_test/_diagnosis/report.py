@@ -163,8 +163,10 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
     for member in members:
         told = set(member.streak if member.name in blamed else ())
         if untold := [failure for failure in member.failures if failure not in told]:
-            first = min(untold, key=blame.in_time)
-            more = f", the first of {len(untold)} failures" if len(untold) > 1 else ""
+            first, *later = sorted(untold, key=blame.in_time)
+            more = f", the first of {len(untold)} failures" if later else ""
+            if odd := wording.unlike(later, first):
+                more += f" (later it {odd})"
             said = f": {first.log.own.text}" if first.log and first.log.own else ""
             failures.append(f"{member.name} {wording.account_of(first).description}{more}{said}")
         for pod in member.pods:

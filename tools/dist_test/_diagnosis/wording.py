@@ -123,11 +123,19 @@ def repetition(streak: Sequence[FailureRecord]) -> str:
     if len(streak) == 1:
         return ""
     first, last = account_of(streak[0]).description, account_of(streak[-1]).description
+    odd = unlike(streak[1:-1], streak[0], streak[-1])
+    others = [f"in between it {odd}"] * bool(odd) + [f"the last time it {last}"] * (first != last)
     text = f", {len(streak)} times in a row"
-    if first != last:
-        text = f", the first of {len(streak)} failures in a row (the last time it {last})"
+    if others:
+        text = f", the first of {len(streak)} failures in a row ({'; '.join(others)})"
     backs_off = len(streak) > 2 and streak[-1].history is streak[-2].history
     return f"{text}, in a crash loop (CrashLoopBackOff)" if backs_off else text
+
+
+def unlike(failures: Sequence[FailureRecord], *told: FailureRecord) -> str:
+    """Describes the first of the failures that has another cause than those told, if any has."""
+    causes = {account_of(each).cause for each in told}
+    return next((a.description for a in map(account_of, failures) if a.cause not in causes), "")
 
 
 def sentence(text: str) -> str:
