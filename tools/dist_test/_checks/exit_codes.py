@@ -340,9 +340,8 @@ def _simple(name: str, node: Node, state: _State) -> set[_State]:
     words = [state.word(each) for each in arguments]
     texts = [word.text for word in words]
     kills_the_shell = name == "kill" and re.search(r"\$\$| [01]$", source_of(node))
-    if (state.hidden_by and kills_the_shell) or _records_the_failure(name, node, state):
-        raise _GivenUp
-    if _MAY_END_THE_SHELL.search(source_of(node)):
+    may_end = (state.hidden_by and kills_the_shell) or _MAY_END_THE_SHELL.search(source_of(node))
+    if may_end or _records_the_failure(name, node, state):
         raise _GivenUp
     match name, texts:
         case "exit" | "return", []:

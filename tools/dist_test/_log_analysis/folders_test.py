@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import re
 import shutil
 import subprocess
@@ -138,6 +139,16 @@ def test_a_merged_log_gives_what_its_pods_do(tmp_path, name, collector, is_inter
     (tmp_path / "all.log").write_bytes(b"".join(itertools.chain(*turns)))
     found, apart = folders.diagnose(tmp_path), folders.diagnose(LOGS / name)
     assert found.summary.partition("failed:")[2] == apart.summary.partition("failed:")[2] != ""
+
+
+def test_sterns_json_is_read_too(tmp_path):
+    with (tmp_path / "all.log").open("w") as merged:
+        for file in (LOGS / "nproc2b").iterdir():
+            source = {"podName": file.name.removesuffix(".0.log"), "containerName": "main"}
+            for line in file.read_text().splitlines():
+                print(json.dumps({"message": line, **source}), file=merged)
+    found, apart = folders.diagnose(tmp_path), folders.diagnose(LOGS / "nproc2b")
+    assert found.first_failure == apart.first_failure
 
 
 def diagnose(folder, **logs):

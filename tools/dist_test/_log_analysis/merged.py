@@ -1,11 +1,14 @@
 """Takes apart a file in which kubectl, stern or Docker Compose has put the logs of many pods."""
 
 import collections
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import orjson
 
 from dist_test._log_analysis import lines
 
@@ -62,7 +65,16 @@ def split(blocks: Iterator[bytes], folder: Path) -> dict[Container, Path]:
 
 def _lines_in(block: bytes) -> list[bytes]:
     plain = _COLOUR.sub(b"", block).removeprefix(b"\xef\xbb\xbf")
-    return [line for line in plain.split(b"\n") if line and not _NOTICE.match(line)]
+    return [_as_text(line) for line in plain.split(b"\n") if line and not _NOTICE.match(line)]
+
+
+def _as_text(line: bytes) -> bytes:
+    """Writes a line of `stern --output json` as kubectl would."""
+    if line.startswith(b'{"message":'):
+        with contextlib.suppress(ValueError, KeyError):
+            entry = orjson.loads(line)
+            return "[pod/{podName}/{containerName}] {message}".format_map(entry).encode()
+    return line
 
 
 def _prefix_of(head: list[bytes]) -> re.Pattern[bytes] | None:
