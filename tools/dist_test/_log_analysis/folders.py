@@ -168,8 +168,8 @@ def _time_of_failure(log: Reading) -> float:
 def _rivals(found: Finding, witnesses: Sequence[Witness]) -> Iterator[str]:
     """Warns where only the order of ranks has picked the culprit."""
     if found.culprit and found.teller and found.teller.at == math.inf and not found.account:
-        others = (each for each in witnesses if each not in (found.teller, *found.alike))
-        if names := [each.name for each in others if each.log and each.log.own]:
+        told = {found.teller, *found.alike}
+        if names := [e.name for e in witnesses if e not in told and e.log and e.log.own]:
             yield (
                 f"{_values.listing(names)} may have failed first, with another error. The logs "
                 "have no times to tell by: save them with `kubectl logs --timestamps`."

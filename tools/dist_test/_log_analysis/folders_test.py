@@ -166,9 +166,10 @@ STEPS = "".join(f"step {n} loss 0.5\n" for n in range(50))
 LOST = raised("RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.7]:4411")
 
 
-def test_a_programs_own_prefix_is_no_collectors(tmp_path):
-    steps = prefixed(b"worker-0 ")(STEPS.encode()).decode()
-    assert NO_ERROR in diagnose(tmp_path, worker_0=steps + raised(KEY_ERROR) + steps).summary
+@pytest.mark.parametrize("prefixes", [(b"worker-0 ", b"worker-0 "), (b"fold-1 | ", b"fold-2 | ")])
+def test_a_programs_own_prefix_is_no_collectors(tmp_path, prefixes):
+    before, after = (prefixed(each)(STEPS.encode()).decode() for each in prefixes)
+    assert NO_ERROR in diagnose(tmp_path, worker_0=before + raised(KEY_ERROR) + after).summary
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ _PREFIXES = (
     rb"\[pod/(?P<pod>[^/\s]{1,253})/(?P<container>\S{1,63})\] ?",
     rb"[a-z\d-]{1,63} " + _STERN,  # With the namespace.
     _STERN,
-    rb"(?P<pod>[\w.-]{1,250}[-_]\d+)(?P<container>) +\| ?",
+    rb"(?P<pod>[\w.-]{1,250}[-_]\d+)(?P<container>) {2,}\| ?",  # Compose always pads.
 )
 
 
