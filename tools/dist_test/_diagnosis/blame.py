@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dist_test._api import containers, objects
 from dist_test._diagnosis import relapses
 from dist_test._diagnosis.job_state import JobState
-from dist_test._diagnosis.pod_history import FailureRecord, PodHistory
+from dist_test._diagnosis.pod_history import FailureRecord, PodHistory, in_time
 from dist_test._diagnosis.replicas import ReplicaHistory, Replicas
 from dist_test._log_analysis import culprit
 from dist_test._log_analysis.witnesses import Fate, Finding, Witness
@@ -137,10 +137,6 @@ def _assign(
         teller,
         tuple(name for name in running if not (blamed and name == blamed.name)),
     )
-
-
-def in_time(failure: FailureRecord) -> tuple[object, ...]:
-    return failure.at, failure.order, failure.history.sort_key
 
 
 def _in_rank_order(state: JobState) -> list[ReplicaHistory]:

@@ -68,6 +68,10 @@ class FailureRecord:
         return max(self.at - began, 0) if began else 0
 
 
+def in_time(failure: FailureRecord) -> tuple[object, ...]:
+    return failure.at, failure.order, failure.history.sort_key
+
+
 class PodHistory:
     """One pod, with the attempts and failures that its status has shown over time.
 

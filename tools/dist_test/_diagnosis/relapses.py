@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dist_test._api import objects
 from dist_test._diagnosis import wording
-from dist_test._diagnosis.pod_history import FailureRecord
+from dist_test._diagnosis.pod_history import FailureRecord, in_time
 from dist_test._diagnosis.replicas import ReplicaHistory, Replicas
 
 _DISRUPTIONS = ("preempted", "evicted", "node_lost")
@@ -30,7 +30,7 @@ class Relapse:
     def episode(self) -> list[FailureRecord]:
         """One failure of each replica, in order. Its first may still be for want of a peer."""
         chosen = (each[-1 if _lost_a_peer(each[0]) else 0] for each in self.streaks.values())
-        return sorted(chosen, key=lambda each: (each.at, each.order, each.history.sort_key))
+        return sorted(chosen, key=in_time)
 
     def streak_of(self, failure: FailureRecord) -> list[FailureRecord]:
         streak = self.streaks[failure.history.identity.replica]

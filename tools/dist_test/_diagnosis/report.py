@@ -6,7 +6,15 @@ from collections.abc import Iterator
 
 from dist_test import _values
 from dist_test._api import objects
-from dist_test._diagnosis import assumptions, blame, endings, events, explanation, wording
+from dist_test._diagnosis import (
+    assumptions,
+    blame,
+    endings,
+    events,
+    explanation,
+    pod_history,
+    wording,
+)
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import FailureRecord
 from dist_test._diagnosis.replicas import ReplicaHistory
@@ -163,7 +171,7 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
     for member in members:
         told = set(member.streak if member.name in blamed else ())
         if untold := [failure for failure in member.failures if failure not in told]:
-            first, *later = sorted(untold, key=blame.in_time)
+            first, *later = sorted(untold, key=pod_history.in_time)
             more = f", the first of {len(untold)} failures" if later else ""
             if odd := wording.unlike(later, first):
                 more += f" (later it {odd})"

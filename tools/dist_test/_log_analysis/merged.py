@@ -1,5 +1,6 @@
 """Takes apart a file in which kubectl, stern or Docker Compose has put the logs of many pods."""
 
+import codecs
 import collections
 import contextlib
 import itertools
@@ -64,7 +65,7 @@ def split(blocks: Iterator[bytes], folder: Path) -> dict[Container, Path]:
 
 
 def _lines_in(block: bytes) -> list[bytes]:
-    plain = _COLOUR.sub(b"", block).removeprefix(b"\xef\xbb\xbf")
+    plain = _COLOUR.sub(b"", block).removeprefix(codecs.BOM_UTF8)
     return [_as_text(line) for line in plain.split(b"\n") if line and not _NOTICE.match(line)]
 
 

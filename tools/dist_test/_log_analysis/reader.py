@@ -58,9 +58,9 @@ def read(blocks: Iterable[bytes]) -> Reading:
     loss = next(losses, None)
     reading = reader.result()
     has_finished = any(map(_FINISHED.search, ending[-_KEPT_LINES:]))
-    if not (reading.own or reading.suffered or reading.has_left or has_finished):
-        is_fatal = _has_ended_with_it(reading.doubtful, tail)
-        reading = dataclasses.replace(reading, own=reading.doubtful if is_fatal else None)
+    is_explained = reading.own or reading.suffered or reading.has_left or has_finished
+    if not is_explained and _has_ended_with_it(reading.doubtful, tail):
+        reading = dataclasses.replace(reading, own=reading.doubtful)
     shown = _without_aftermath(ending[-_SEARCHED_LINES:], reading)
     return dataclasses.replace(
         reading,
@@ -131,7 +131,6 @@ class _Reader:
         self._box_rank: int | None = None
         self._has_box = self._has_torchs = self._has_left = False
         self._addresses: set[str] = set()
-        self._line = ""
         self._steps = self._steps_at_last_news = self._attention = 0
 
     def scan(self, block: bytes) -> None:
@@ -211,8 +210,8 @@ class _Reader:
         self._stopped.clear()
 
     def _take(self, raw: bytes) -> None:
-        self._line = raw.decode(errors="replace")
-        source, text, is_torchs = lines.split(self._line)
+        line = raw.decode(errors="replace")
+        source, text, is_torchs = lines.split(line)
         if entry := _BOX_ENTRY.match(text):
             self._box_rank, self._has_box = int(entry[1][:9]), True
         if self._box_rank is not None and source.rank is None and text.startswith("  "):
@@ -225,14 +224,14 @@ class _Reader:
         self._attention = max(self._attention - 1, 0)
         is_part, raised = self._tracebacks.take(source, text, is_torchs=is_torchs)
         if raised:
-            self._note(source, raised.cause, raised.match, raised)
+            self._note(line, source, raised.cause, raised.match, raised)
         elif is_part:
             self._attention = _ATTENTION
         elif found := signatures.match(text):
             if group := _PROCESS_GROUP.search(text):
                 found = dataclasses.replace(found, fields={**found.fields, "group": group[1]})
             if found.signature.role not in ("culprit", "hint") or not _HARMLESS.search(text):
-                self._note(source, lines.quote(text, found.start), found, None)
+                self._note(line, source, lines.quote(text, found.start), found, None)
             else:
                 self._pass_over(raw, 0, len(raw))
         elif text:
@@ -240,6 +239,7 @@ class _Reader:
 
     def _note(
         self,
+        line: str,
         source: lines.Source,
         text: str,
         found: signatures.Match,
@@ -265,7 +265,7 @@ class _Reader:
             host=fields.get("host", "") * found.signature.node or source.host,
             traceback=traceback,
             is_uncaught=bool(raised and raised.is_uncaught),
-            at=lines.time_of(self._line),
+            at=lines.time_of(line),
         )
         if raised and raised.is_from_the_top and role == "culprit":
             self._last_raised = error
