@@ -85,7 +85,7 @@ class Scheduler:
         self._turns = itertools.count(1)
         self._turn = 0  # Changes whenever a thread begins or ends a wait.
         self._settled_turn = -1  # The cluster has answered all that was sent before this turn.
-        self._began = self._now = round(lease.now * MICROSECONDS)
+        self._began = self._now = waits.microseconds(lease.now)
         time_limit = _DEFAULT_TIME_LIMIT if settings.time_limit is None else settings.time_limit
         self._allowance = round(time_limit * MICROSECONDS)
         self._limit = self._began + self._allowance
@@ -152,7 +152,7 @@ class Scheduler:
     def now(self) -> int:
         """Returns the cluster's time, in microseconds since the epoch."""
         read = self._settings.read_clock
-        return max(self._now, self._spun_to, round(read() * MICROSECONDS) if read else 0)
+        return max(self._now, self._spun_to, waits.microseconds(read()) if read else 0)
 
     def tell_time(self) -> int:
         """Returns `now` to the code under test, for which it must not stand still for ever.
@@ -360,7 +360,7 @@ class Scheduler:
     def _move(self, until: int, **conditions: Any) -> bool:
         began = waits.real_monotonic()
         is_at_rest = self._lease.move(until / MICROSECONDS, **conditions)
-        self._now = max(self._now, round(self._lease.now * MICROSECONDS))
+        self._now = max(self._now, waits.microseconds(self._lease.now))
         if is_at_rest and not self._is_out_of_patience(at=began):
             # The cluster's work does not use up the patience with the code under test.
             self._rested_at += waits.real_monotonic() - began

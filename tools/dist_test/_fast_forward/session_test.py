@@ -455,6 +455,13 @@ def test_a_test_can_still_advance_the_clock(fast_forward, fake_cluster):
     assert time.monotonic() - began == 2 * HOUR + 60
 
 
+def test_the_time_is_the_clusters_to_the_microsecond(run, fake_cluster):
+    for _ in range(30):
+        fake_cluster.advance(1 / 7)
+        time.sleep(0.001)  # It reads the cluster's clock.
+        assert datetime.datetime.now(datetime.UTC) == fake_cluster.now()
+
+
 def test_time_runs_on_for_code_that_never_waits(unstarted):
     run = unstarted.start(patience=0.05)
     deadline = time.monotonic() + 0.1

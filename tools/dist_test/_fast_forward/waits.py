@@ -24,6 +24,12 @@ MICROSECONDS = 1_000_000
 _STANDARD_LIBRARY = os.path.dirname(threading.__file__)  # noqa: PTH120 - Compared as text.
 
 
+def microseconds(timestamp: float) -> int:
+    """Rounds as `datetime` does. Scaling the whole timestamp would round it twice."""
+    seconds, fraction = divmod(timestamp, 1)
+    return int(seconds) * MICROSECONDS + round(fraction * MICROSECONDS)
+
+
 @dataclasses.dataclass(eq=False)
 class Wait:
     """One blocking call.
