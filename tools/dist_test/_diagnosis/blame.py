@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from dist_test._api import containers, objects
-from dist_test._diagnosis import relapses
+from dist_test._diagnosis import relapses, setbacks
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import FailureRecord, PodHistory, in_time
 from dist_test._diagnosis.replicas import ReplicaHistory, Replicas
@@ -32,6 +32,7 @@ class Blame:
         teller: The log that holds the finding's error, or else the culprit's.
         relapse: What followed a disruption that the job got past, if `first` is part of that.
         awaits_logs: Logs that are yet to be read may show such a failure.
+        setbacks: The failures that were passed over, as the job had got over them.
     """
 
     finding: Finding
@@ -42,6 +43,11 @@ class Blame:
     running_victims: tuple[str, ...] = ()
     relapse: relapses.Relapse | None = None
     awaits_logs: bool = False
+    setbacks: frozenset[FailureRecord] = frozenset()
+
+    def streak_of(self, member: ReplicaHistory) -> list[FailureRecord]:
+        """Returns a replica's failures in a row that are part of this trouble."""
+        return [each for each in member.streak if each not in self.setbacks]
 
 
 def logs_to_read(state: JobState) -> list[Log]:
@@ -50,7 +56,8 @@ def logs_to_read(state: JobState) -> list[Log]:
     failed = {failure.history.identity.replica for failure in episode}
     others = (each.current for each in _in_rank_order(state) if each.name not in failed)
     relapse = relapses.find(state.replicas, episode)
-    failures = dict.fromkeys([*episode[:1], *(relapse.telling if relapse else ()), *episode])
+    telling = [*(relapse.telling if relapse else ()), *_besides(state, setbacks.find(state))]
+    failures = dict.fromkeys([*episode[:1], *telling, *episode])
     return [
         *((failure.history, failure.attempt) for failure in failures),
         *((pod, pod.at_work) for pod in others if pod.at_work),
@@ -69,23 +76,45 @@ def of_failure(member: ReplicaHistory, failure: FailureRecord) -> Blame:
 
 def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
     """`deletions_count` says that a pod's deletion may be the cause, and not the clean-up."""
+    passed = setbacks.find(state)
+    telling = _besides(state, passed)
+    later = _assign_anew(state, telling) if telling else None
+    if later and later.first and _outweighs(later.first, passed):
+        return dataclasses.replace(later, setbacks=frozenset(passed.over_at))
     episode = _episode(state.replicas)
     found = _assign(state, episode, state.replicas.members, deletions_count=deletions_count)
     relapse = relapses.find(state.replicas, episode)
-    if relapse is None or (found and found.first and _is_its_own(found.first)):
-        return found
+    if relapse and not (found and found.first and _is_its_own(found.first)):
+        later = _assign_anew(state, relapse.episode)
+        if later and later.first and (relapse.repeats(later.first) or _is_its_own(later.first)):
+            return dataclasses.replace(later, relapse=relapse)
+        telling += relapse.telling
+    awaits_logs = any(each.log is None for each in telling)
+    return found and dataclasses.replace(found, awaits_logs=awaits_logs)
+
+
+def _besides(state: JobState, passed: setbacks.Setbacks) -> list[FailureRecord]:
+    """Returns the episode without the setbacks; nothing if there are none."""
+    return _episode(state.replicas, passed.over_at) if passed.over_at else []
+
+
+def _outweighs(failure: FailureRecord, passed: setbacks.Setbacks) -> bool:
+    earlier = (over_at for each, over_at in passed.over_at.items() if each.at <= failure.at)
+    is_fatal = failure is passed.fatal and not (failure.log is None or failure.lost_a_peer)
+    return max(earlier, default=0) <= failure.at and (is_fatal or _is_its_own(failure))
+
+
+def _assign_anew(state: JobState, episode: list[FailureRecord]) -> Blame | None:
+    """Looks at a later part of the trouble alone, for a replica that failed by itself."""
+    failed = {each.history.identity.replica for each in episode}
     # A pod that failed before, and was replaced under another name, has no part in it.
     members = {
         name: each
         for name, each in state.replicas.members.items()
-        if name in relapse.streaks or each.current.state != "failed"
+        if name in failed or each.current.state != "failed"
     }
-    later = _assign(state, relapse.episode, members, deletions_count=False)
-    first = later.first if later and not later.finding.account else None
-    if later and first and (relapse.repeats(first) or _is_its_own(first)):
-        return dataclasses.replace(later, relapse=relapse)
-    awaits_logs = any(each.log is None for each in relapse.telling)
-    return found and dataclasses.replace(found, awaits_logs=awaits_logs)
+    found = _assign(state, episode, members, deletions_count=False)
+    return found if found and not found.finding.account else None
 
 
 def _is_its_own(failure: FailureRecord) -> bool:
@@ -181,22 +210,27 @@ def _was_killed(failure: FailureRecord) -> bool:
     return (is_signal and not is_its_own) or bool(failure.failed_probe)
 
 
-def _episode(replicas: Replicas) -> list[FailureRecord]:
+def _episode(replicas: Replicas, passed: Container[FailureRecord] = ()) -> list[FailureRecord]:
     """Returns, in order, how each replica's part in the latest trouble began."""
-    troubled = [member for member in replicas.members.values() if member.streak]
+    streaks = {
+        member: [each for each in member.streak if each not in passed]
+        for member in replicas.members.values()
+        if member.streak
+    }
+    troubled = [member for member, streak in streaks.items() if streak]
     troubled = [each for each in troubled if each.current.state != "succeeded"] or troubled
-    latest = max((member.streak[-1].at for member in troubled), default=0)
+    latest = max((streaks[member][-1].at for member in troubled), default=0)
     involved = [
         member
         for member in troubled
         if member.current.state in ("failed", "restarting")
-        or member.streak[-1].at >= latest - _ONE_EPISODE
+        or streaks[member][-1].at >= latest - _ONE_EPISODE
     ]
-    firsts = {member.name: min(member.streak, key=in_time) for member in involved}
+    firsts = {member.name: min(streaks[member], key=in_time) for member in involved}
     began = min((each.at for each in firsts.values()), default=0)
     # A disruption that set it off is part of it, however long the others have failed since.
     for member in troubled:
-        if (last := member.streak[-1]).disruption and abs(last.at - began) <= _ONE_EPISODE:
+        if (last := streaks[member][-1]).disruption and abs(last.at - began) <= _ONE_EPISODE:
             firsts.setdefault(member.name, last)
     return sorted(firsts.values(), key=in_time)
 

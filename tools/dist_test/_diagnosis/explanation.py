@@ -223,7 +223,9 @@ def _of_culprits(state: JobState, ruling: Ruling, culprits: blame.Blame) -> Expl
     if first is not None and not found.account:
         member = member or state.replicas.of(first.history)
         cause, why, advice = _of_first_failure(culprits, member, first)
-        is_crash_loop = _is_in_a_loop(member, first) and ruling.verdict is not Verdict.FAILED
+        is_crash_loop = (
+            _is_in_a_loop(culprits, member, first) and ruling.verdict is not Verdict.FAILED
+        )
     elif member is None:
         names = _values.listing([each.name for each in found.alike])
         cause, why = found.cause, found.account or f"{names} raised the same error"
@@ -273,10 +275,15 @@ def _of_first_failure(
 ) -> tuple[str, str, str]:
     """Returns the cause, the words and the advice for a replica that failed by itself."""
     found, account = culprits.finding, wording.account_of(first)
-    streak = member.streak if first in member.streak else [first]
+    streak = culprits.streak_of(member) if first in member.streak else [first]
     streak = culprits.relapse.streak_of(first) if culprits.relapse else streak
     ending = account.description.removesuffix(".") + wording.repetition(streak)
-    if len(streak) == 1 and not culprits.relapse and first.attempt and _is_in_a_loop(member, first):
+    if (
+        len(streak) == 1
+        and not culprits.relapse
+        and first.attempt
+        and _is_in_a_loop(culprits, member, first)
+    ):
         ending += f" after restart {first.attempt.number}, in a crash loop (CrashLoopBackOff)"
     if found.culprit is None:
         names = _values.listing([each.name for each in found.alike])
@@ -288,13 +295,12 @@ def _of_first_failure(
     return account.cause, why, (found.advice if is_by_log else "") or account.advice
 
 
-def _is_in_a_loop(member: ReplicaHistory, first: FailureRecord) -> bool:
+def _is_in_a_loop(culprits: blame.Blame, member: ReplicaHistory, first: FailureRecord) -> bool:
     """A loop that began before we looked shows only in the kubelet's count."""
     was_restarted = bool(first.attempt and first.attempt.number)
     was_looping = was_restarted and member.current.detail == "CrashLoopBackOff"
-    return not first.disruption and (
-        was_looping or (first in member.streak and len(member.streak) > 1)
-    )
+    streak = culprits.streak_of(member)
+    return not first.disruption and (was_looping or (first in streak and len(streak) > 1))
 
 
 def _title(culprits: blame.Blame, member: ReplicaHistory, *, is_the_nodes: bool = False) -> str:
@@ -303,7 +309,7 @@ def _title(culprits: blame.Blame, member: ReplicaHistory, *, is_the_nodes: bool 
     pod, attempt = (first.history, first.attempt) if first else (member.current, None)
     facts = [] if found.rank is None else [f"rank {found.rank}"]
     if first and attempt and not first.disruption:
-        facts.append(f"{'init ' * attempt.is_init}container {attempt.container}")
+        facts.append(wording.container_of(attempt))
     title = member.name + f" ({', '.join(facts)})" * bool(facts)
     if found.host:
         return f"{title} on {found.host}"

@@ -55,6 +55,10 @@ class FailureRecord:
         return self.history.log_of(self.attempt)
 
     @property
+    def lost_a_peer(self) -> bool:
+        return bool(self.log and self.log.suffered and not self.log.own)
+
+    @property
     def failed_probe(self) -> probes.Complaint | None:
         """The kubelet's complaint, if it stopped the container for a probe."""
         was_stopped = self.exit_code in _STOP_CODES or bool(self.log and self.log.was_stopped)
@@ -165,10 +169,11 @@ class PodHistory:
         """Tells the job's work from sidecars, and from init containers that retry as they wait."""
         if not attempt.is_init:
             return attempt.container in self._workers
-        is_sidecar = (
-            containers.spec_of(self.pod, attempt.container).get("restartPolicy") == "Always"
-        )
-        return attempt.number == 0 and not is_sidecar
+        return attempt.number == 0 and not self.is_native_sidecar(attempt)
+
+    def is_native_sidecar(self, attempt: containers.Attempt) -> bool:
+        spec = containers.spec_of(self.pod, attempt.container)
+        return attempt.is_init and spec.get("restartPolicy") == "Always"
 
     @property
     def at_work(self) -> containers.Attempt | None:
@@ -332,10 +337,8 @@ class PodHistory:
             return True
         if is_late and attempt.exit_code in _STOP_CODES:
             return True
-        spec = containers.spec_of(self.pod, attempt.container)
-        is_native_sidecar = attempt.is_init and spec.get("restartPolicy") == "Always"
         main = self.latest.get(self.main)
-        return is_native_sidecar and (
+        return self.is_native_sidecar(attempt) and (
             attempt.exit_code in _STOP_CODES or bool(main and main.has_ended)
         )
 

@@ -29,7 +29,7 @@ class Relapse:
     @property
     def episode(self) -> list[FailureRecord]:
         """One failure of each replica, in order. Its first may still be for want of a peer."""
-        chosen = (each[-1 if _lost_a_peer(each[0]) else 0] for each in self.streaks.values())
+        chosen = (each[-1 if each[0].lost_a_peer else 0] for each in self.streaks.values())
         return sorted(chosen, key=in_time)
 
     def streak_of(self, failure: FailureRecord) -> list[FailureRecord]:
@@ -53,7 +53,7 @@ def find(replicas: Replicas, episode: Sequence[FailureRecord]) -> Relapse | None
     if not disruptions:
         return None
     last = max(disruptions, key=lambda each: each.at)
-    back_at = _all_back_at(replicas, disruptions)
+    back_at = all_back_at(replicas, disruptions)
     involved = dict.fromkeys(replicas.of(each.history) for each in episode)
     latest = max(each.streak[-1].at for each in involved)
     looping = (each for each in replicas.in_order("running") if each.may_be_looping(latest))
@@ -76,7 +76,7 @@ def _is_a_passing_disruption(failure: FailureRecord, member: ReplicaHistory) -> 
     )
 
 
-def _all_back_at(replicas: Replicas, disruptions: Sequence[FailureRecord]) -> float:
+def all_back_at(replicas: Replicas, disruptions: Sequence[FailureRecord]) -> float:
     """Returns when a new pod had started in the place of each disrupted one; inf if none has."""
     lost_at = {_place(each): each.at for each in sorted(disruptions, key=lambda each: each.at)}
     back_at = dict.fromkeys(lost_at, math.inf)
@@ -95,7 +95,3 @@ def _all_back_at(replicas: Replicas, disruptions: Sequence[FailureRecord]) -> fl
 def _place(failure: FailureRecord) -> tuple[str, int | None]:
     """Pods with no index stand in for one another."""
     return failure.history.identity.role, failure.history.identity.index
-
-
-def _lost_a_peer(failure: FailureRecord) -> bool:
-    return bool(failure.log and failure.log.suffered and not failure.log.own)

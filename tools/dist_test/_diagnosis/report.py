@@ -164,19 +164,21 @@ def _failure(failure: FailureRecord) -> _values.Failure:
 
 
 def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
-    culprits = (found.culprits.first, *found.culprits.followers) if found.culprits else ()
-    blamed = {failure.history.identity.replica for failure in culprits if failure}
+    culprits = found.culprits
+    episode = (culprits.first, *culprits.followers) if culprits else ()
+    blamed = {failure.history.identity.replica for failure in episode if failure}
     members = state.replicas.in_order()
     failures, passed = [], dict[str, str]()
     for member in members:
-        told = set(member.streak if member.name in blamed else ())
+        told = set(culprits.streak_of(member) if culprits and member.name in blamed else ())
         if untold := [failure for failure in member.failures if failure not in told]:
             first, *later = sorted(untold, key=pod_history.in_time)
             more = f", the first of {len(untold)} failures" if later else ""
             if odd := wording.unlike(later, first):
                 more += f" (later it {odd})"
             said = f": {first.log.own.text}" if first.log and first.log.own else ""
-            failures.append(f"{member.name} {wording.account_of(first).description}{more}{said}")
+            who = member.name + _unless_main(first)
+            failures.append(f"{who} {wording.account_of(first).description}{more}{said}")
         for pod in member.pods:
             obstacle = pod.last_obstacle
             if obstacle and pod.attempts and obstacle.deadline == "start" and not pod.obstacle:
@@ -198,6 +200,13 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         pods = (member.current for member in members if member.current.state != "failed")
         logs = ((pod.identity.replica, pod.log_of(pod.at_work)) for pod in pods)
         yield from culprit.doubts({name: log for name, log in logs if log})
+
+
+def _unless_main(failure: FailureRecord) -> str:
+    attempt = failure.attempt
+    if attempt is None or attempt.container == failure.history.main:
+        return ""
+    return f" ({wording.container_of(attempt)})"
 
 
 def _without_stacks(state: JobState) -> Iterator[str]:

@@ -138,5 +138,9 @@ def unlike(failures: Sequence[FailureRecord], *told: FailureRecord) -> str:
     return next((a.description for a in map(account_of, failures) if a.cause not in causes), "")
 
 
+def container_of(attempt: containers.Attempt) -> str:
+    return f"{'init ' * attempt.is_init}container {attempt.container}"
+
+
 def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."
