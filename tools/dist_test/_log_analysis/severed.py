@@ -1,4 +1,4 @@
-"""Errors of a plain connection that broke, which do not say if a peer was at its other end."""
+"""Errors of a plain connection that broke or timed out, and may have been to a peer."""
 
 import dataclasses
 import re
@@ -11,9 +11,17 @@ from dist_test._log_analysis.witnesses import TOO_CLOSE_TO_TELL, Witness
 _BROKEN = re.compile(
     r"(?:Connection(?:Reset|Aborted|Refused)|BrokenPipe|[\w.]*IncompleteRead)Error\b|EOFError$"
 )
+# What a program says by itself when a read comes back empty.
+_IN_OWN_WORDS = re.compile(
+    r"(?i)\b(?:peer|connection|socket)\b.{0,30}\b(?:closed|broken|lost|reset|gone|disconnected)\b"
+    r"|\b(?:closed|broken|lost)\b.{0,20}\b(?:peer|connection|socket)\b|^ConnectionError\b"
+)
+_TIMED_OUT = re.compile(r"(?:TimeoutError|socket\.timeout): timed out$")
+_IN_A_PACKAGE = re.compile(r'File "[^"]*/(?:site|dist)-packages/')
 # These talk to a service, or to the process's own children.
 _NO_PEER = re.compile(r'File "[^"]*/(?:http/client\.py|urllib3?/|ssl\.py|torch/utils/data/)')
 _LOST_PEER = signatures.Signature(role="victim", cause="lost_peer")
+_PEER_TIMEOUT = signatures.Signature(role="victim", cause="peer_timeout")
 
 
 def error_of(witness: Witness) -> Error | None:
@@ -22,15 +30,20 @@ def error_of(witness: Witness) -> Error | None:
     if witness.fate == "killed" or (log.child_exit and log.child_exit.is_kill):
         return None
     error = log.own or (log.doubtful if witness.fate == "failed" and not log.suffered else None)
-    is_broken = error and _BROKEN.match(error.text) and not _NO_PEER.search(error.traceback)
-    return error if is_broken else None
+    if error is None or _NO_PEER.search(error.traceback):
+        return None
+    # A database's client uses the same words.
+    is_of_the_program = error.traceback and not _IN_A_PACKAGE.search(error.traceback)
+    says_so = _IN_OWN_WORDS.search(error.text) or _TIMED_OUT.match(error.text)
+    return error if _BROKEN.match(error.text) or (is_of_the_program and says_so) else None
 
 
 def as_victim(witness: Witness) -> Witness:
     """Reads such an error as a complaint of a lost peer."""
     if not (witness.log and (error := error_of(witness))):
         return witness
-    suffered = (dataclasses.replace(error, signature=_LOST_PEER), *witness.suffered)
+    signature = _PEER_TIMEOUT if _TIMED_OUT.match(error.text) else _LOST_PEER
+    suffered = (dataclasses.replace(error, signature=signature), *witness.suffered)
     log = dataclasses.replace(
         witness.log, own=None, doubtful=None, child_exit=None, suffered=suffered
     )
@@ -46,4 +59,6 @@ def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
     is_later = lag > TOO_CLOSE_TO_TELL
     if has_an_error:  # It may close its connections long before it has exited.
         return are_several or not is_later
+    if suspect.fate == "running":  # It alone is silent, after another has timed out.
+        return are_several
     return suspect.fate in ("failed", "killed") and not is_later

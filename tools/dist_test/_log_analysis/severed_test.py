@@ -16,6 +16,10 @@ EOF = raised("EOFError", "/usr/lib/python3.11/multiprocessing/connection.py")
 RESET = raised("ConnectionResetError: [Errno 104] Connection reset by peer")
 PIPE = raised("BrokenPipeError: [Errno 32] Broken pipe")
 DOWNLOAD = raised("ConnectionResetError: [Errno 104] reset", "/usr/lib/python3.11/http/client.py")
+WORDED = raised("EOFError: peer closed the connection")
+HOWTO = raised("RuntimeError: socket connection broken")
+DATABASE = raised("OperationalError: server closed the connection", "/a/site-packages/db/io.py")
+TIMEOUT = raised("TimeoutError: timed out")
 KEY = raised("KeyError: 'label'")
 KILLED = "failed (exitcode: -9) local_rank: 1 (pid: 9) of binary: python\n"
 GLOO = raised("RuntimeError: Connection closed by peer [10.0.0.9]:4411")
@@ -36,6 +40,11 @@ CASES = {
     "a later error": ([(RESET, "failed", 0), (KEY, "failed", 5)], 0),
     "a later bare exit": ([(RESET, "failed", 0), (EOF, "failed", 0), ("", "failed", 5)], 0),
     "a quiet saved log": ([(RESET, "unknown", math.inf), ("step 3", "unknown", math.inf)], 0),
+    "in its own words": ([(WORDED, "failed", 0), ("bad shard", "failed", 0)], 1),
+    "in other words": ([(HOWTO, "failed", 0), ("", "succeeded", 0), (HOWTO, "failed", 0)], 1),
+    "a database": ([(DATABASE, "failed", 0), ("step 3", "failed", 0)], 0),
+    "a hang": ([(TIMEOUT, "failed", 3), ("step 3", "running", 0), (RESET, "failed", 3)], 1),
+    "a lone timeout": ([(TIMEOUT, "failed", 3), ("step 3", "running", 0)], 0),
     "a download": ([(DOWNLOAD, "failed", 0), ("step 3", "failed", 0)], 0),
     "a cut file": ([(raised("EOFError: Ran out of input"), "failed", 0), ("", "failed", 0)], 0),
 }
