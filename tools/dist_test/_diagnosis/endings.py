@@ -168,8 +168,13 @@ def _overruled(state: JobState, *, is_last_word: bool) -> Ruling | None:
         if len(down) > tolerated:
             return Ruling(Verdict.FAILED, headline, is_final=True, down=tuple(down))
     for companion in state.companions if is_last_word else ():
-        if _own_ending(companion) is None and (down := _failing(companion)):
+        if _own_ending(companion) is not None:
+            continue
+        if down := _failing(companion):
             its = Ruling(Verdict.FAILED, "keeps failing", is_final=True, down=tuple(down))
+            return because_of(companion, its)
+        if is_awaited_companion(companion) and (down := _hopeless(companion)):
+            its = Ruling(Verdict.FAILED, "cannot start", is_final=True, down=tuple(down))
             return because_of(companion, its)
     return None
 
@@ -200,6 +205,10 @@ def _failing(companion: JobState) -> list[ReplicaHistory]:
         return looping
     is_recovering = companion.replicas.count("running", "succeeded")
     return [] if is_recovering else [each for each in members if each.is_down]
+
+
+def _hopeless(companion: JobState) -> list[ReplicaHistory]:
+    return [each for each in companion.replicas.in_order(*GOING) if each.current.is_hopeless]
 
 
 def _is_looping(member: ReplicaHistory, now: float) -> bool:

@@ -353,21 +353,21 @@ def _of_obstacle(
         obstacle = _most_telling(state) or obstacle
     why, witness, obstacle = _about_subjects(state, obstacle)
     could_pass = obstacle.patience is None or ruling.obstacle is not None
-    advice = (obstacle.advice, ruling.advice if could_pass and not obstacle.needs_a_change else "")
+    advice: tuple[str, ...] = (
+        obstacle.advice,
+        ruling.advice if could_pass and not obstacle.needs_a_change else "",
+    )
     for held, _ in state.obstacles.oldest() if obstacle.cause == "queued" else ():
         # A PodGroup only counts the pods that do not fit.
         if held.cause == "unschedulable" and placement_rules.advice_for(held.text):
             why = f"{wording.sentence(why)} A pod {held.text}"
             advice = (held.advice, "" if held.needs_a_change else advice[1])
-    culprits = _ongoing_failure(state) if obstacle.cause == "sidecar" else None
-    return Explanation(
-        ruling=ruling,
-        cause=obstacle.cause,
-        why=why,
-        advice=advice,
-        culprits=culprits,
-        witness=witness,
-    )
+    if obstacle.cause == "sidecar" and (culprits := _ongoing_failure(state)):
+        found = _of_culprits(state, ruling, culprits)
+        before = found.why if "\n" in found.why else wording.sentence(found.why)
+        why, advice = f"{before}\n{wording.sentence(why)}", (*found.advice, obstacle.advice)
+        return dataclasses.replace(found, why=why, advice=advice)
+    return Explanation(ruling=ruling, cause=obstacle.cause, why=why, advice=advice, witness=witness)
 
 
 def _of_standstill(state: JobState, ruling: Ruling) -> Explanation:

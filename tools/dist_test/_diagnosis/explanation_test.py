@@ -14,6 +14,7 @@ from fake_apiserver import (
     Nodes,
     OOMKill,
     Preempt,
+    Print,
     PullError,
     Rule,
     Run,
@@ -174,6 +175,19 @@ def test_a_slow_container_of_the_jobs_own_is_no_stuck_sidecar(fake_cluster, clus
     job = cluster.submit(workloads.with_workers(workloads.tf_job(1), containers=containers))
     assert "uploader keeps the pod running" in unhappy(job, "10m").summary
     assert job.wait().succeeded
+
+
+@pytest.mark.parametrize(("sidecar", "seconds"), [("istio-proxy", 30), ("tensorboard", 600)])
+def test_a_failure_behind_a_sidecar_is_the_cause(fake_cluster, cluster, sidecar, seconds):
+    fake_cluster.script(container=sidecar, outcome=Hang(log=Print("GET /", every="1m", times=99)))
+    fake_cluster.script(container="tensorflow", outcome=OOMKill(after="5m"))
+    containers = [{"name": name, "image": "trainer"} for name in ("tensorflow", sidecar)]
+    job = cluster.submit(workloads.with_workers(workloads.tf_job(1), containers=containers))
+    diagnosis = unhappy(job, "auto")
+    assert (diagnosis.verdict, diagnosis.cause) == (Verdict.STUCK, "oom_killed")
+    assert diagnosis.ended_at - diagnosis.first_failure.at == pytest.approx(seconds, abs=2)
+    assert "was OOMKilled" in diagnosis.summary
+    assert f"the sidecar {sidecar} keeps the pod running" in diagnosis.summary
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,7 @@ class Judge:
                         headline,
                         obstacle=obstacle,
                         advice=advice,
-                        by_default=by_default,
+                        by_default=by_default or obstacle.spares_job,
                     ),
                 )
 

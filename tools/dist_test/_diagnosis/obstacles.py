@@ -72,6 +72,7 @@ class Obstacle:
         verdict: What it comes to after that. TIMED_OUT means that it could still pass.
         deadline: The caller's deadline that replaces `patience`, if it could still pass.
         since: When it is known to have begun; otherwise it counts from when it is seen.
+        spares_job: Work may still go on when `patience` ends, so the job is not deleted for that.
     """
 
     cause: str
@@ -82,6 +83,7 @@ class Obstacle:
     verdict: Verdict = Verdict.TIMED_OUT
     deadline: Literal["queue", "start"] = "start"
     since: float | None = None
+    spares_job: bool = False
 
     @property
     def needs_a_change(self) -> bool:
@@ -266,14 +268,16 @@ def of_neglect(job: Object, job_kind: kind.JobKind) -> Obstacle:
 
 def of_sidecars(main: containers.Attempt, sidecars: list[str], *, are_endless: bool) -> Obstacle:
     """A container of the job's own may yet finish its work, as an uploader would."""
+    is_doomed = main.has_failed and not are_endless
     return Obstacle(
         "sidecar",
         f"cannot finish: container {main.container} ended with exit code {main.exit_code}, "
         f"but the sidecar {', '.join(sidecars)} keeps the pod running",
         "Make it a native sidecar (an init container with `restartPolicy: Always`), or turn off "
         'its injection; for Istio, label the pod `sidecar.istio.io/inject: "false"`.',
-        patience=_SIDECAR_GRACE if are_endless else None,
+        patience=_SIDECAR_GRACE if are_endless else _ERROR_PATIENCE if is_doomed else None,
         verdict=Verdict.STUCK,
+        spares_job=is_doomed,
     )
 
 

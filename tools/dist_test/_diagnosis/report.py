@@ -225,6 +225,10 @@ def _unfinished(state: JobState) -> Iterator[str]:
         if names := [member.name for member in left]:
             verb = "is" if len(names) == 1 else "are"
             yield f"{_values.listing(names)} {verb} left running until the job is deleted."
+        for pod in (each.current for each in left):
+            if pod.output and pod.output[0] and not state.kind.only_serves(pod.identity.role):
+                yield f"{pod.identity.replica} was still at work. Its last line: {pod.output[0]}"
+                break
     unstarted = [
         member.name
         for member in state.replicas.in_order("queued", "stopped")
@@ -233,7 +237,8 @@ def _unfinished(state: JobState) -> Iterator[str]:
     if unstarted:
         yield f"{_values.listing(unstarted)} never started."
     for each in filter(endings.is_awaited_companion, state.companions):
-        yield f"Its companion {each.kind_name} {each.name} had not finished."
+        why = f": {explanation.status_of(each)}" if each.obstacles.by_subject else ""
+        yield wording.sentence(f"Its companion {each.kind_name} {each.name} had not finished{why}")
 
 
 def _ended_at(state: JobState, replicas: tuple[_values.Replica, ...]) -> float | None:

@@ -118,6 +118,27 @@ def test_a_companion_that_cannot_start_is_named(fake_cluster, cluster):
     assert "its companion Job prep is stuck" in diagnosis.summary
 
 
+def test_a_companion_that_cannot_start_fails_a_job_that_is_over_sooner(fake_cluster, cluster):
+    fake_cluster.script(job="prep", outcome=PullError())
+    diagnosis = unhappy(cluster.submit([workloads.batch_job("prep"), workloads.tf_job(1)]))
+    assert diagnosis.cause == "image_pull"
+    assert "its companion Job prep cannot start" in diagnosis.summary
+
+
+def test_a_companion_that_may_yet_start_says_what_holds_it(fake_cluster, cluster):
+    fake_cluster.script(job="prep", outcome=PullError("throttled"))
+    (warning,) = cluster.submit([workloads.batch_job("prep"), workloads.tf_job(1)]).wait().warnings
+    assert warning.startswith("Its companion Job prep had not finished: 1 starting; ")
+    assert "cannot pull image" in warning
+
+
+def test_a_worker_that_outlives_the_leader_is_quoted(fake_cluster, cluster):
+    fake_cluster.script(role="master", outcome=Exit(0))
+    fake_cluster.script(role="worker", outcome=Hang(log="refused, retrying"))
+    warnings = cluster.submit(workloads.pytorch_job()).wait().warnings
+    assert warnings[-1] == "worker-0 was still at work. Its last line: refused, retrying"
+
+
 def test_a_companion_that_runs_on_is_named(fake_cluster, cluster):
     fake_cluster.script(job="board", outcome=Hang())
     diagnosis = cluster.submit([workloads.pod("board"), workloads.tf_job(1)]).wait()
