@@ -55,15 +55,25 @@ class Folders:
         )
         volumes = {volume["name"]: volume for volume in listed}
         mounts = {inside: child.Mount(here, inside) for inside, here in given.items()}
+        is_read_only = {
+            "/": bool(container.get("securityContext", {}).get("readOnlyRootFilesystem"))
+        }
         for mount in container.get("volumeMounts", ()):
             inside = os.path.normpath("/" + mount["mountPath"].lstrip("/"))
             is_own = token is not None and f"{inside}/".startswith("/dev/shm/")
             is_machines = inside == "/" or (f"{inside}/".startswith(_LEFT_ALONE) and not is_own)
-            if (volume := volumes.get(mount["name"])) and not (is_machines or inside in mounts):
+            volume = volumes.get(mount["name"], {})
+            is_read_only[inside] = _is_read_only(mount, volume)
+            if volume and not (is_machines or inside in mounts):
                 part = mount.get("subPath") or references.expand(mount.get("subPathExpr", ""), env)
                 path = self._folder_of(pod, volume, inside, token or "") / part
                 here = str(path if path.exists() or not part else _made(path))
-                mounts[inside] = child.Mount(here, inside, _is_read_only(mount, volume))
+                mounts[inside] = child.Mount(here, inside, is_read_only[inside])
+        # These are the user's real files, so they get the protection of what they stand in for.
+        for inside, here in given.items():
+            around = map(str, (Path("/", inside), *Path("/", inside).parents))
+            nearest = next(each for each in around if each in is_read_only)
+            mounts[inside] = child.Mount(here, inside, is_read_only[nearest])
         return list(mounts.values())
 
     def new_message_file(self, pod: Object, container: Object) -> Path:

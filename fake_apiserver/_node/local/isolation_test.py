@@ -32,6 +32,7 @@ def mounted(path, name="v", **fields):
 
 
 SCRATCH = [{"name": "v", "emptyDir": {}}]
+LOCKED_ROOT = {"securityContext": {"readOnlyRootFilesystem": True}}
 
 
 def test_a_pod_has_its_own_name_interface_and_processes(rig):
@@ -66,6 +67,22 @@ def test_config_and_read_only_mounts_cannot_be_written(rig):
     mounts = mounted("/in", readOnly=True) + mounted("/cfg", "cfg") + mounted("/out")
     script = "for each in /in /cfg /out; do touch $each/b 2>/dev/null && echo $each; done"
     assert rig.output(shell(script, volumeMounts=mounts), volumes=volumes) == "/out\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "writable"),
+    [
+        ({"volumeMounts": mounted("/in", readOnly=True) + mounted("/out")}, "/out /app"),
+        ({"volumeMounts": mounted("/out"), **LOCKED_ROOT}, "/out"),
+    ],
+)
+def test_the_users_folder_is_read_only_where_the_manifest_says_so(tmp_path, fields, writable):
+    paths = {each: tmp_path / Path(each).name for each in ("/in", "/in/set", "/out", "/app")}
+    for folder in paths.values():
+        folder.mkdir()
+    with pod_rig.start(local=True, images=[Image("*", paths=paths)]) as rig:
+        script = f"for each in {' '.join(paths)}; do touch $each/b 2>&- && echo $each; done; true"
+        assert rig.output(shell(script, **fields), volumes=SCRATCH).split() == writable.split()
 
 
 def test_files_written_beside_a_mount_reach_the_users_folder(tmp_path):
