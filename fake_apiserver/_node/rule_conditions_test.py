@@ -46,12 +46,13 @@ def test_a_count_by_rule_deals_its_outcomes_to_containers_that_run_already():
         ([Exit(0), OOMKill()], "rule", 1, "2, for which it scripts OOMKill"),
         ([OOMKill(times=2), Reject()], "rule", 2, "3, for which it scripts Reject"),
         ([Exit(0), OOMKill()], "rule", 2, None),
-        ([Exit(0), OOMKill()], "replica", 1, None),
+        ([Exit(0), OOMKill()], "replica", 2, "2, for which it scripts OOMKill"),
+        ([Exit(1), OOMKill()], "replica", 1, None),
         ([OOMKill(times=5), Exit(0)], "rule", 1, None),
         ([OOMKill()], "rule", 1, None),
     ],
 )
-def test_a_count_by_rule_must_reach_each_fault(script, count_by, pods, missed):
+def test_a_count_must_reach_the_first_fault_and_one_by_rule_each(script, count_by, pods, missed):
     rule = Rule(outcome=script, count_by=count_by)
     with pod_rig.start(rule) as rig:
         ends_of_pods(rig, *[{}] * pods)

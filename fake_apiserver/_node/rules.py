@@ -37,6 +37,7 @@ class _RuleState:
     was_outrun: bool = False  # By its job's success.
     was_dropped: bool = False  # With its job.
     is_unmended: bool = False  # Its fault has struck, and no sound attempt has followed.
+    last_attempt: int = 1  # The highest that any count has reached.
     error: str | None = None  # The latest that its `when` has raised.
     # Of all that it picks, if it counts them together.
     attempts: _Counts = dataclasses.field(default_factory=_Counts)
@@ -52,15 +53,16 @@ class _RuleState:
         if not self.has_matched or ((self.was_outrun or is_cut_short) and not self.has_struck):
             # One sentence for all, as explore compares those of a run with those of its start.
             return f"{self.rule} matched no container, or the run was over before it struck"
-        return self._unreached_fault() if self.rule.count_by == "rule" else None
+        return self._unreached_fault()
 
     def _unreached_fault(self) -> str | None:
         attempt = 1
         for outcome in self.script:
-            # The first outcome is held to the same as that of any rule.
-            if attempt > max(1, self.attempts[None]) and _is_a_fault(outcome):
+            if attempt > self.last_attempt and _is_a_fault(outcome):
                 name = type(outcome).__name__
                 return f"{self.rule} never came to attempt {attempt}, for which it scripts {name}"
+            if _is_a_fault(outcome) and self.rule.count_by != "rule":
+                break  # Whether a replica is tried again after a fault is up to its job.
             attempt += outcome.times or 1
         return None
 
@@ -117,7 +119,7 @@ class RuleBook:
                 if any(isinstance(each, outcomes.Reject) for each in script):
                     counts, what = self._counts(author, pod, replica, container)
                     if isinstance(outcome := _nth(script, counts[what] + 1), outcomes.Reject):
-                        counts[what] += 1
+                        _count(author, counts, what)
                         return outcome
         return None
 
@@ -131,7 +133,7 @@ class RuleBook:
         outcome = script[0]
         if len(script) > 1:
             counts, what = self._counts(author, pod, replica, container)
-            counts[what] += 1
+            _count(author, counts, what)
             outcome = _nth(script, counts[what])
         if isinstance(author, _RuleState):
             author.is_unmended &= _is_a_fault(outcome)
@@ -240,6 +242,12 @@ def picks(
         and _picks_container(rule, pod, replica, container)
         and _meets_conditions(rule, pod, container)
     )
+
+
+def _count(author: object, counts: _Counts, what: Hashable) -> None:
+    counts[what] += 1
+    if isinstance(author, _RuleState):
+        author.last_attempt = max(author.last_attempt, counts[what])
 
 
 def _containers(spec: Object) -> tuple[Object, ...]:
