@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,11 @@ from dist_test._values import Verdict
 _MOST_DOUBTS = 3
 # torchrun tells of a killed rank only once it has given the others 30 s to stop.
 _REPORT_LAG_SECONDS = 35
+# What `kubectl logs >FILE 2>&1` leaves in the place of a log.
+_NO_LOG = re.compile(
+    r"(?:Defaulted container .*\n)?"
+    r"(?:error: )?(?:[Ee]rror from server|unable to retrieve container logs).*"
+)
 
 
 def diagnose(folder: Path) -> _values.Diagnosis:
@@ -32,6 +38,10 @@ def diagnose(folder: Path) -> _values.Diagnosis:
     doubts = ((name, log.own or log.doubtful) for name, log in logs.items() if name not in heard)
     errors = [f"{name} may have survived this: {e.text}" for name, e in doubts if e and e.traceback]
     warnings = [*errors[:_MOST_DOUBTS], *(_rivals(found, last) if found else ())]
+    missing = [name for name, log in logs.items() if _NO_LOG.fullmatch(log.tail)]
+    if missing:
+        said = logs[missing[0]].last_line
+        warnings.append(f"kubectl could not get the log of {_values.listing(missing)}: {said}")
     if earlier := culprit.find(_witnesses(first)):
         warnings.append(f"In the first attempt, {' '.join(_story(earlier).splitlines())}")
     base = _values.Diagnosis(
@@ -146,12 +156,13 @@ def _witnesses(logs: Mapping[str, Reading]) -> list[Witness]:
     if has_failed or (has_finished and not any(log.suffered for log in main.values())):
         logs = main
     asides = sidecars | bystanders.strangers(logs)
-    has_times = all(log.at for name, log in logs.items() if name not in asides and log.tail)
+    told = (log for name, log in logs.items() if name not in asides and log.tail)
+    has_times = all(log.at or _NO_LOG.fullmatch(log.tail) for log in told)
     return [
         Witness(
             name=name,
             fate="unknown",
-            log=log,
+            log=None if _NO_LOG.fullmatch(log.tail) else log,
             at=_time_of_failure(log) if has_times else math.inf,
             addresses=frozenset(() if name in asides else (name, name.partition("/")[0])),
             serves=name in asides,

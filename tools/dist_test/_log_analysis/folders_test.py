@@ -260,3 +260,20 @@ def test_steps_that_were_flushed_after_the_traceback_are_no_survival(tmp_path, h
         command = [sys.executable, "-E", "-m", "train"]
         subprocess.run(command, cwd=tmp_path, stdout=log, stderr=log, check=False)
     assert folders.diagnose(tmp_path).culprit == culprit
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Error from server (NotFound): pods "train-worker-0" not found\n',
+        'error: error from server (NotFound): pods "train-worker-0" not found in namespace "ml"\n',
+        'Defaulted container "a" out of: a, b\nunable to retrieve container logs for containerd://1',
+    ],
+)
+def test_a_log_that_kubectl_could_not_get_is_not_taken_for_silence(tmp_path, text):
+    timeout = raised("RuntimeError: Timed out waiting 15000ms for recv operation to complete")
+    found = diagnose(tmp_path, master_0=timeout, worker_0=text)
+    assert (found.culprit, found.suspects) == ("", ("worker-0",))
+    assert found.warnings == (
+        f"kubectl could not get the log of worker-0: {text.splitlines()[-1]}",
+    )
