@@ -38,9 +38,10 @@ _FETCH_INTERVAL = 2
 
 
 class Job:
-    """One run of a job, tied to its UID. As a context manager it is deleted on the way out.
+    """One run of a job, tied to its UID.
 
-    On a real cluster it is left running instead if a default limit or an error ended its wait.
+    As a context manager it is deleted on the way out, if it was submitted and not just found. On a
+    real cluster it is left running instead if a default limit or an error ended its wait.
 
     Attributes:
         kind: Such as "TFJob". It is "Pods" for several, or for those picked by a selector.
@@ -77,7 +78,7 @@ class Job:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._connection.background.is_inherited:
+        if not self.submitted or self._connection.background.is_inherited:
             return
         if self.is_left_running:
             _logger.warning("%r is left running. To remove it: %s", self, self.delete_command)
