@@ -173,7 +173,8 @@ class Cluster:
             job = Job(self._connection, watcher, attempt)
             self._remember(job)
         except BaseException:
-            undone = self._run(attempt.roll_back(watcher))
+            with self._connection.cleaning_up():
+                undone = self._run(attempt.roll_back(watcher))
             for leak in undone.leaked:
                 _logger.warning("An unfinished submission leaves behind %s", leak)
             for kept in undone.kept:
@@ -265,7 +266,7 @@ class Cluster:
         self._run(self._session.clock.sleep(arguments.seconds("duration", duration)))
 
     def close(self) -> None:
-        """Ends all watches, and removes temporary logs."""
+        """Lets other threads' deletions finish, ends all watches, and removes temporary logs."""
         self._connection.close()
 
     def __enter__(self) -> Self:

@@ -112,12 +112,15 @@ class Removal:
 
     async def _remove_jobs(self, watcher: Watcher, jobs: Sequence[Creation]) -> None:
         state = watcher.state
-        # The watches may lag, so what is left is read afresh. The job's last state is kept.
-        watcher.stop()
-        watches = await self._each(jobs, self._delete)
+        # The job's last state is kept, unless it turns out that the job cannot be deleted.
+        with watcher.paused():
+            watches = await self._each(jobs, self._delete)
+            if self._deleted:
+                watcher.stop_as_deleted()
+        if self.refusal is None:  # It may have been gone already.
+            watcher.stop_as_deleted()
         self._own_jobs = {each.uid for each in jobs}
-        if self._deleted:
-            state.mark_deleted()
+        # The job's watches may have lagged, so what is left is read afresh.
         gone = [each.uid for each in jobs if each.uid and each.title not in self._leaked]
         if gone and state.kind.resource != resources.PODS:
             kinds = [

@@ -334,7 +334,8 @@ class Job:
             jobs = [creation.Creation(*place, objects.name(obj), objects.uid(obj)) for obj in found]
             return await removal.run(watcher, jobs, self._companions)
 
-        result = self._run(remove())
+        with self._connection.cleaning_up():
+            result = self._run(remove())
         if removal.refusal is not None and not self.submitted:
             raise removal.refusal
         self._cleanup = None if result.leaked else result

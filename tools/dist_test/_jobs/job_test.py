@@ -1,10 +1,15 @@
 """What a `Job` does as a handle: as a block, and when threads share it."""
 
+import concurrent.futures
+import threading
 
 import pytest
 
-from fake_apiserver import Hang
+import dist_test
+from dist_test import Verdict
+from fake_apiserver import ApiFault, Exit, Hang
 from test_support import workloads
+from test_support.workloads import unhappy
 
 pytest_plugins = ["dist_test.pytest_plugin"]
 
@@ -21,3 +26,63 @@ def test_a_block_spares_a_job_that_was_only_found(fake_cluster, cluster, find):
         found.wait_for("Running")
     assert not [request for request in fake_cluster.requests if request.verb == "delete"]
     assert found.delete().deleted == ("Pod/demo",)
+
+
+@pytest.fixture
+def start_wait(fake_cluster, cluster):
+    """Waits for a job in another thread, with no `on_progress`, whose reports would wake it."""
+
+    def start(job):
+        has_begun = threading.Event()
+        future = pool.submit(lambda: has_begun.set() or unhappy(job, timeout=None))
+        has_begun.wait()
+        cluster.request("GET", "/version")  # By its answer, the wait is usually under way.
+        return future
+
+    fake_cluster.script(outcome=Hang())
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        yield start
+        cluster.close()
+
+
+@pytest.mark.fake_cluster(simulated_time=False)
+def test_a_deletion_ends_another_threads_wait(fake_cluster, cluster, start_wait):
+    fake_cluster.inject(ApiFault("latency", verb="delete", delay=0.1))
+    job = cluster.submit(workloads.pod())
+    wait = start_wait(job)
+    job.delete()
+    assert wait.result(60).verdict is Verdict.DELETED
+
+
+@pytest.mark.fake_cluster(simulated_time=False)
+def test_closing_the_cluster_ends_another_threads_wait(cluster, start_wait):
+    wait = start_wait(cluster.submit(workloads.pod()))
+    cluster.close()
+    with pytest.raises(dist_test.UsageError, match="closed"):
+        wait.result(60)
+
+
+def test_closing_the_cluster_lets_another_threads_deletion_finish(fake_cluster, cluster):
+    fake_cluster.inject(ApiFault("latency", verb="delete", delay=0.1))
+    job = cluster.submit([workloads.config_map(), workloads.pod()])
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        deletion = pool.submit(job.delete)
+        while not any(request.fault for request in fake_cluster.requests):
+            fake_cluster.settle()
+        cluster.close()
+    assert deletion.result().deleted == ("Pod/demo", "ConfigMap/settings")
+
+
+def test_a_deletion_ends_the_wait_for_pods_that_never_came(cluster):
+    pods = cluster.pods("a=b")
+    pods.delete()
+    assert unhappy(pods).verdict is Verdict.DELETED
+
+
+def test_a_job_whose_deletion_is_refused_is_still_watched(fake_cluster, cluster):
+    fake_cluster.script(outcome=Exit(0, after="10m", log="done"))
+    fake_cluster.inject(ApiFault("error", code=403, verb="delete"))
+    job = cluster.submit(workloads.pod())
+    assert job.delete().leaked
+    job.wait()
+    assert job.logs() == "done\n"

@@ -1,7 +1,9 @@
 """What all the jobs of one connection share."""
 
+import contextlib
+import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from dist_test._api import access, background, clock, command_lines, discovery, informers, transport
 from dist_test._kinds import catalog, kind
@@ -59,12 +61,30 @@ class Connection:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.background = background.Background(session.close)
+        self._clean_ups: dict[threading.Event, threading.Thread] = {}
         # Garbage collection must not block. At exit the second waits, so temporary logs go.
         weakref.finalize(self, self.background.close, wait=False).atexit = False
         weakref.finalize(self.background, _close, weakref.ref(self.background))
 
+    @contextlib.contextmanager
+    def cleaning_up(self) -> Iterator[None]:
+        """Encloses a clean-up, which another thread's `close` must not cut short."""
+        done = threading.Event()
+        try:
+            self._clean_ups[done] = threading.current_thread()
+            yield
+        finally:
+            self._clean_ups.pop(done, None)
+            done.set()
+
     def close(self) -> None:
-        self.background.close(wait=True)
+        try:
+            for done, thread in self._clean_ups.copy().items():
+                # A signal handler may call this amid its own thread's. A fork has no other threads.
+                if thread is not threading.current_thread() and thread.is_alive():
+                    done.wait()
+        finally:
+            self.background.close(wait=True)
 
 
 def _watch_seconds(patience: float) -> int:

@@ -50,6 +50,8 @@ class Watcher:
         self._informers: dict[resources.Resource, informer.Informer] = {}
         self._subscriptions: dict[tuple[informer.Informer, str], None] = {}
         self._signals: set[asyncio.Event] = set()
+        self._pauses = 0
+        self._backlog: list[tuple[Object, bool]] = []
 
     @property
     def family(self) -> "list[Watcher]":
@@ -175,8 +177,23 @@ class Watcher:
         finally:
             self._signals.remove(changed)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Puts off what is observed until the block ends, and drops it if the watching has too."""
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            backlog, self._backlog = self._backlog, []
+            for obj, gone in () if self.is_stopped else backlog:
+                self.observe(obj, gone)
+
     def observe(self, obj: Object, gone: bool = False) -> None:
         """Takes one version of an object, and watches whatever it leads to."""
+        if self._pauses:
+            self._backlog.append((obj, gone))
+            return
         state, clock, uid = self.state, self.session.clock, objects.uid(obj)
         if gone and resources.EVENTS.holds(obj):
             return
@@ -281,6 +298,11 @@ class Watcher:
         self._subscriptions.clear()
         self._informers.clear()
         self._notify()
+
+    def stop_as_deleted(self) -> None:
+        """Gives the waits their verdict, as no watch will be left to tell of the deletion."""
+        self.state.mark_deleted()
+        self.stop()
 
     def close(self) -> None:
         self.stop()
