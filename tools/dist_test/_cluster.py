@@ -125,7 +125,8 @@ class Cluster:
             keep_name: False adds a unique suffix, which is the default on a real cluster. A job
                 that its manifest refers to by name never gets one.
             overrides: Images, replica counts and ConfigMap values to change.
-            log_dir: Where logs are written as they come; by default a temporary folder.
+            log_dir: Where logs are written as they come; by default a temporary folder. If another
+                job has used it, they go to `others/NAME` in it.
             fresh_claims: The manifest's claims must start empty, so each gets a unique suffix.
             delete_all: As for `Job.delete`, whenever this job is cleaned up.
             hold: Creates the job only once the manifest's Deployments and StatefulSets are ready,

@@ -265,8 +265,8 @@ class Job:
                 await companion.logs.refresh(companion.logs.entries)
             return entries
 
-        target = None if folder is None else Path(folder)
-        return [reading.save(each, target) for each in self._run(refresh())]
+        locate = None if folder is None else self._read(lambda: self._watcher.locator(Path(folder)))
+        return [reading.save(each, locate) for each in self._run(refresh())]
 
     def get(self) -> Object:
         """Returns the job's object as it is now, or as it last was."""

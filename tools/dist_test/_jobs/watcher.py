@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import http
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dist_test import _errors, _values
@@ -13,7 +13,7 @@ from dist_test._diagnosis import readiness
 from dist_test._diagnosis.job_state import JobState, Observation
 from dist_test._jobs.session import Session
 from dist_test._kinds import kind, queues, servers
-from dist_test._logs import capture
+from dist_test._logs import capture, folders
 from dist_test._values import Object
 
 
@@ -31,10 +31,11 @@ class Watcher:
     def __init__(self, session: Session, state: JobState, log_dir: Path | None) -> None:
         self.session = session
         self.state = state
+        self._folders: dict[Path, folders.JobFolder] = {}
         self.logs = capture.Capture(
             session.api,
             session.log_pool,
-            log_dir,
+            None if log_dir is None else self.locator(log_dir),
             self._on_fresh_pod,
             lambda: max(state.expected or 0, len(state.replicas.members)),
         )
@@ -284,6 +285,12 @@ class Watcher:
             return dataclasses.replace(scope, labels=state.kind.selector_for(self._jobs[0]))
         return scope
 
+    def locator(self, root: Path) -> Callable[[Path], Path]:
+        """Returns what gives each log its path under `root`, the same one at every call."""
+        new = folders.JobFolder(root, self.state.name)
+        folder = self._folders.setdefault(new.root, new)
+        return lambda name: root / folder.locate(name)
+
     def stop(self) -> None:
         """Ends the watching, and keeps what has been seen."""
         self.is_stopped = True
@@ -306,6 +313,8 @@ class Watcher:
 
     def close(self) -> None:
         self.stop()
+        for folder in self._folders.values():
+            folder.give_way()
         for watcher in self.family:
             watcher.logs.close()
             watcher.state.replicas.clear()
@@ -317,9 +326,13 @@ class Watcher:
         return watched is None or bool(watched.under(informer.EVERYTHING))
 
     def _companion(self, job_kind: kind.JobKind, job: Object) -> "Watcher":
-        name, folder = objects.name(job), self.logs.folder
+        name = objects.name(job)
         state = JobState(job_kind, name, objects.namespace(job), self.session.catalog)
-        companion = Watcher(self.session, state, folder and folder / "companions" / name)
+        companion = Watcher(self.session, state, None)
+        if locate := self.logs.locate:
+            number = 1 + sum(each.state.name == name for each in self.companions)
+            folder = Path(folders.COMPANIONS, folders.numbered(name, number))
+            companion.logs.locate = lambda file: locate(folder / file)
         companion._signals = self._signals
         self.companions.append(companion)
         return companion

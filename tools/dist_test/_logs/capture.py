@@ -4,14 +4,13 @@ import asyncio
 import collections
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from _dist_test_formats import temporary
 from dist_test._api import containers, objects, transport
 from dist_test._kinds import kind
-from dist_test._logs import log_copy, pool, source
+from dist_test._logs import folders, log_copy, pool, source
 from dist_test._values import Object
 
 # With no folder to fill, further logs that were not followed and ended well are fetched only when
@@ -44,7 +43,7 @@ class AttemptLog:
     @property
     def file_name(self) -> Path:
         replica, container = (
-            _as_file_name(name) for name in (self.identity.replica, self.container)
+            folders.as_file_name(name) for name in (self.identity.replica, self.container)
         )
         return Path(replica, f"{container}.{self.attempt}.log")
 
@@ -55,18 +54,22 @@ class AttemptLog:
 
 
 class Capture:
-    """The logs of one job."""
+    """The logs of one job.
+
+    Attributes:
+        locate: Turns a log's `file_name` into its path. Without it the files are temporary.
+    """
 
     def __init__(
         self,
         api: transport.Transport,
         chores: pool.Pool,
-        folder: Path | None,
+        locate: Callable[[Path], Path] | None,
         on_pod: Callable[[Object], None],
         count_pods: Callable[[], int],
     ) -> None:
         self.entries: list[AttemptLog] = []
-        self.folder = folder
+        self.locate = locate
         self._api = api
         self._pool = chores
         self._on_pod = on_pod
@@ -208,8 +211,8 @@ class Capture:
         return entry
 
     def _path(self, position: int) -> Path:
-        if self.folder is not None:
-            return self.folder / self.entries[position].file_name
+        if self.locate is not None:
+            return self.locate(self.entries[position].file_name)
         if self._temporary is None:
             self._temporary = temporary.Folder()
         return self._temporary.path / f"{position}.log"  # A folder for each replica would be slow.
@@ -226,7 +229,7 @@ class Capture:
             self._queue_fetch(_FAILED, entry)
         elif copy.follower is not None:
             self._queue_fetch(_FOLLOWED, entry)
-        elif self.folder is not None:
+        elif self.locate is not None:
             self._queue_fetch(_SUCCEEDED, entry)
         else:
             self._schedule_success(entry)
@@ -249,7 +252,7 @@ class Capture:
         copy.has_ended |= gone
         copy.source.is_gone |= gone
         # Once the pod is gone, a fetch only finishes the stream, or marks the gap in the file.
-        is_of_use = copy.is_followed or self.folder is not None if gone else not copy.is_followed
+        is_of_use = copy.is_followed or self.locate is not None if gone else not copy.is_followed
         if self._is_on and is_of_use and not copy.is_done:
             self._queue_fetch(_LEAVING, entry)
 
@@ -269,8 +272,3 @@ class Capture:
 def _listed(names: list[str]) -> str:
     shown = ", ".join(names[:_MOST_NAMES])
     return f"{shown} and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else shown
-
-
-def _as_file_name(name: str) -> str:
-    """A role comes from a label or an annotation, which can hold anything."""
-    return re.sub(r"[^\w.-]|^\.", "_", name)

@@ -108,7 +108,7 @@ def test_the_tail_is_not_the_next_attempts(first_attempt, run, status_after):
 
 def test_it_is_fetched_again_once_the_status_shows_the_restart(api, run, status_after, tmp_path):
     chores = pool.Pool(clock.Clock(api, informers.Informers(api, 60)))
-    logs = capture.Capture(api, chores, tmp_path, lambda _: None, lambda: 1)
+    logs = capture.Capture(api, chores, tmp_path.joinpath, lambda _: None, lambda: 1)
     logs.start()
 
     async def note(pod, changed):

@@ -3,7 +3,7 @@
 import codecs
 import collections
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,13 +55,14 @@ def _lines(file: BinaryIO, size: int) -> Iterator[bytes]:
         size -= len(line)
 
 
-def save(entry: capture.AttemptLog, folder: Path | None) -> _values.LogFile:
-    """Describes a log's file, after copying it to `folder` if there is one."""
-    gap, path = entry.copy.gap, (folder or Path()) / entry.file_name
+def save(entry: capture.AttemptLog, locate: Callable[[Path], Path] | None) -> _values.LogFile:
+    """Describes a log's file, after copying it to where `locate` says if there is one."""
+    gap, path = entry.copy.gap, entry.file_name
     try:
-        if folder is None:
+        if locate is None:
             path = entry.copy.file.path
         else:
+            path = locate(entry.file_name)
             entry.copy.file.copy_to(path, entry.copy.unmarked_gap)
     except (OSError, saved_log.DiskError) as error:
         gap = gap or str(error)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dist_test import _errors, _values
+from dist_test._logs import folders
 from dist_test._manifest import loading
 from dist_test._results import credentials, files, results
 
@@ -21,7 +22,6 @@ LOGS = "logs"
 # it empty, and their files are recognised by name.
 _MARK = ".dist-test"
 _MARK_HEADING = b"version 1\n"
-_LOG_NAME = re.compile(r".+\.\d+\.log")
 _MANIFEST = "manifest.yaml"
 OBJECTS = "objects.yaml"
 EVENTS = "events.json"
@@ -105,8 +105,8 @@ def _trial_folders(top: Path) -> Iterator[Path]:
 
 
 def _logs_in(folder: Path) -> list[Path]:
-    found = (*folder.glob(f"{LOGS}/*/*"), *folder.glob(f"{LOGS}/companions/*/*/*"))
-    return [log for log in found if _LOG_NAME.fullmatch(log.name) and log.is_file()]
+    places = (folder / LOGS, *folder.glob(f"{LOGS}/{folders.LATER_JOBS}/*"))
+    return [log for place in places for log in folders.logs_in(place)]
 
 
 def _clear(folder: Path, listed: bytes) -> None:

@@ -96,3 +96,18 @@ def test_artifacts_that_cannot_be_saved_hide_neither_the_verdict_nor_the_clean_u
     assert "Is a directory" in warning
     assert "itself failed" not in warning
     assert cluster.jobs() == []
+
+
+def test_a_new_run_clears_the_logs_of_every_job_in_its_folder(cluster, tmp_path):
+    logs, settings = tmp_path / "job" / "logs", runs.Settings(artifacts_path=tmp_path)
+    with cluster.submit(training_jobs.job("TFJob", {"Worker": 1}, name="other")) as other:
+        other.wait()
+
+        def share_the_folder(live):
+            other.save_logs(logs)
+            return live.wait()
+
+        run(cluster, settings, check=share_the_folder)
+    assert (logs / "others").exists()
+    (log,) = run(cluster, settings).logs
+    assert list(logs.rglob("*.log")) == [log.path] == [logs / "worker-0" / "tensorflow.0.log"]
