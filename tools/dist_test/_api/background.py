@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from _dist_test_formats import loops, turns
 from dist_test import _errors
+from dist_test._process import interrupts
 
 _Result = TypeVar("_Result")
 
@@ -46,6 +47,9 @@ class Background:
                 raise _errors.UsageError("The connection to the cluster is closed.")
             future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
+            while not future.done():
+                with contextlib.suppress(TimeoutError):
+                    future.exception(interrupts.WAKE_SECONDS)
             return future.result()
         except concurrent.futures.CancelledError:
             raise _errors.UsageError("The connection to the cluster was closed.") from None

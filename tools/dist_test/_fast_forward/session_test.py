@@ -22,6 +22,7 @@ import time
 import urllib.request
 from pathlib import Path
 from time import monotonic, sleep
+from unittest import mock
 
 import aiohttp
 import kubernetes
@@ -446,6 +447,14 @@ def test_a_client_that_has_met_wall_time_notices_the_run(unstarted, fake_cluster
     unstarted.start()
     job.wait(timeout="2h")
     assert unstarted.elapsed > HOUR / 2
+
+
+def test_a_clients_looks_for_signals_do_not_shorten_the_jumps(run, cluster):
+    with mock.patch.object(
+        lease.Lease, "move", autospec=True, side_effect=lease.Lease.move
+    ) as move:
+        cluster.sleep("2m")
+    assert move.call_count < 60
 
 
 def test_a_test_can_still_advance_the_clock(fast_forward, fake_cluster):

@@ -70,7 +70,8 @@ def _acquire(
         module, frame = _caller()
         client = None
         if frame is not None and module == _CLIENT and frame.f_code.co_name == "run":
-            client = frame.f_locals["self"]
+            # Its timeout only lets signals in, which a parked thread does anyway.
+            client, timeout = frame.f_locals["self"], -1
         elif module in _REAL_TIME:
             return real(lock, blocking, timeout)
         deadline = scheduler.deadline(None if timeout == -1 else timeout)
