@@ -19,6 +19,7 @@ from dist_test._jobs.watcher import Watcher
 from dist_test._kinds import built_in, kind
 from dist_test._manifest import loading
 from dist_test._manifest.overrides import Overrides
+from dist_test._process import termination
 
 __all__ = ["Cluster", "Job", "Overrides", "connect"]
 
@@ -169,22 +170,15 @@ class Cluster:
         if not isinstance(spec, loading.Manifest):
             watcher.state.warn(*manifest.warnings)
         attempt = submission.Submission(self._session, intended, delete_all=delete_all)
-        try:
-            self._run(attempt.run(watcher, deadlines if hold else None, on_hold))
-            job = Job(self._connection, watcher, attempt)
-            self._remember(job)
-        except BaseException:
-            with self._connection.cleaning_up():
-                undone = self._run(attempt.roll_back(watcher))
-            for leak in undone.leaked:
-                _logger.warning("An unfinished submission leaves behind %s", leak)
-            for kept in undone.kept:
-                _logger.warning("An unfinished submission keeps %s", kept)
-            if undone.kept:
-                jobs = [item.obj for item in intended.jobs]
-                command = self._session.deletion_command(jobs, "--delete_all")
-                _logger.warning("To remove what it kept: %s", command)
-            raise
+        with termination.deferred():
+            try:
+                self._run(attempt.run(watcher, deadlines if hold else None, on_hold))
+                job = Job(self._connection, watcher, attempt)
+                self._remember(job)
+            except BaseException:
+                with self._connection.cleaning_up():
+                    self._warn_of_remains(self._run(attempt.roll_back(watcher)), intended)
+                raise
         return job
 
     def job(
@@ -275,6 +269,16 @@ class Cluster:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _warn_of_remains(self, undone: _values.Cleanup, intended: plan.Plan) -> None:
+        for leak in undone.leaked:
+            _logger.warning("An unfinished submission leaves behind %s", leak)
+        for kept in undone.kept:
+            _logger.warning("An unfinished submission keeps %s", kept)
+        if undone.kept:
+            jobs = [item.obj for item in intended.jobs]
+            command = self._session.deletion_command(jobs, "--delete_all")
+            _logger.warning("To remove what it kept: %s", command)
 
     def _left_by(self, references: Sequence[str]) -> list[companions.Companion]:
         """Finds the companions of jobs that no longer exist, which are named as for `job`."""

@@ -404,10 +404,12 @@ def _real_cluster(
     request: pytest.FixtureRequest, kinds: "Sequence[dist_test.JobKind]"
 ) -> "Iterator[dist_test.Cluster]":
     from dist_test._fixtures import namespaces
+    from dist_test._process import termination
 
     path, context = _real_options(request.config)
     namespace = namespaces.name_for(request.node.name)
-    with contextlib.ExitStack() as stack:
+    # pytest takes a deferred signal for Ctrl-C, and so tears this fixture down.
+    with termination.deferred(), contextlib.ExitStack() as stack:
         with _reported_briefly(dist_test.ClusterError):
             connected = stack.enter_context(
                 dist_test.connect(path, context=context, namespace=namespace, kinds=kinds)
@@ -418,6 +420,7 @@ def _real_cluster(
         yield connected
         if test.failed and request.config.getoption("--dist-test-keep"):
             return
+        stack.enter_context(termination.postponed(lambda _: None))
         stack.callback(namespaces.delete, connected)
         # A manifest may hold objects that no namespace takes with it.
         for leak in [leak for job in connected.submitted for leak in job.delete().leaked]:

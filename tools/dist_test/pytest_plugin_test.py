@@ -190,6 +190,25 @@ def test_a_real_cluster_lends_each_test_a_namespace(run, pytester):
     assert kept.startswith("dist-test-kept-")
 
 
+def test_sigterm_removes_the_tests_jobs_and_namespace_from_a_real_cluster(run):
+    source = """
+        import signal
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+        def test_cancelled(cluster):
+            cluster.submit(JOB, name="plain")
+            with cluster.submit(JOB):
+                signal.raise_signal(signal.SIGTERM)
+
+        def test_next(cluster):
+            pass
+    """
+    with fake_apiserver.FakeCluster() as real:
+        run(source, f"--dist-test-kubeconfig={real.kubeconfig}")
+        deleted = [each.name for each in real.requests if each.verb == "delete"]
+    assert [name[:19] for name in deleted] == ["demo", "plain", "dist-test-cancelled"]
+
+
 def test_every_test_gets_a_kubeconfig_that_came_through_a_pipe(run, tmp_path):
     source = """
         def test_one(kubeconfig): pass

@@ -28,6 +28,7 @@ from dist_test._jobs import (
 )
 from dist_test._jobs.watcher import Watcher
 from dist_test._logs import capture, reading
+from dist_test._process import termination
 from dist_test._values import Diagnosis, Duration, Object, Progress
 
 _logger = logging.getLogger("dist_test")
@@ -69,22 +70,27 @@ class Job:
         self._delete_all = submitted is not None and submitted.delete_all
         self._cleanup: _values.Cleanup | None = None
         self._was_given_up = False
+        self._block = contextlib.ExitStack()
         weakref.finalize(self, connection.background.post, watcher.close).atexit = False
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.namespace}/{self.name}>"
 
     def __enter__(self) -> Self:
+        if self.submitted:
+            self._block.enter_context(termination.deferred())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self.submitted or self._connection.background.is_inherited:
-            return
-        if self.is_left_running:
-            _logger.warning("%r is left running. To remove it: %s", self, self.delete_command)
-            return
-        for leak in self.delete().leaked:
-            _logger.warning("%r leaves behind %s", self, leak)
+        with self._block:
+            if not self.submitted or self._connection.background.is_inherited:
+                return
+            if self.is_left_running:
+                _logger.warning("%r is left running. To remove it: %s", self, self.delete_command)
+                return
+            with self._connection.cleaning_up():  # A signal waits for the warnings too.
+                for leak in self.delete().leaked:
+                    _logger.warning("%r leaves behind %s", self, leak)
 
     @property
     def _is_deleted(self) -> bool:
@@ -335,10 +341,16 @@ class Job:
             return await removal.run(watcher, jobs, self._companions)
 
         with self._connection.cleaning_up():
-            result = self._run(remove())
-        if removal.refusal is not None and not self.submitted:
-            raise removal.refusal
-        self._cleanup = None if result.leaked else result
+            try:
+                result = self._run(remove())
+            except KeyboardInterrupt:
+                if self.submitted:
+                    command = self.delete_command
+                    _logger.warning("The clean-up of %r is abandoned. To finish: %s", self, command)
+                raise
+            if removal.refusal is not None and not self.submitted:
+                raise removal.refusal
+            self._cleanup = None if result.leaked else result
         return result
 
     def _path(self) -> str:

@@ -1,14 +1,18 @@
-"""What a `Job` does as a handle: as a block, and when threads share it."""
+"""What a `Job` does as a handle: as a block, between threads, and when a signal comes."""
 
 import concurrent.futures
+import signal
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import dist_test
 from dist_test import Verdict
-from fake_apiserver import ApiFault, Exit, Hang
-from test_support import workloads
+from dist_test._api import transport
+from fake_apiserver import ApiFault, Exit, Hang, SlowPull
+from test_support import command_line, workloads
 from test_support.workloads import unhappy
 
 pytest_plugins = ["dist_test.pytest_plugin"]
@@ -86,3 +90,59 @@ def test_a_job_whose_deletion_is_refused_is_still_watched(fake_cluster, cluster)
     assert job.delete().leaked
     job.wait()
     assert job.logs() == "done\n"
+
+
+DEPLOYMENT = {
+    "apiVersion": "apps/v1",
+    "kind": "Deployment",
+    "metadata": {"name": "db"},
+    "spec": {
+        "selector": {"matchLabels": {"app": "db"}},
+        "template": workloads.template({"app": "db"}, "Always"),
+    },
+}
+PROGRAM = f"""
+import os, signal, sys, dist_test
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
+MAP, POD, SERVER = {[workloads.config_map(), workloads.pod(), DEPLOYMENT]!r}
+stop = lambda *_: os.kill(os.getpid(), signal.SIGTERM)
+cluster = dist_test.connect(sys.argv[1])
+with cluster.submit([MAP, POD]):
+    cluster.submit([SERVER, {workloads.pod("held")!r}], hold=True, on_hold=stop)
+"""
+
+
+@pytest.mark.fake_cluster(simulated_time=False)
+def test_sigterm_cleans_up_a_block_and_a_submission_and_then_kills(fake_cluster):
+    fake_cluster.script(name="db-*", outcome=SlowPull("1h"))
+    command = [sys.executable, "-c", PROGRAM, fake_cluster.kubeconfig]
+    done = subprocess.run(command, env=command_line.environment(), capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, b"")
+    assert deleted_by_clients(fake_cluster) == ["db", "demo", "settings"]
+
+
+def deleted_by_clients(fake_cluster):
+    return [request.name for request in fake_cluster.requests if request.verb == "delete"]
+
+
+@pytest.mark.parametrize("how", ["block", "refused submission"])
+def test_ctrl_c_waits_for_a_clean_up(fake_cluster, cluster, caplog, monkeypatch, how):
+    async def interrupting(api, method, path, *args, **options):
+        if method == "DELETE" and path.endswith("settings"):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return await call(api, method, path, *args, **options)
+
+    call = transport.Transport.call
+    monkeypatch.setattr(transport.Transport, "call", interrupting)
+    manifest = [workloads.secret(), workloads.config_map(), workloads.pod()]
+    if how == "refused submission":
+        manifest[-1]["spec"]["unknown"] = 1
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), cluster.submit(manifest):
+            pass
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert deleted_by_clients(fake_cluster)[-2:] == ["settings", "token"]
+    assert "Cleaning up first" in caplog.text

@@ -1,6 +1,7 @@
 """What all the jobs of one connection share."""
 
 import contextlib
+import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dist_test._api import access, background, clock, command_lines, discovery, informers, transport
 from dist_test._kinds import catalog, kind
 from dist_test._logs import pool
+from dist_test._process import termination
 from dist_test._values import Object
+
+_logger = logging.getLogger("dist_test")
 
 _LONGEST_WATCH = 20  # Seconds.
 
@@ -68,14 +72,15 @@ class Connection:
 
     @contextlib.contextmanager
     def cleaning_up(self) -> Iterator[None]:
-        """Encloses a clean-up, which another thread's `close` must not cut short."""
+        """Encloses a clean-up, which neither a signal nor another thread's `close` cuts short."""
         done = threading.Event()
-        try:
-            self._clean_ups[done] = threading.current_thread()
-            yield
-        finally:
-            self._clean_ups.pop(done, None)
-            done.set()
+        with termination.postponed(_logger.warning):
+            try:
+                self._clean_ups[done] = threading.current_thread()
+                yield
+            finally:
+                self._clean_ups.pop(done, None)
+                done.set()
 
     def close(self) -> None:
         try:

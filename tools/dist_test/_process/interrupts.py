@@ -15,7 +15,7 @@ _Result = TypeVar("_Result")
 WAKE_SECONDS = 0.5
 # `timeout`, `uv run` and the like pass on a signal that the whole process group has had already.
 _ECHO_SECONDS = 1.0
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -36,17 +36,17 @@ def hold() -> None:
 
     Otherwise a signal would end it before it has voided the results of an earlier run.
     """
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
 
 
 @contextlib.contextmanager
-def handled_by(handler: Callable[[int], None]) -> Iterator[None]:
-    """Hands SIGINT, SIGTERM and SIGHUP to `handler`. Off the main thread it does nothing."""
+def handled_by(handler: Callable[[int], None], stops: Iterable[int] = STOPS) -> Iterator[None]:
+    """Hands these signals to `handler`. Off the main thread it does nothing."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    numbers = [number for number in _STOPS if number != signal.SIGHUP or not is_under_nohup]
+    numbers = [number for number in stops if number != signal.SIGHUP or not is_under_nohup]
     before = {number: signal.signal(number, lambda n, _: handler(n)) for number in numbers}
     try:
         yield
@@ -68,12 +68,12 @@ def without_echoes(handler: Callable[[int], None]) -> Callable[[int], None]:
     return handle
 
 
+def interrupt(number: int) -> None:
+    raise Interrupted(number)
+
+
 def raised() -> contextlib.AbstractContextManager[None]:
     """Raises Interrupted in the main thread when a signal comes."""
-
-    def interrupt(number: int) -> None:
-        raise Interrupted(number)
-
     return handled_by(without_echoes(interrupt))
 
 
@@ -86,22 +86,28 @@ def as_completed(futures: Iterable[concurrent.futures.Future[_Result]]) -> Itera
         pending = [future for future in pending if future not in done]
 
 
+class Postponement:
+    """A handler that only notes the `first` signal, and raises Interrupted if one more comes."""
+
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self.first: int | None = None
+        self._came_at = 0.0
+        self._notify = notify
+
+    def __call__(self, number: int) -> None:
+        if self.first is None:
+            self._came_at, self.first = time.monotonic(), number
+            with contextlib.suppress(RuntimeError):  # The signal came in the middle of a write.
+                self._notify("Cleaning up first; interrupt again to leave at once.")
+        elif time.monotonic() - self._came_at > _ECHO_SECONDS:
+            raise Interrupted(number)
+
+
 @contextlib.contextmanager
 def postponed(notify: Callable[[str], None] = lambda _: None) -> Iterator[None]:
     """Lets a block, such as a clean-up, finish before a signal takes effect, unless it repeats."""
-    first: tuple[int, float] | None = None
-
-    def postpone(number: int) -> None:
-        nonlocal first
-        if first is None:
-            first = number, time.monotonic()
-            with contextlib.suppress(RuntimeError):  # The signal came in the middle of a write.
-                notify("Cleaning up first; interrupt again to leave at once.")
-        elif time.monotonic() - first[1] > _ECHO_SECONDS:
-            raise Interrupted(number)
-
-    with handled_by(postpone):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
+    with handled_by(postponement := Postponement(notify)):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
         yield
-    if first:
-        raise Interrupted(first[0])
+    if postponement.first:
+        raise Interrupted(postponement.first)
