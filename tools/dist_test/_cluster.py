@@ -146,6 +146,9 @@ class Cluster:
             queue_timeout=arguments.limit("queue_timeout", queue_timeout),
             start_timeout=arguments.limit("start_timeout", start_timeout),
         )
+        arguments.check("params", params, Mapping, "a dict")
+        arguments.check("name", name, str, "text")
+        arguments.check("overrides", overrides, Overrides, "a dist_test.Overrides(...)")
         changes = overrides or Overrides()
         namespace = namespace or changes.namespace or self._imposed_namespace
         try:
@@ -189,21 +192,23 @@ class Cluster:
         log_dir: str | os.PathLike[str] | None = None,
     ) -> Job:
         """Returns an existing job, named as kubectl would: "tfjob/mnist". Raises JobNotFound."""
+        arguments.check("reference", reference, str, 'text such as "tfjob/mnist"', optional=False)
         namespace = namespace or self.namespace
         found = self._run(finding.by_name(self._session, reference, namespace))
         watcher = self._watcher_of(found, log_dir)
         return self._started(watcher)
 
-    def jobs(self, selector: str | None = None, *, namespace: str | None = None) -> list[Job]:
+    def jobs(
+        self, selector: str | Mapping[str, str] | None = None, *, namespace: str | None = None
+    ) -> list[Job]:
         """Returns the jobs of every known kind with these labels, but for Pods and owned jobs."""
-        found = self._run(
-            finding.by_labels(self._session, selector or "", namespace or self.namespace)
-        )
+        selector = arguments.selector(selector or "")
+        found = self._run(finding.by_labels(self._session, selector, namespace or self.namespace))
         return [Job(self._connection, self._watcher_of(each, None)) for each in found]
 
     def pods(
         self,
-        selector: str,
+        selector: str | Mapping[str, str],
         *,
         count: int | None = None,
         role: str | None = None,
@@ -220,6 +225,7 @@ class Cluster:
             first_exit: Judge each container by its first exit, even if it is then restarted.
                 One that always restarts is judged so in any case.
         """
+        selector = arguments.selector(selector)
         if not selector.strip():
             raise _errors.UsageError("An empty selector would pick every pod in the namespace.")
         selection = job_state.Selection(

@@ -4,9 +4,10 @@ import contextlib
 import copy
 import logging
 import math
+import numbers
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -181,6 +182,8 @@ class Job:
         deadlines = _values.Deadlines(timeout=arguments.timeout(timeout))
         if isinstance(condition, str):
             return self._wait(goals.Conditions((condition, *others)), deadlines, on_progress)
+        what = 'a name, as in wait_for("Running", "Failed"), or a function'
+        arguments.check("condition", condition, Callable, what, optional=False)
         goal = goals.Conditions(others or ("as expected",))
         return self._wait(goal, deadlines, on_progress, until=condition)
 
@@ -221,6 +224,7 @@ class Job:
         self, query: log_queries.Query, attempt: int | None, tail: int | None
     ) -> Iterator[str]:
         tail = arguments.count("tail", tail, least=0)
+        arguments.check("attempt", attempt, numbers.Integral, "a whole number")
 
         async def find() -> list[capture.AttemptLog]:
             await waiting.look(self._watcher)
@@ -307,6 +311,7 @@ class Job:
 
     def patch(self, patch: Object) -> Object:
         """Changes the job with a merge patch."""
+        arguments.check("patch", patch, Mapping, "a dict of the fields to change", optional=False)
         tied = {**patch, "metadata": {**patch.get("metadata", {}), "uid": self.uid}}
         return self._run(self._watcher.session.api.call("PATCH", self._path(), tied))
 
@@ -366,6 +371,7 @@ class Job:
         on_progress: Callable[[Progress], object] | None,
         until: Callable[[Progress], bool] | None = None,
     ) -> Diagnosis:
+        arguments.check("on_progress", on_progress, Callable, "a function")
         wait = waiting.Wait(self._watcher, goal, deadlines, reports=bool(on_progress or until))
         while isinstance(news := self._next(wait), Progress):
             if on_progress is not None:

@@ -1,10 +1,12 @@
 """Finds the logs that a caller asks for by role, index and container."""
 
 import dataclasses
+import numbers
 
 from _dist_test_formats import errors
 from dist_test import _errors
 from dist_test._api import objects
+from dist_test._jobs import arguments
 from dist_test._jobs.watcher import Watcher
 from dist_test._kinds import kind
 from dist_test._logs import capture
@@ -17,6 +19,10 @@ class Query:
     role: str | None = None
     index: int | None = None
     container: str | None = None
+
+    def __post_init__(self) -> None:
+        arguments.check("role", self.role, str, 'text such as "worker"')
+        arguments.check("index", self.index, numbers.Integral, "a whole number")
 
     def matching(self, watcher: Watcher) -> list[capture.AttemptLog]:
         found = [
