@@ -42,6 +42,9 @@ def diagnose(folder: Path) -> _values.Diagnosis:
     if missing:
         said = logs[missing[0]].last_line
         warnings.append(f"kubectl could not get the log of {_values.listing(missing)}: {said}")
+    later = folder / log_files.LATER_JOBS
+    if later.is_dir() and not any(name.startswith(f"{later.name}/") for name in logs):
+        warnings.append(f"The folders in {later} are other jobs'. To diagnose one, name it.")
     if earlier := culprit.find(_witnesses(first)):
         warnings.append(f"In the first attempt, {' '.join(_story(earlier).splitlines())}")
     base = _values.Diagnosis(

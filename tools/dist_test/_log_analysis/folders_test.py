@@ -277,3 +277,11 @@ def test_a_log_that_kubectl_could_not_get_is_not_taken_for_silence(tmp_path, tex
     assert found.warnings == (
         f"kubectl could not get the log of worker-0: {text.splitlines()[-1]}",
     )
+
+
+def test_later_jobs_in_a_shared_folder_are_left_out(tmp_path):
+    (other := tmp_path / "others/b/worker-0").mkdir(parents=True)
+    (other / "main.0.log").write_text(raised(KEY_ERROR))
+    found = diagnose(tmp_path, worker_0=STEPS)
+    assert (found.culprit, "are other jobs'" in found.warnings[0]) == ("", True)
+    assert folders.diagnose(other.parent).culprit == "worker-0"

@@ -13,6 +13,8 @@ from dist_test import _errors
 from dist_test._log_analysis import merged
 
 MOST_FILES = 100_000
+# The subfolder for the jobs that were given a folder after another.
+LATER_JOBS = "others"
 
 _BLOCK = 1024 * 1024
 _ENDING = re.compile(r"(\.(log|out|err|txt))?(\.gz)?$")
@@ -95,6 +97,7 @@ def _log_files(folder: Path) -> list[Path]:
             raise _errors.UsageError(f"{folder} has over {MOST_FILES:,} files; name one run's")
         if path.is_file() and not any(p[0] == "." for p in path.relative_to(folder).parts):
             files.append(path)
+    files = [path for path in files if not path.is_relative_to(folder / LATER_JOBS)] or files
     for pattern in (_SURELY_A_LOG, _PERHAPS_A_LOG):
         if logs := sorted(path for path in files if pattern.search(path.name)):
             return logs

@@ -10,8 +10,9 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+from dist_test._log_analysis.log_files import LATER_JOBS
+
 COMPANIONS = "companions"
-LATER_JOBS = "others"
 
 _LOG_NAME = re.compile(r".+\.\d+\.log")
 _LONGEST_NAME = 200

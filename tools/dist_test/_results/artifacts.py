@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dist_test import _errors, _values
+from dist_test._log_analysis import log_files
 from dist_test._logs import folders
 from dist_test._manifest import loading
 from dist_test._results import credentials, files, results
@@ -105,7 +106,7 @@ def _trial_folders(top: Path) -> Iterator[Path]:
 
 
 def _logs_in(folder: Path) -> list[Path]:
-    places = (folder / LOGS, *folder.glob(f"{LOGS}/{folders.LATER_JOBS}/*"))
+    places = (folder / LOGS, *folder.glob(f"{LOGS}/{log_files.LATER_JOBS}/*"))
     return [log for place in places for log in folders.logs_in(place)]
 
 
