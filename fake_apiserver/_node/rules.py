@@ -61,8 +61,9 @@ class _RuleState:
             if attempt > self.last_attempt and _is_a_fault(outcome):
                 name = type(outcome).__name__
                 return f"{self.rule} never came to attempt {attempt}, for which it scripts {name}"
-            if _is_a_fault(outcome) and self.rule.count_by != "rule":
-                break  # Whether a replica is tried again after a fault is up to its job.
+            is_trouble = _is_a_fault(outcome) or isinstance(outcome, outcomes.SlowPull)
+            if is_trouble and self.rule.count_by != "rule":
+                break  # Whether a replica gets any further is up to its job.
             attempt += outcome.times or 1
         return None
 

@@ -49,7 +49,9 @@ def pod_names(cluster, namespace="default"):
 
 
 def test_a_benchmark_from_start_to_stop(fake_cluster, cluster, save, capsys):
-    fake_cluster.script(role="worker", outcome=[Exit(0, after="1h", log="42 img/s"), Exit(1)])
+    fake_cluster.script(role="worker", outcome=Exit(0, after="1h", log="42 img/s"))
+    early = [Exit(0, after="59m", log="42 img/s"), Exit(1)]  # Only its first exit counts.
+    fake_cluster.script(role="worker", name="a-*", outcome=early)
     fake_cluster.script(role="ps", outcome=Hang(log="serving"))
     workers = [workload("ReplicationController", "worker", replicas=1, name=name) for name in "ab"]
     file = save(*workers, SERVER)
