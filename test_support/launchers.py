@@ -42,6 +42,7 @@ class Launcher:
         self.patience = 600
         self.watch_seconds = 300
         self.labels: dict[str, str] = {}
+        self.args: list[str] = []
         self._path = _PODS if bare else JOBS
 
     def run(self, image: str = "trainer", count: int = 1) -> None:
@@ -63,7 +64,8 @@ class Launcher:
             self._connection.close()
 
     def submit(self, name: str, image: str = "trainer") -> str:
-        pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]}
+        container = {"name": "main", "image": image, "args": self.args}
+        pod = {"restartPolicy": "Never", "containers": [container]}
         spec = pod if self._is_bare else {"backoffLimit": 0, "template": {"spec": pod}}
         if self._bug == "renames":
             body = {"metadata": {"generateName": "train-"}, "spec": spec}

@@ -75,7 +75,7 @@ class LaunchedJob:
 
     @property
     def work(self) -> tuple[str, tuple[str, ...]]:
-        """What it has in common with itself in another run, where its name may differ."""
+        """What it has in common with its retries, and with the other jobs of a sweep."""
         return self.kind, self.images
 
     def __str__(self) -> str:
@@ -100,6 +100,7 @@ class Launch:
         unmatched: A sentence for each part of the scenario that never struck.
         scripted: Those sentences as they stood before the run, so one for each part.
         undisturbed: The run without faults, which shows what the launcher means to do.
+        repeated: Of that run, a second one, which shows what is random in its jobs.
     """
 
     ending: Ending
@@ -114,6 +115,7 @@ class Launch:
     unmatched: tuple[str, ...] = ()
     scripted: tuple[str, ...] = ()
     undisturbed: "Launch | None" = dataclasses.field(default=None, repr=False)
+    repeated: "Launch | None" = dataclasses.field(default=None, repr=False)
 
     @property
     def final_jobs(self) -> list[LaunchedJob]:

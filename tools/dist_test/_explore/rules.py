@@ -1,16 +1,13 @@
 """What every run of a launcher must keep to. The undisturbed run tells what it means to do."""
 
-import collections
 import dataclasses
 import inspect
-import itertools
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from _dist_test_formats import errors
 from dist_test import _errors
-from dist_test._api import objects
-from dist_test._explore import history
+from dist_test._explore import history, identities
 from dist_test._explore.launches import Launch, LaunchedJob
 
 
@@ -42,40 +39,28 @@ _STATES = {
 
 def no_duplicate_job(launch: Launch) -> Breach | None:
     """No more jobs of one sort run, or have succeeded, than in the undisturbed run."""
-    meant = collections.Counter(job.work for job in (launch.undisturbed or launch).jobs)
-    for number, job in enumerate(launch.jobs):
-        if not 0 < meant[job.work] <= number:
-            continue
-        alike = (each for each in launch.jobs[:number] if each.work == job.work)
-        standing = [each for each in alike if _stands(launch, each, job.created_at)]
-        if len(standing) >= meant[job.work]:
-            return Breach(_duplication(launch, [*standing, job]), job.kind)
+    for group in identities.groups(launch):
+        for number, job in enumerate(group.certain):
+            if number < len(group.meant):
+                continue
+            earlier = group.certain[:number]
+            standing = [each for each in earlier if _stands(launch, each, job.created_at)]
+            if len(standing) >= len(group.meant):
+                return Breach(_duplication(job, standing), job.kind)
     return None
 
 
-def _duplication(launch: Launch, jobs: Sequence[LaunchedJob]) -> str:
-    """The jobs of a sweep differ in their arguments, and the last need not be the one too many."""
-    meant = collections.Counter(_arguments(job) for job in (launch.undisturbed or launch).jobs)
-    twins = (
-        (twin, job)
-        for twin, job in itertools.combinations(jobs, 2)
-        if len(jobs) == 2 or (_arguments(twin) == _arguments(job) and meant[_arguments(job)] < 2)
-    )
-    if not (pair := next(twins, None)):
+def _duplication(job: LaunchedJob, standing: Sequence[LaunchedJob]) -> str:
+    twin, *others = standing
+    if others:
         return (
-            f"It started {jobs[-1]} although {len(jobs) - 1} like it still ran or had succeeded, "
+            f"It started {job} although {len(standing)} like it still ran or had succeeded, "
             "which is all that it makes with no fault."
         )
-    twin, job = pair
     is_done = twin.outcome == "succeeded" and (twin.ended_at or 0) <= job.created_at
     state = "had succeeded" if is_done else "still ran"
     state = "was deleted, but its pods still ran" if twin.orphans else state
     return f"It started {job} although {twin} {state}."
-
-
-def _arguments(job: LaunchedJob) -> str:
-    containers = (each for each in objects.all_mappings(job.manifest) if "image" in each)
-    return repr([[each.get(key) for key in ("command", "args", "env")] for each in containers])
 
 
 def _stands(launch: Launch, job: LaunchedJob, at: float) -> bool:
@@ -86,19 +71,22 @@ def _stands(launch: Launch, job: LaunchedJob, at: float) -> bool:
         return job.ended_at > at + history.AFTERMATH
     if job.ended_at > at:
         return True
-    if job.deleted_at is not None and job.deleted_at <= at and not _has_deleted(launch, job):
-        return False  # The launcher may never have seen it succeed.
+    if _has_vanished(launch, job, at):
+        return False
     # After a failure, a launcher may start all of its jobs anew.
     return not any(
-        other.outcome != "succeeded"
+        (other.outcome != "succeeded" or _has_vanished(launch, other, at))
         and other.ended_at is not None
         and job.created_at < other.ended_at <= at + history.AFTERMATH
         for other in launch.jobs
     )
 
 
-def _has_deleted(launch: Launch, job: LaunchedJob) -> bool:
-    return any(
+def _has_vanished(launch: Launch, job: LaunchedJob, at: float) -> bool:
+    """Whether someone else has deleted a job, so that the launcher may never have seen it end."""
+    if job.deleted_at is None or job.deleted_at > at:
+        return False
+    return not any(
         each.verb.startswith("delete")
         and (each.resource, each.code) == (job.resource, 200)
         and each.name in ("", job.name)
@@ -111,22 +99,28 @@ def no_false_success(launch: Launch) -> Breach | None:
     if launch.ending != "success":
         return None
     usual = launch.undisturbed or launch
-    meant = collections.Counter(job.work for job in usual.final_jobs)
-    awaited = collections.Counter(job.work for job in usual.awaited)
-    # A retry may have another image, or be of another kind.
-    others = [job for job in launch.jobs if job.work not in meant]
-    for work, count in meant.items():
-        made = [*(job for job in launch.jobs if job.work == work), *others]
+    final_jobs, awaited_jobs = usual.final_jobs, usual.awaited
+    for group in identities.groups(launch):
+        made, meant = group.possible, [job for job in group.meant if job in final_jobs]
+        awaited = sum(job in awaited_jobs for job in meant)
         # A TensorBoard may have the trainer's image, and its success must not stand in.
         needed = [job for job in made if not _is_beside(usual, job)]
         lacking = [job for job in needed if job.outcome != "succeeded"]
-        if len(needed) - len(lacking) < awaited[work] and lacking:
+        if len(needed) - len(lacking) < awaited and lacking:
             job = lacking[-1]
             return Breach(f"It reported success, but {job} {_STATES[job.outcome]}.", job.outcome)
-        if len(made) < count:
-            what = f"made {len(made)} of its {count} {work[0]}s" if made else f"made no {work[0]}"
-            return Breach(f"It reported success, but {what}.", "missing")
+        if len(made) < len(meant):
+            return Breach(f"It reported success, but {_shortfall(launch, made, meant)}.", "missing")
     return None
+
+
+def _shortfall(launch: Launch, made: Sequence[LaunchedJob], meant: Sequence[LaunchedJob]) -> str:
+    kind = meant[0].kind
+    if made:
+        return f"made {len(made)} of its {len(meant)} {kind}s"
+    if any(job.kind == kind for job in launch.jobs):
+        return f"made no {kind} like {meant[0].name}, which it makes with no fault"
+    return f"made no {kind}"
 
 
 def _is_beside(usual: Launch, job: LaunchedJob) -> bool:

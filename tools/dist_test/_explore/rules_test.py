@@ -1,5 +1,6 @@
 """The user's rules, and launches of several jobs. `search_test.py` runs real launchers."""
 
+import dataclasses
 import sys
 
 import pytest
@@ -77,6 +78,72 @@ def test_the_duplicate_in_a_sweep_is_named_only_if_it_is_known(rates, message):
     jobs = [job(name, "running", rate) for name, rate in zip("abc", rates, strict=True)]
 
     assert message in rules.no_duplicate_job(launch("success", jobs, jobs[1:])).message
+
+
+def in_turn(*lines):
+    """Each line is a job's name and arguments. One that ends in ! fails."""
+    for number, line in enumerate(lines):
+        name, *args = line.rstrip("!").split()
+        outcome = "failed" if line.endswith("!") else "succeeded"
+        yield job(name, outcome, *args, created_at=number * 100, ended_at=number * 100 + 80)
+
+
+def breaches(usual, made):
+    run = launch("success", in_turn(*made.split(", ")), in_turn(*usual.split(", ")))
+    return [breach.message for rule in rules.BUILT_IN.values() if (breach := rule(run))]
+
+
+@pytest.mark.parametrize(
+    ("usual", "made", "message"),
+    [
+        ("p prep, t train", "p prep, t train!, q prep", "but Pod t failed"),
+        ("p prep, t train", "p prep, q prep", "made no Pod like t,"),
+        (
+            "a -s 0 -try 0, b -s 1 -try 0",
+            "a -s 0 -try 0!, b -s 1 -try 0, c -s 1 -try 1",
+            "a failed",
+        ),
+        ("a 1, b 2, c 3", "a 1!, b 2!, c 3, d 9", "Pod b failed"),
+    ],
+)
+def test_one_job_does_not_stand_in_for_another_with_its_image(usual, made, message):
+    assert message in breaches(usual, made)[-1]
+
+
+def test_jobs_are_told_apart_by_their_variables():
+    a, b, c = jobs = list(in_turn("a!", "b", "c"))
+    usual = list(in_turn("a", "b"))
+    for each, shard in zip([*jobs, *usual], "01101", strict=True):
+        each.manifest["spec"]["containers"][0]["env"] = [{"name": "SHARD", "value": shard}]
+
+    breach = rules.no_duplicate_job(launch("success", jobs, usual))
+
+    assert breach.message == f"It started {c} although {b} had succeeded."
+    assert str(a) in rules.no_false_success(launch("success", jobs, usual)).message
+
+
+@pytest.mark.parametrize(
+    ("usual", "made"),
+    [
+        ("a -s 0 -try 0, b -s 1 -try 0", "a -s 0 -try 0!, c -s 0 -try 1, b -s 1 -try 0"),
+        ("a x, b y", "a x!, c --resume x, b y"),
+        ("a train, b train --resume", "a train!, c train --resume, b train --resume"),
+        ("a x -b 64, b y -b 32", "a x -b 64!, c x -b 32, b y -b 32"),
+        ("big -b 64, small -b 32", "big -b 64!, big-2 -b 32, small -b 32"),
+        ("a x -id 0, b y -id 1", "a x -id 0!, b x -id 1, c y -id 2"),
+        ("p prep, t train", "p prep, t train!, q prep, u train"),
+        ("a x -try 0!, b x -try 1, c y -try 0", "a x -try 0, c y -try 0"),
+    ],
+)
+def test_a_retry_may_differ_from_the_first_try(usual, made):
+    assert breaches(usual, made) == []
+
+
+def test_a_pipeline_may_start_anew_if_a_stage_is_deleted_before_its_success_is_seen():
+    jobs = list(in_turn("p prep", "t train", "q prep", "u train"))
+    jobs[1] = dataclasses.replace(jobs[1], deleted_at=jobs[1].ended_at)
+
+    assert not rules.no_duplicate_job(launch("success", jobs, jobs[2:]))
 
 
 def test_an_endless_wait_names_the_job_that_has_not_ended():

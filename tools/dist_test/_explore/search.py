@@ -124,6 +124,8 @@ def replay(runner: Runner, settings: Settings, scenario: Object, name: str) -> E
     timing = {key: value for key, value in scenario.items() if key == "run_time"}
     own = faults.merged(settings.scenario, timing)
     search = _Search(runner, dataclasses.replace(settings, scenario=own))
+    if len({job.work for job in search.usual.jobs}) < len(search.usual.jobs):
+        search.require_repeatable()  # It takes two runs to tell such jobs apart.
     search.replay(Fault("replay", f"those of {name}", "", scenario))
     (run,) = search.runs
     if not run.breaches and not run.has_struck:
@@ -167,6 +169,7 @@ class _Search:
                 + "\nNames and times may differ. Seed other random choices, and keep no state "
                 "from run to run."
             )
+        self.usual = dataclasses.replace(self.usual, repeated=again)
 
     def attempt(self, planned: Sequence[Sequence[Fault]], title: str) -> None:
         """Tries faults in a hurry, then replays runs until each finding has shown again."""

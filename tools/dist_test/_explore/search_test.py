@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import time
+import uuid
 
 import pytest
 
@@ -44,7 +45,9 @@ def explore(tmp_path):
             fields |= {"scripted": scripted, "unmatched": history.unmatched(fake)}
             return history.read(changes, fake.requests, ended_at, **fields)
 
-    def explore(program, only=("hang",), pairs=0, limit=900, is_steady=True, **options):
+    def explore(
+        program, only=("hang",), pairs=0, limit=900, is_steady=True, replay=None, **options
+    ):
         def runner(trials, title):
             # Where every run goes the same way, a second undisturbed one has nothing to show.
             if not (is_steady and title == "Undisturbed, again"):
@@ -53,6 +56,8 @@ def explore(tmp_path):
 
         made = []
         options = {"rules": rules.BUILT_IN, "faults": only, "pairs": pairs, **options}
+        if replay:
+            return search.replay(runner, search.Settings(**options), replay, "a finding")
         return search.explore(runner, search.Settings(**options))
 
     return explore
@@ -122,6 +127,28 @@ def test_a_retry_after_a_failure_is_no_duplicate(explore):
     assert found.findings == []
     retried = [run.launch for run in found.runs if run.launch.ending == "success"]
     assert ["failed", "succeeded"] in [[job.outcome for job in each.jobs] for each in retried]
+
+
+def test_a_retry_of_the_wrong_shard_is_found_and_replayed(explore):
+    def succeeds(config, shard):
+        launcher = Launcher(config, "poll")
+        launcher.args = [f"--out=runs/{shard}/{uuid.uuid4().hex}"]
+        with contextlib.suppress(GaveUp):
+            launcher.run()
+            return True
+        return False
+
+    def program(config):
+        failed = [shard for shard in "ab" if not succeeds(config, shard)]
+        if not all(succeeds(config, "b") for _ in failed):
+            raise GaveUp
+
+    found = explore(program, is_steady=False)
+    replayed = explore(program, is_steady=False, replay=found.findings[0].runs[0].scenario)
+
+    assert broken(found) == {("no_duplicate_job", "hang"), ("no_false_success", "hang")}
+    assert [list(run.breaches) for run in found.runs[1:]] == [[]]  # That retry was of shard b.
+    assert replayed.runs[0].breaches.keys() == found.runs[0].breaches.keys()
 
 
 def test_a_pair_reaches_the_code_of_a_retry(explore):
