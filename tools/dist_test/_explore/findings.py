@@ -122,13 +122,21 @@ def of(runs: Sequence[Run]) -> list[Finding]:
 
 
 def why_it_fails_undisturbed(launch: Launch) -> str:
-    lines = ["the launcher fails with no fault at all, so there is nothing to explore."]
+    was_stopped = launch.ending == "unknown" and not launch.failed_assertion
+    lines = [
+        f"the run with no fault was stopped: {launch.detail}"
+        if was_stopped
+        else "the launcher fails with no fault at all, so there is nothing to explore."
+    ]
     lines += [f"  {step}" for step in _steps(launch)]
     if launch.ending == "waiting" or launch.failed_assertion:
         lines.append(launch.failed_assertion or launch.detail)
     if output := _last_lines(launch.output, 15):
         lines += ["Its last output:", output]
-    lines.append("If it needs a namespace, a Secret or a log line, describe them in a scenario.")
+    if not was_stopped:
+        lines.append(
+            "If it needs a namespace, a Secret or a log line, describe them in a scenario."
+        )
     return "\n".join(lines)
 
 

@@ -157,6 +157,8 @@ class _Search:
 
     def require_repeatable(self) -> None:
         again = self._undisturbed(self.run_time, "Undisturbed, again")
+        if again.ending == "unknown":
+            raise _errors.UsageError(findings.why_it_fails_undisturbed(again))
         first, second = _habits(self.usual), _habits(again)
         if differences := [
             f"  {habit}: {first[habit]} in one run, {second[habit]} in the next"

@@ -10,7 +10,7 @@ import pytest
 
 import dist_test
 import fake_apiserver
-from dist_test._explore import faults, history, rules, search
+from dist_test._explore import faults, history, launches, rules, search
 from dist_test._fast_forward import scheduler, session
 from test_support.launchers import JOBS, GaveUp, Launcher
 
@@ -343,6 +343,17 @@ def test_a_launcher_that_fails_undisturbed_is_told_so(explore):
 
     with pytest.raises(dist_test.UsageError, match=r"(?s)fails with no fault.*create jobs: 201"):
         explore(program)
+
+
+@pytest.mark.parametrize("sound_runs", [0, 1])
+def test_a_run_that_was_stopped_is_not_blamed_on_the_launcher(sound_runs):
+    job = launches.LaunchedJob(kind="Pod", resource="pods", name="train", outcome="succeeded")
+    runs = [launches.Launch(ending="success", jobs=(job,))] * sound_runs
+    runs.append(launches.Launch(ending="unknown", detail="it was slow"))
+
+    with pytest.raises(dist_test.UsageError, match=r"^the run .* stopped: it was slow") as error:
+        search.explore(lambda *_: [runs.pop(0)], search.Settings(rules=rules.BUILT_IN))
+    assert "Secret" not in str(error.value)
 
 
 def test_a_launcher_that_does_not_repeat_itself_is_told_so(explore):
