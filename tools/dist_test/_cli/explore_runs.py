@@ -31,6 +31,14 @@ _HEARTBEAT_SECONDS = 30
 _OUTPUT_BYTES = 16 << 10
 # A run makes headway while the cluster's time passes this much faster than real time.
 _LEAST_PACE = 3
+# While a command waits for a job with no Python, the cluster skips this much at each look.
+_SKIPPED_SECONDS = 600
+_LOOK_SECONDS = 0.25
+_NEEDS = "explore needs CPython 3.9 or later, run without -E, -I or -S."
+
+
+class _Spoiled(Exception):
+    """Time was skipped in a run, so it does not show what the launcher does."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,8 +66,10 @@ def pool(setup: Setup, size: int, show: Callable[[str], object]) -> Iterator[sea
     """Yields a runner, which shows its progress. No process outlasts the block, or this one."""
 
     def runner(trials: Sequence[search.Trial], title: str) -> list[launches.Launch]:
+        nonlocal is_first
         show(f"{title}: {text.counted(len(trials), 'run')}")
-        futures = [workers.submit(run, setup, trial) for trial in trials]
+        futures = [workers.submit(run, setup, trial, may_skip=is_first) for trial in trials]
+        is_first = False
         shown, shown_at = 0, time.monotonic()
         while (state := concurrent.futures.wait(futures, interrupts.WAKE_SECONDS)).not_done:
             for future in state.done:
@@ -70,6 +80,7 @@ def pool(setup: Setup, size: int, show: Callable[[str], object]) -> Iterator[sea
                 show(f"{title}: {shown} of {len(trials)} done")
         return [future.result() for future in futures]
 
+    is_first = True
     theirs, ours = os.pipe()
     workers = concurrent.futures.ProcessPoolExecutor(
         size, multiprocessing.get_context("fork"), _start_worker, (theirs, ours)
@@ -97,7 +108,17 @@ def _start_worker(theirs: int, ours: int) -> None:
     threading.Thread(target=leave_with_the_parent, daemon=True).start()
 
 
-def run(setup: Setup, trial: search.Trial) -> launches.Launch:
+def run(setup: Setup, trial: search.Trial, *, may_skip: bool) -> launches.Launch:
+    """With `may_skip`, a command that has no Python is refused without sitting out its jobs.
+
+    Only its end proves that it has none. If it starts one after all, the run is made anew.
+    """
+    with contextlib.suppress(_Spoiled):
+        return _run(setup, trial, may_skip=may_skip)
+    return _run(setup, trial, may_skip=False)
+
+
+def _run(setup: Setup, trial: search.Trial, *, may_skip: bool) -> launches.Launch:
     with temporary.Folder() as scratch, contextlib.ExitStack() as stack:
         (scenario := scratch / "scenario.json").write_text(json.dumps(trial.scenario, default=str))
         try:
@@ -114,14 +135,15 @@ def run(setup: Setup, trial: search.Trial) -> launches.Launch:
             hurry_after=trial.hurry_after,
         )
         with _started(setup, scratch, kubeconfig, forwarded) as child:
+            if may_skip:
+                _skip_until_python(child, fake, forwarded, setup.patience)
             status = _wait(child, fake, setup.patience)
             # Wall time passes as Python shuts down. A script around it may make more requests.
             ended_at = forwarded.ended_at or fake.now().timestamp()
             ended_at = max([ended_at, *(request.time for request in fake.requests[-1:])])
         if status == 0 and not forwarded.has_started:
             raise dist_test.UsageError(
-                f"{setup.command[0]} started no Python that could be fast-forwarded. "
-                "explore needs CPython 3.9 or later, run without -E, -I or -S."
+                f"{setup.command[0]} started no Python that could be fast-forwarded. {_NEEDS}"
             )
         fake.advance(history.AFTERMATH)
         ending, detail = _ending(status, forwarded.why_it_was_ended, setup.patience)
@@ -200,6 +222,29 @@ def _variables(
         "TMPDIR": str(scratch / "tmp"),
     }
     return {name: value for name, value in variables.items() if value is not None}
+
+
+def _skip_until_python(
+    child: subprocess.Popen[bytes],
+    fake: fake_apiserver.FakeCluster,
+    forwarded: fast_forward.Command,
+    patience: float,
+) -> None:
+    """Lets jobs end at once while a command waits for them, and has started no Python."""
+    ends_within, has_skipped = children.waiter(child), False
+    deadline = time.monotonic() + patience
+    while not ends_within(_LOOK_SECONDS) and not forwarded.has_started:
+        if time.monotonic() > deadline:
+            raise dist_test.UsageError(
+                f"the launcher started no Python within {durations.text(patience)}. {_NEEDS} "
+                "If it is only slow, raise --run_timeout."
+            )
+        verbs = [request.verb for request in fake.requests]
+        if {"create", "patch"} & {*verbs} and verbs[-1] in launches.READS:
+            fake.advance(_SKIPPED_SECONDS)
+            has_skipped = True
+    if has_skipped and (forwarded.has_started or child.returncode):
+        raise _Spoiled
 
 
 def _wait(

@@ -180,6 +180,28 @@ def test_a_command_that_launches_nothing_is_an_error(command, message, dist_test
     assert message in err
 
 
+def test_a_command_with_no_python_does_not_have_to_sit_out_its_job(folder, dist_test):
+    (folder / "long.yaml").write_text("version: 1\nrun_time: 4m")
+    command = [sys.executable, "-E", "launchers.py", "watch"]
+
+    status, _, err = dist_test(
+        "explore", "--scenario=long.yaml", "--run_timeout=60s", "--", *command
+    )
+
+    assert status == 2
+    assert "started no Python that could be fast-forwarded" in err
+
+
+def test_a_run_in_which_python_starts_late_is_judged_with_no_time_skipped(dist_test, tmp_path):
+    python, seen = shlex.quote(sys.executable), tmp_path / "seen"
+    script = f"[ -e {seen} ] || {python} -E launchers.py watch; touch {seen}; {python} -c pass"
+
+    status, _, err = dist_test("explore", "--run_timeout=60s", "--", "sh", "-c", script)
+
+    assert status == 2
+    assert "created no job or pod" in err  # Only the run that was thrown away made one.
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
