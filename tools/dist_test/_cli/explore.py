@@ -1,5 +1,6 @@
 """`dist-test explore`: finds a launcher's bugs by running it under every fault."""
 
+import functools
 import os
 import runpy
 import shlex
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import dist_test
 from _dist_test_formats import durations
-from dist_test._cli import accounts, clusters, commands, reporting, values
+from dist_test._cli import accounts, clusters, commands, explore_leftovers, reporting, values
 from dist_test._cli.commands import Option
 from dist_test._explore import faults, findings, rules, search
 from dist_test._results import results
@@ -62,7 +63,11 @@ def _execute(invocation: commands.Invocation) -> int:
 
     planned = [results.Case(_LABEL, _LABEL)]
     with reporting.reported(invocation, "dist-test explore", planned) as reporter:
-        with explore_runs.pool(setup, flags.parallel or _cores(), show) as runner:
+        warn = functools.partial(reporter.warn_ahead, planned[0])
+        with (
+            explore_leftovers.journal(warn, may_stay=flags.allow_writes) as journal,
+            explore_runs.pool(setup, journal, flags.parallel or _cores(), show) as runner,
+        ):
             if replayed is None:
                 found = search.explore(runner, settings)
             else:

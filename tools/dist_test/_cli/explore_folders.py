@@ -5,16 +5,18 @@ Otherwise runs would see one another's state files, and overwrite the user's res
 
 import collections
 import contextlib
+import itertools
 import os
 import shutil
 from pathlib import Path
 
 from dist_test._cli import explore_guard
 
-# What lies beyond these limits is linked to. The guard keeps Python from writing through a link.
+# What lies beyond these limits is linked to. `explore_writes` copies it if Python writes to it.
 _MOST_FILES = 2000
 _MOST_BYTES = 32 << 20
 _LARGEST_FILE = 4 << 20
+_MOST_LINKS_IN_HOME = 500
 _LINKED = (".git", ".hg", ".tox", "node_modules", "site-packages")
 
 
@@ -42,12 +44,34 @@ def copy_working_folder(source: Path, target: Path, kubeconfig: Path) -> None:
 
 
 def make_home(target: Path, kubeconfig: Path) -> None:
-    """Links to all that is in the user's home, but for `.kube`."""
+    """Links to all that is in the user's home, but for `.kube`.
+
+    The small folders nearest to the top are made anew, so that even a shell's new files stay here.
+    """
     (target / ".kube").mkdir(parents=True)
     shutil.copyfile(kubeconfig, target / ".kube/config")
-    for entry in _entries(Path("~").expanduser()):
-        if entry.name != ".kube":
-            (target / entry.name).symlink_to(entry)
+    links = _MOST_LINKS_IN_HOME
+    home = Path("~").expanduser()
+    entries = collections.deque(each for each in _entries(home) if each.name != ".kube")
+    while entries:
+        twin = target / (entry := entries.popleft()).relative_to(home)
+        inner = _few_entries(entry, links // 4) if links > 4 else None
+        if inner is not None and entry / ".git" not in inner and _is_worth_entering(entry, target):
+            twin.mkdir()
+            entries += inner
+            links -= len(inner) + 1
+        else:
+            twin.symlink_to(entry)
+
+
+def _few_entries(folder: Path, most: int) -> list[Path] | None:
+    """Returns None if there are more, or it is no folder that can be read."""
+    try:
+        with os.scandir(folder) as found:
+            entries = sorted(Path(each) for each in itertools.islice(found, most + 1))
+    except OSError:
+        return None
+    return entries if len(entries) <= most else None
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -58,17 +58,25 @@ class Setup:
     patience: float
     allow_network: bool
     allow_writes: bool
-    began: float = dataclasses.field(default_factory=time.time)
 
 
 @contextlib.contextmanager
-def pool(setup: Setup, size: int, show: Callable[[str], object]) -> Iterator[search.Runner]:
-    """Yields a runner, which shows its progress. No process outlasts the block, or this one."""
+def pool(
+    setup: Setup, journal: Path, size: int, show: Callable[[str], object]
+) -> Iterator[search.Runner]:
+    """Yields a runner, which shows its progress. No process outlasts the block, or this one.
+
+    Args:
+        journal: Where runs note what they write outside their own folders.
+    """
+    is_first = True
 
     def runner(trials: Sequence[search.Trial], title: str) -> list[launches.Launch]:
         nonlocal is_first
         show(f"{title}: {text.counted(len(trials), 'run')}")
-        futures = [workers.submit(run, setup, trial, may_skip=is_first) for trial in trials]
+        futures = [
+            workers.submit(run, setup, journal, trial, may_skip=is_first) for trial in trials
+        ]
         is_first = False
         shown, shown_at = 0, time.monotonic()
         while (state := concurrent.futures.wait(futures, interrupts.WAKE_SECONDS)).not_done:
@@ -80,7 +88,6 @@ def pool(setup: Setup, size: int, show: Callable[[str], object]) -> Iterator[sea
                 show(f"{title}: {shown} of {len(trials)} done")
         return [future.result() for future in futures]
 
-    is_first = True
     theirs, ours = os.pipe()
     workers = concurrent.futures.ProcessPoolExecutor(
         size, multiprocessing.get_context("fork"), _start_worker, (theirs, ours)
@@ -108,17 +115,17 @@ def _start_worker(theirs: int, ours: int) -> None:
     threading.Thread(target=leave_with_the_parent, daemon=True).start()
 
 
-def run(setup: Setup, trial: search.Trial, *, may_skip: bool) -> launches.Launch:
+def run(setup: Setup, journal: Path, trial: search.Trial, *, may_skip: bool) -> launches.Launch:
     """With `may_skip`, a command that has no Python is refused without sitting out its jobs.
 
     Only its end proves that it has none. If it starts one after all, the run is made anew.
     """
     with contextlib.suppress(_Spoiled):
-        return _run(setup, trial, may_skip=may_skip)
-    return _run(setup, trial, may_skip=False)
+        return _run(setup, journal, trial, may_skip=may_skip)
+    return _run(setup, journal, trial, may_skip=False)
 
 
-def _run(setup: Setup, trial: search.Trial, *, may_skip: bool) -> launches.Launch:
+def _run(setup: Setup, journal: Path, trial: search.Trial, *, may_skip: bool) -> launches.Launch:
     with temporary.Folder() as scratch, contextlib.ExitStack() as stack:
         (scenario := scratch / "scenario.json").write_text(json.dumps(trial.scenario, default=str))
         try:
@@ -134,6 +141,7 @@ def _run(setup: Setup, trial: search.Trial, *, may_skip: bool) -> launches.Launc
             simulates_network=True,
             hurry_after=trial.hurry_after,
         )
+        _prepare_guard(setup, scratch, kubeconfig, journal)
         with _started(setup, scratch, kubeconfig, forwarded) as child:
             if may_skip:
                 _skip_until_python(child, fake, forwarded, setup.patience)
@@ -155,7 +163,6 @@ def _run(setup: Setup, trial: search.Trial, *, may_skip: bool) -> launches.Launc
             ending=ending,
             detail=own(detail),
             may_be_counting=scheduler.MAY_BE_COUNTING in detail,
-            written=explore_guard.written(scratch / "guard"),
             output=own(_end_of(scratch / "output")),
             unmatched=history.unmatched(fake),
             scripted=scripted,
@@ -196,6 +203,20 @@ def _working_folder(scratch: Path) -> Path:
     return scratch / "work" / (Path.cwd().name or "root")
 
 
+def _prepare_guard(setup: Setup, scratch: Path, kubeconfig: Path, journal: Path) -> None:
+    explore_guard.prepare(
+        scratch / "guard",
+        writes={
+            "scratch": str(scratch),
+            "copies": [str(_working_folder(scratch)), str(scratch / "home")],
+            "journal": str(journal),
+            "allow_writes": setup.allow_writes,
+        },
+        server=json.loads(kubeconfig.read_bytes())["clusters"][0]["cluster"]["server"],
+        allow_network=setup.allow_network,
+    )
+
+
 def _variables(
     setup: Setup, scratch: Path, kubeconfig: Path, forwarded: fast_forward.Command
 ) -> dict[str, str]:
@@ -208,13 +229,6 @@ def _variables(
     variables = {**os.environ, **environment.pointing_at(kubeconfig, scratch)}
     variables |= forwarded.variables
     variables |= in_cluster.prepare(kubeconfig, scratch / "account", variables)
-    explore_guard.prepare(
-        scratch / "guard",
-        scratch=str(scratch),
-        server=json.loads(kubeconfig.read_bytes())["clusters"][0]["cluster"]["server"],
-        began=0 if setup.allow_writes else setup.began,
-        allow_network=setup.allow_network,
-    )
     variables |= {
         "PYTHONPATH": f"{scratch / 'guard'}{os.pathsep}{variables['PYTHONPATH']}",
         "PYTHONUNBUFFERED": "1",

@@ -150,6 +150,15 @@ for harm in (
     assert (folder / "result.txt").read_text() == (tmp_path / "elsewhere.txt").read_text() == "mine"
 
 
+def test_a_launcher_that_is_refused_leaves_no_file(tmp_path, dist_test):
+    done = tmp_path / "done"
+
+    status, _, err = dist_test("explore", "--", sys.executable, "-c", f"open({str(done)!r}, 'w')")
+
+    assert (status, done.exists()) == (2, False)
+    assert f"the runs wrote to {done}, outside" in err
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlasts_the_command(number, tmp_path):
     os.mkfifo(fifo := tmp_path / "alive")

@@ -92,7 +92,6 @@ class Launch:
         detail: More on that: its exit status or exception, or where it was waiting.
         may_be_counting: It was "waiting" with its waits drawn out, in a loop that may end by itself
             after a number of them.
-        written: The files outside the run's own folders that it wrote to.
         output: The end of what it printed.
         jobs: In the order of their creation.
         requests: Those for objects. Of a very long run, the first and the last.
@@ -106,7 +105,6 @@ class Launch:
     ending: Ending
     detail: str = ""
     may_be_counting: bool = False
-    written: tuple[str, ...] = ()
     output: str = ""
     ended_at: float = 0
     jobs: tuple[LaunchedJob, ...] = ()

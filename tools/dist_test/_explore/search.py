@@ -224,13 +224,6 @@ class _Search:
             for pattern in self._settings.detached
             if not any(fnmatch.fnmatchcase(job.name, pattern) for job in self.usual.jobs)
         ]
-        launches = [self.usual, *(run.launch for run in self.runs)]
-        if written := sorted({path for launch in launches for path in launch.written}):
-            more = f" and {text.counted(len(written) - 3, 'more file')}" if written[3:] else ""
-            warnings.append(
-                f"the runs wrote to {', '.join(written[:3])}{more}, outside their own folders. "
-                "What they left there comes from simulated jobs"
-            )
         idle = [run for run in self.runs if len(run.faults) == 1 and not run.has_struck]
         if len(idle) > _MOST_IDLE:
             warnings.append(

@@ -1,0 +1,174 @@
+"""A Python under the guard, with no cluster. The hook cannot be removed, so it is a subprocess."""
+
+import contextlib
+import os
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from dist_test._cli import explore_folders, explore_guard, explore_leftovers
+
+PRELUDE = """
+import os, pathlib, shelve, shutil, sqlite3, sys
+user = sys.argv[1]
+def rows(name, change=None):
+    connection = sqlite3.connect(name, uri=True, isolation_level=None)
+    if change:
+        connection.execute(change)
+    return connection.execute("select count(*) from runs").fetchone()[0]
+def refused(function, *arguments):
+    try:
+        function(*arguments)
+    except PermissionError as error:
+        return "--allow_writes" in str(error)
+"""
+
+
+@pytest.fixture
+def user(tmp_path):
+    (tmp_path / "user/runs/old").mkdir(parents=True)
+    (tmp_path / "user/runs/old/log").write_text("mine")
+    return tmp_path / "user"
+
+
+@pytest.fixture
+def run(tmp_path, user):
+    def run(program, *, allow_writes=False):
+        """Runs it in a folder of links to the user's files, and returns the warnings."""
+        (work := tmp_path / "scratch/work").mkdir(parents=True)
+        for entry in user.iterdir():
+            (work / entry.name).symlink_to(entry)
+        warnings, guard = [], work.with_name("guard")
+        with explore_leftovers.journal(warnings.append, may_stay=allow_writes) as journal:
+            writes = {"scratch": str(work.parent), "copies": [str(work)], "journal": str(journal)}
+            writes["allow_writes"] = allow_writes
+            explore_guard.prepare(guard, writes, server="", allow_network=False)
+            variables = {**os.environ, "PYTHONPATH": f"{guard}:{tmp_path}"}
+            command = [sys.executable, "-c", PRELUDE + program, user]
+            subprocess.run(command, cwd=work, env=variables, check=True)
+        return warnings
+
+    return run
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def database(path, mode="delete"):
+    connection = sqlite3.connect(path, isolation_level=None)
+    connection.executescript(
+        f"pragma synchronous=off; pragma journal_mode={mode};"
+        "create table runs(id); insert into runs values (1), (2)"
+    )
+    return contextlib.closing(connection)
+
+
+def test_sqlite_changes_only_copies(user, run):
+    with (
+        database(user / "plain.db"),
+        database(user / "runs/a b.db"),
+        database(user / "runs/old/live.db", "wal"),  # Its rows are still in the log.
+    ):
+        (user / "alias.db").symlink_to("runs/old/live.db")
+        before = contents(user)
+        warnings = run("""
+assert refused(rows, f"{user}/plain.db") and refused(rows, f"file://{user}/plain.db?mode=rw")
+assert rows(f"file:{user}/plain.db?mode=ro") == 2
+for name in pathlib.Path("plain.db"), "file:runs/a%20b.db?mode=rw", "alias.db", "runs/old/live.db":
+    assert rows(name, "delete from runs where id = 1") == 1, name
+for name in (":memory:", "", f"file:{user}/plain.db?mode=memory", "runs/new.db"):
+    assert rows(name, "create table runs(id)") == 0
+""")
+
+        assert (contents(user), warnings) == (before, [])
+
+
+def test_dbm_changes_only_copies(user, run, tmp_path):
+    # Few Pythons are built with it. Like the real one, this writes where no audit hook sees it.
+    (tmp_path / "_gdbm.py").write_text(
+        "import os\n"
+        "error = OSError\n"
+        "def open(path, flags, mode):\n"
+        "    assert flags == 'r' or os.system(f'echo more >> {path}') == 0\n"
+    )
+    before = contents(user)
+
+    run("""
+import dbm.gnu
+dbm.gnu.open("runs/old/log", "w", 0o666)
+assert open("runs/old/log").read() == "minemore\\n"
+dbm.gnu.open(f"{user}/runs/old/log", "r", 0o666)
+assert refused(dbm.gnu.open, f"{user}/runs/old/log", "c", 0o666)
+""")
+
+    assert contents(user) == before
+
+
+def test_nothing_is_written_through_a_link(user, run):
+    for name in ("append", "replace", "touch", "tree", "rename", "new"):
+        (user / name).mkdir()
+        (user / name / "file").write_text("mine")
+        os.utime(user / name / "file", (0, 0))
+    before = contents(user)
+
+    warnings = run("""
+print("more", file=open("append/file", "a"), flush=True)
+assert open("append/file").read() == "minemore\\n"
+os.symlink("replace", "latest")
+pathlib.Path("latest/file").write_text("new")
+assert open("replace/file").read() == "new"
+pathlib.Path("touch/file").touch()
+shutil.rmtree("tree")
+os.rename("rename/file", "rename/other")
+os.makedirs("new/a/b")
+open("runs/old/done", "x")
+assert open("runs/old/log").read() == "mine"
+""")
+
+    assert (contents(user), warnings) == (before, [])
+    assert (user / "touch/file").stat().st_mtime == 0
+
+
+def test_what_is_made_elsewhere_is_removed_and_what_was_there_stays(user, run):
+    (user / "lock").touch()
+    before = contents(user)
+
+    removed, kept = run("""
+os.chdir(user)
+assert refused(os.rename, "runs", "moved") and refused(os.remove, "lock")
+assert refused(open, "runs/old/log", "a")
+for _ in range(2):
+    pathlib.Path("lock").write_text("1")
+    pathlib.Path("runs/done").write_text("1")
+os.makedirs("partial/a")
+open("partial/a/model", "w")
+os.rename("partial", "final")
+os.symlink("runs", "latest")
+""")
+
+    assert contents(user) == {**before, user / "lock": b"1"}
+    assert "and 2 more files" in removed
+    assert kept.endswith(f":\n  {user / 'lock'}")
+
+
+def test_allowed_writes_stay_and_are_all_named(user, run):
+    paths = [user / name for name in ("a", "b", "c", "runs/old/log")]
+
+    (warning,) = run(f"for p in {list(map(str, paths))}: open(p, 'w')", allow_writes=True)
+
+    assert warning.split("\n  ")[1:] == list(map(str, paths))
+    assert [path.read_text() for path in paths] == [""] * 4
+
+
+def test_a_file_that_a_shell_makes_in_the_home_stays_in_the_run(user, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(user))
+    (kubeconfig := tmp_path / "kubeconfig").touch()
+
+    explore_folders.make_home(tmp_path / "home", kubeconfig)
+    (tmp_path / "home/runs/old/done").touch()
+
+    assert (tmp_path / "home/runs/old/log").read_text() == "mine"
+    assert not (user / "runs/old/done").exists()
