@@ -10,30 +10,62 @@ import os
 import shutil
 from pathlib import Path
 
-from dist_test._cli import explore_guard
+from dist_test._cli import explore_git, explore_guard
 
 # What lies beyond these limits is linked to. `explore_writes` copies it if Python writes to it.
 _MOST_FILES = 2000
 _MOST_BYTES = 32 << 20
 _LARGEST_FILE = 4 << 20
 _MOST_LINKS_IN_HOME = 500
-_LINKED = (".git", ".hg", ".tox", "node_modules", "site-packages")
+_LINKED = (".hg", ".tox", "node_modules", "site-packages")
 
 
-def copy_working_folder(source: Path, target: Path, kubeconfig: Path) -> None:
-    """Copies the files nearest to the top. The run's kubeconfig replaces any among them."""
+def place_of_copy(source: Path, within: Path) -> Path:
+    """Leaves room above the copy for the folder's parent, or for all up to its repository's top."""
+    top = explore_git.root(source) or source
+    if top == source:
+        return within / "parent" / (source.name or "root")
+    return within / (top.name or "root") / source.relative_to(top)
+
+
+def copy_working_folder(source: Path, within: Path, kubeconfig: Path) -> None:
+    """Copies it to `place_of_copy`, among links so that ../config.yaml leads where it did."""
+    target = place_of_copy(source, within)
+    trees = _copy_files(source, target, kubeconfig)
+    for folder, copy in zip(source.parents, target.parents, strict=False):
+        if copy == within:
+            break
+        for entry in _entries(folder):
+            if entry.name == ".git":
+                trees.append((folder, copy))
+            elif entry.name in explore_git.NOT_AS_LINKS:
+                with contextlib.suppress(OSError):
+                    shutil.copyfile(entry, copy / entry.name)
+            elif not (copy / entry.name).exists():
+                (copy / entry.name).symlink_to(entry)
+    for tree in trees:
+        explore_git.copy_repository(*tree)
+
+
+def _copy_files(source: Path, target: Path, kubeconfig: Path) -> list[tuple[Path, Path]]:
+    """Copies the files nearest to the top. The run's kubeconfig replaces any among them.
+
+    Returns each folder that has a `.git`, with its copy, which does not.
+    """
     files, size = _MOST_FILES, _MOST_BYTES
     target.mkdir(parents=True)
-    folders = collections.deque([(source, target)])
+    folders, trees = collections.deque([(source, target)]), []
     while folders:
         folder, copy = folders.popleft()
         for entry in _entries(folder):
             twin, files = copy / entry.name, files - 1
             with contextlib.suppress(OSError):  # It is unreadable, or has just gone.
-                if files > 0 and _is_worth_entering(entry, target):
+                if entry.name == ".git":
+                    trees.append((folder, copy))
+                elif files > 0 and _is_worth_entering(entry, target):
                     twin.mkdir()
                     folders.append((entry, twin))
-                elif (
+                elif entry.name in explore_git.NOT_AS_LINKS or (
                     files > 0
                     and entry.is_file()
                     and entry.stat().st_size < min(size, _LARGEST_FILE)
@@ -41,10 +73,11 @@ def copy_working_folder(source: Path, target: Path, kubeconfig: Path) -> None:
                     size -= _copy(entry, twin, kubeconfig)
                 else:
                     twin.symlink_to(entry)
+    return trees
 
 
 def make_home(target: Path, kubeconfig: Path) -> None:
-    """Links to all that is in the user's home, but for `.kube`.
+    """Links to all that is in the user's home, but for `.kube` and a repository.
 
     The small folders nearest to the top are made anew, so that even a shell's new files stay here.
     """
@@ -52,7 +85,9 @@ def make_home(target: Path, kubeconfig: Path) -> None:
     shutil.copyfile(kubeconfig, target / ".kube/config")
     links = _MOST_LINKS_IN_HOME
     home = Path("~").expanduser()
-    entries = collections.deque(each for each in _entries(home) if each.name != ".kube")
+    entries = collections.deque(
+        each for each in _entries(home) if each.name not in (".kube", ".git")
+    )
     while entries:
         twin = target / (entry := entries.popleft()).relative_to(home)
         inner = _few_entries(entry, links // 4) if links > 4 else None

@@ -19,7 +19,7 @@ from typing import Any
 import dist_test
 import fake_apiserver
 from _dist_test_formats import durations, temporary
-from dist_test._cli import explore_folders, explore_guard
+from dist_test._cli import explore_folders, explore_git, explore_guard
 from dist_test._explore import history, launches, search
 from dist_test._fast_forward import command as fast_forward
 from dist_test._fast_forward import scheduler, startup
@@ -174,7 +174,7 @@ def _started(
     setup: Setup, scratch: Path, kubeconfig: Path, forwarded: fast_forward.Command
 ) -> Iterator[subprocess.Popen[bytes]]:
     folder = _working_folder(scratch)
-    explore_folders.copy_working_folder(Path.cwd(), folder, kubeconfig)
+    explore_folders.copy_working_folder(Path.cwd(), scratch / "work", kubeconfig)
     # A path into the working folder, alone or as in --out=PATH, leads into the copy.
     own = re.compile(f"^(-[^=]*=)?{re.escape(str(Path.cwd()))}(?=/|$)")
     program, *arguments = setup.command
@@ -200,7 +200,7 @@ def _started(
 
 
 def _working_folder(scratch: Path) -> Path:
-    return scratch / "work" / (Path.cwd().name or "root")
+    return explore_folders.place_of_copy(Path.cwd(), scratch / "work")
 
 
 def _prepare_guard(setup: Setup, scratch: Path, kubeconfig: Path, journal: Path) -> None:
@@ -221,12 +221,9 @@ def _variables(
     setup: Setup, scratch: Path, kubeconfig: Path, forwarded: fast_forward.Command
 ) -> dict[str, str]:
     explore_folders.make_home(scratch / "home", kubeconfig)
-    # So that a path such as ../config.yaml leads where it did.
-    for sibling in Path.cwd().parent.iterdir() if os.access("..", os.R_OK) else ():
-        with contextlib.suppress(FileExistsError):
-            (scratch / "work" / sibling.name).symlink_to(sibling)
     (scratch / "tmp").mkdir()
     variables = {**os.environ, **environment.pointing_at(kubeconfig, scratch)}
+    variables |= dict.fromkeys(explore_git.VARIABLES)
     variables |= forwarded.variables
     variables |= in_cluster.prepare(kubeconfig, scratch / "account", variables)
     variables |= {

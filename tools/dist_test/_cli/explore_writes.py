@@ -13,6 +13,7 @@ import fcntl
 import functools
 import importlib
 import os
+import re
 import shutil
 import sys
 import urllib.parse
@@ -26,6 +27,11 @@ _LARGEST_COPY = 256 << 20
 _MOST_LINKS = 40  # In one path, as on Linux.
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 _DBM_SUFFIXES = {"_gdbm": ("",), "_dbm": (".db", ".dir", ".pag")}
+_GIT_WRITE = re.compile(
+    r"(?:^|[\s/;&|(])git((?: -[Cc] \S+| --\S+)*) (?:add|am|apply|checkout|cherry-pick|clean|commit"
+    r"|merge|mv|pull|push|rebase|reset|restore|revert|rm|stash(?! list| show)|switch|update-ref"
+    r"|(?:tag|branch) (?:-[abdDfmMs]+ )*\w\S*)(?!\S)"
+)
 
 
 class Writes:
@@ -57,6 +63,8 @@ class Writes:
             **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), self._touching),
             "sqlite3.connect": self._opening_sqlite,
             "dist_test.dbm": self._opening_dbm,
+            "subprocess.Popen": lambda _program, words, cwd, _: self._starting(words, cwd),
+            "os.system": lambda line: self._starting([line], None),
         }
 
     def _opening(self, path: Any, _mode: object, flags: int) -> None:
@@ -127,6 +135,15 @@ class Writes:
     def _opening_dbm(self, path: Any, flags: str, suffixes: "tuple[str, ...]") -> None:
         for suffix in () if flags.startswith("r") else suffixes:
             self._writing(os.fsdecode(path) + suffix)
+
+    def _starting(self, words: Any, cwd: Any) -> None:
+        """Git may be sent to a repository of which the run has no copy."""
+        for options in _GIT_WRITE.findall(" ".join(map(os.fsdecode, words))):
+            folder = Path(os.fsdecode(cwd or ""), *re.findall(r" -C (\S+)", options)).resolve()
+            for tree in (folder, *folder.parents):
+                if (tree / ".git").exists():
+                    self._require_own(os.path.realpath(tree / ".git"))
+                    break
 
     def _entry(self, path: Any) -> str:
         """Is `_unlinked` for a call that does not follow a link at the end of its path."""

@@ -154,6 +154,21 @@ os.symlink("runs", "latest")
     assert kept.endswith(f":\n  {user / 'lock'}")
 
 
+def test_git_may_only_read_a_repository_that_has_no_copy(user, run):
+    (user / "runs/.git").mkdir()
+
+    run("""
+def git(line, cwd=None):
+    sys.audit("subprocess.Popen", "git", ["git", *line.split()], cwd, None)
+assert refused(git, "commit -am snapshot", "runs/old")
+assert refused(git, f"-C {user}/runs tag -a v1")
+for line in ("rev-parse HEAD", "tag --points-at HEAD", "branch --show-current", "merge-base a b"):
+    git(line, "runs")
+os.mkdir(".git")
+git("commit -am snapshot")
+""")
+
+
 def test_allowed_writes_stay_and_are_all_named(user, run):
     paths = [user / name for name in ("a", "b", "c", "runs/old/log")]
 
