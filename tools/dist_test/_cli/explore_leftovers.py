@@ -28,11 +28,16 @@ def journal(warn: Callable[[str], object], *, may_stay: bool) -> Iterator[Path]:
                 _clear(file.read_bytes().split(b"\0")[:-1], warn, may_stay=may_stay)
 
 
+def _is_real(folder: Path) -> bool:
+    return os.path.realpath(folder) == str(folder)
+
+
 def _clear(entries: list[bytes], warn: Callable[[str], object], *, may_stay: bool) -> None:
     marks: dict[Path, bytes] = {}
     for entry in entries:
         marks.setdefault(Path(os.fsdecode(entry[1:])), entry[:1])
-    left = sorted(filter(os.path.lexists, marks))
+    # A folder of a run's may have given way to a link to one of the user's.
+    left = sorted(each for each in marks if os.path.lexists(each) and _is_real(each.parent))
     for path in reversed(left):  # A folder comes after what is in it.
         if marks[path] == explore_writes.ABSENT and not may_stay:
             with contextlib.suppress(OSError):

@@ -146,7 +146,8 @@ for _ in range(2):
 os.makedirs("partial/a")
 open("partial/a/model", "w")
 os.rename("partial", "final")
-os.symlink("runs", "latest")
+os.mkdir("latest"); open("latest/log", "w"); shutil.rmtree("latest")
+os.symlink("runs/old", "latest")
 """)
 
     assert contents(user) == {**before, user / "lock": b"1"}
