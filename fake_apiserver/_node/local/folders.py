@@ -8,7 +8,7 @@ from pathlib import Path
 from _dist_test_formats import temporary
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import references, runtime
+from fake_apiserver._node import not_modelled, references, runtime
 from fake_apiserver._node.local import child
 
 _CLAIMS = "persistentvolumeclaims"
@@ -27,6 +27,8 @@ class Folders:
     def __init__(self, api: component.Api) -> None:
         self._api = api
         self._root: temporary.Folder | None = None
+        # For each folder of the user's, the UID of the first claim that it stood in for.
+        self._first_claims: dict[str, str] = {}
         api.subscribe(_CLAIMS, self._release_claim)
 
     def of_pod(self, pod: Object, *parts: str) -> Path:
@@ -64,6 +66,8 @@ class Folders:
             is_machines = inside == "/" or (f"{inside}/".startswith(_LEFT_ALONE) and not is_own)
             volume = volumes.get(mount["name"], {})
             is_read_only[inside] = _is_read_only(mount, volume)
+            if inside in given and not is_read_only[inside]:
+                self._note_reuse(pod, volume, inside, given[inside])
             if volume and not (is_machines or inside in mounts):
                 part = mount.get("subPath") or references.expand(mount.get("subPathExpr", ""), env)
                 path = self._folder_of(pod, volume, inside, token or "") / part
@@ -102,6 +106,17 @@ class Folders:
     def close(self) -> None:
         if self._root is not None:
             self._root.remove()
+
+    def _note_reuse(self, pod: Object, volume: Object, inside: str, here: str) -> None:
+        """Each trial gets a new claim so that it starts empty, which a mapped folder does not."""
+        name = volume.get("persistentVolumeClaim", {}).get("claimName")
+        claim = self._api.get(_CLAIMS, pod["metadata"]["namespace"], name) if name else None
+        if claim and self._first_claims.setdefault(here, uid := claim["metadata"]["uid"]) != uid:
+            note = (
+                f"{inside} is a new claim, but starts with what earlier runs left in {here}; "
+                "take it out of `images: paths:`, or mount it read-only"
+            )
+            not_modelled.record(self._api, pod, note)
 
     def _release_claim(self, change: component.Change) -> None:
         if change.type == "DELETED" and self._root is not None:
@@ -180,8 +195,9 @@ def rewrite(text: str, paths: Mapping[str, str], changes: dict[str, str]) -> str
 
 
 def _is_read_only(mount: Object, volume: Object) -> bool:
-    is_claimed_so = volume.get("persistentVolumeClaim", {}).get("readOnly")
-    return bool(mount.get("readOnly") or is_claimed_so or _FILLED_BY_THE_KUBELET & volume.keys())
+    sources = (each for each in volume.values() if isinstance(each, dict))
+    is_said = any(each.get("readOnly") for each in (mount, *sources))
+    return is_said or "image" in volume or bool(_FILLED_BY_THE_KUBELET & volume.keys())
 
 
 def _made(folder: Path) -> Path:

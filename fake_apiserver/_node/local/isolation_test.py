@@ -74,6 +74,7 @@ def test_config_and_read_only_mounts_cannot_be_written(rig):
     [
         ({"volumeMounts": mounted("/in", readOnly=True) + mounted("/out")}, "/out /app"),
         ({"volumeMounts": mounted("/out"), **LOCKED_ROOT}, "/out"),
+        ({"volumeMounts": mounted("/in", "nfs")}, "/out /app"),
     ],
 )
 def test_the_users_folder_is_read_only_where_the_manifest_says_so(tmp_path, fields, writable):
@@ -82,7 +83,8 @@ def test_the_users_folder_is_read_only_where_the_manifest_says_so(tmp_path, fiel
         folder.mkdir()
     with pod_rig.start(local=True, images=[Image("*", paths=paths)]) as rig:
         script = f"for each in {' '.join(paths)}; do touch $each/b 2>&- && echo $each; done; true"
-        assert rig.output(shell(script, **fields), volumes=SCRATCH).split() == writable.split()
+        volumes = [*SCRATCH, {"name": "nfs", "nfs": {"server": "a", "path": "/", "readOnly": True}}]
+        assert rig.output(shell(script, **fields), volumes=volumes).split() == writable.split()
 
 
 def test_files_written_beside_a_mount_reach_the_users_folder(tmp_path):

@@ -177,6 +177,18 @@ def test_a_new_claim_with_the_name_of_a_deleted_one_starts_empty(temporary, rig)
         assert not file.parent.exists()
 
 
+def test_a_folder_that_stands_in_for_a_second_claim_is_noted(tmp_path):
+    claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    main = shell("true", volumeMounts=[{"name": "v", "mountPath": "/data"}])
+    with pod_rig.start(local=True, images=[Image("*", paths={"/data": tmp_path})]) as rig:
+        for name in ("a", "b"):
+            rig.create("persistentvolumeclaims", name, spec=claim)
+        for pod, name in {"first": "a", "peer": "a", "later": "b"}.items():
+            volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": name}}]
+            rig.output(main, pod, volumes=volumes)
+            assert ("what earlier runs left" in " ".join(rig.events(pod))) == (pod == "later")
+
+
 def test_servers_on_one_port_are_each_reached_through_their_own_service(rig):
     serve = """
 import os, socket, sys
