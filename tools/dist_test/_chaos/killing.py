@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 
 import dist_test
+from dist_test import _values
 from dist_test._chaos import losses, moments
 from dist_test._running import runs
 from dist_test._values import Object
@@ -39,7 +40,11 @@ class Manner:
 
 
 def kill_and_wait(
-    live: runs.Live, loss: losses.Loss, moment: moments.Moment, manner: Manner
+    live: runs.Live,
+    loss: losses.Loss,
+    moment: moments.Moment,
+    manner: Manner,
+    undisturbed: dist_test.Diagnosis,
 ) -> dist_test.Diagnosis:
     """Is a check for `runs.run`. JobError means that the job did not survive."""
     steps = moments.Steps()
@@ -75,6 +80,10 @@ def kill_and_wait(
         raise type(error)(dataclasses.replace(error.diagnosis, advice=(advice,))) from None
     if manner.expect_log and _times_logged(live.job, manner.expect_log) <= said_before:
         message = f"the job succeeded, but no replica logged {manner.expect_log!r} after the loss"
+        raise runs.CheckFailed(message, survived)
+    if stragglers := losses.stragglers(survived, undisturbed):
+        names = _values.listing(stragglers)
+        message = f"the job succeeded, but {names} did not finish, as it does with no loss"
         raise runs.CheckFailed(message, survived)
     return survived
 

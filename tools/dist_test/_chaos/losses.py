@@ -52,6 +52,16 @@ def at_random(losses: Sequence[Loss], count: int, seed: int) -> list[Loss]:
     return random.Random(seed).sample(losses, min(count, len(losses)))
 
 
+def stragglers(run: dist_test.Diagnosis, undisturbed: dist_test.Diagnosis) -> list[str]:
+    """Returns the replicas that a job's success has left running, though they finish with no loss.
+
+    A simulated replacement starts its scripted time anew, so its being behind shows nothing.
+    """
+    finished = {each.name for each in undisturbed.replicas if each.state == "succeeded"}
+    going = (each for each in run.replicas if each.state not in ("succeeded", "stopped", "failed"))
+    return [] if run.simulated else [each.name for each in going if each.name in finished]
+
+
 def table(
     baseline: results.Result, outcomes: Mapping[losses.Loss, results.Result]
 ) -> figures.Table:

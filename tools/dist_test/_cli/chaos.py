@@ -47,7 +47,11 @@ def _execute(invocation: commands.Invocation) -> int:
                 moment = course.moment(baseline.diagnosis, loss, flags.on_log, flags.after)
                 _announce(invocation, loss, moment, is_simulated=baseline.simulated)
                 check = functools.partial(
-                    killing.kill_and_wait, loss=loss, moment=moment, manner=manner
+                    killing.kill_and_wait,
+                    loss=loss,
+                    moment=moment,
+                    manner=manner,
+                    undisturbed=baseline.diagnosis,
                 )
                 outcomes[loss] = run(case, manifest, settings, check=check)
                 reporter.add(outcomes[loss])
