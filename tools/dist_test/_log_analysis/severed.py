@@ -13,8 +13,8 @@ _BROKEN = re.compile(
 )
 # What a program says by itself when a read comes back empty.
 _IN_OWN_WORDS = re.compile(
-    r"(?i)\b(?:peer|connection|socket)\b.{0,30}\b(?:closed|broken|lost|reset|gone|disconnected)\b"
-    r"|\b(?:closed|broken|lost)\b.{0,20}\b(?:peer|connection|socket)\b|^ConnectionError\b"
+    r"(?i)\b(?:peer|connection|socket) (?:\w+ ){0,3}(?:closed|broken|lost|reset|disconnected)\b"
+    r"|\b(?:closed|lost) (?:the |its )?(?:peer|connection|socket)\b|^ConnectionError\b"
 )
 _TIMED_OUT = re.compile(r"(?:TimeoutError|socket\.timeout): timed out$")
 _IN_A_PACKAGE = re.compile(r'File "[^"]*/(?:site|dist)-packages/')
@@ -59,6 +59,6 @@ def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
     is_later = lag > TOO_CLOSE_TO_TELL
     if has_an_error:  # It may close its connections long before it has exited.
         return are_several or not is_later
-    if suspect.fate == "running":  # It alone is silent, after another has timed out.
-        return are_several
+    if suspect.fate == "running":  # It alone has not complained, and has long been silent.
+        return are_several and lag < -TOO_CLOSE_TO_TELL
     return suspect.fate in ("failed", "killed") and not is_later

@@ -44,6 +44,11 @@ CASES = {
     "in other words": ([(HOWTO, "failed", 0), ("", "succeeded", 0), (HOWTO, "failed", 0)], 1),
     "a database": ([(DATABASE, "failed", 0), ("step 3", "failed", 0)], 0),
     "a hang": ([(TIMEOUT, "failed", 3), ("step 3", "running", 0), (RESET, "failed", 3)], 1),
+    "no hang": ([(TIMEOUT, "failed", 3), ("step 9", "running", 8), (TIMEOUT, "failed", 3)], 0),
+    "chance words": (
+        [(raised("ValueError: broken: connection table"), "failed", 0), ("", "failed", 0)],
+        0,
+    ),
     "a lone timeout": ([(TIMEOUT, "failed", 3), ("step 3", "running", 0)], 0),
     "a download": ([(DOWNLOAD, "failed", 0), ("step 3", "failed", 0)], 0),
     "a cut file": ([(raised("EOFError: Ran out of input"), "failed", 0), ("", "failed", 0)], 0),
