@@ -32,7 +32,7 @@ class Blame:
         teller: The log that holds the finding's error, or else the culprit's.
         relapse: What followed a disruption that the job got past, if `first` is part of that.
         awaits_logs: Logs that are yet to be read may show such a failure.
-        setbacks: The failures that were passed over, as the job had got over them.
+        setbacks: The failures that were passed over, as they could not fail the job.
     """
 
     finding: Finding
@@ -79,14 +79,14 @@ def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
     passed = setbacks.find(state)
     telling = _besides(state, passed)
     later = _assign_anew(state, telling) if telling else None
-    if later and later.first and _outweighs(later.first, passed):
+    if later and later.first and passed.cannot_explain(later.first):
         return dataclasses.replace(later, setbacks=frozenset(passed.over_at))
     episode = _episode(state.replicas)
     found = _assign(state, episode, state.replicas.members, deletions_count=deletions_count)
     relapse = relapses.find(state.replicas, episode)
-    if relapse and not (found and found.first and _is_its_own(found.first)):
+    if relapse and not (found and found.first and found.first.is_its_own):
         later = _assign_anew(state, relapse.episode)
-        if later and later.first and (relapse.repeats(later.first) or _is_its_own(later.first)):
+        if later and later.first and (relapse.repeats(later.first) or later.first.is_its_own):
             return dataclasses.replace(later, relapse=relapse)
         telling += relapse.telling
     awaits_logs = any(each.log is None for each in telling)
@@ -96,12 +96,6 @@ def assign(state: JobState, *, deletions_count: bool) -> Blame | None:
 def _besides(state: JobState, passed: setbacks.Setbacks) -> list[FailureRecord]:
     """Returns the episode without the setbacks; nothing if there are none."""
     return _episode(state.replicas, passed.over_at) if passed.over_at else []
-
-
-def _outweighs(failure: FailureRecord, passed: setbacks.Setbacks) -> bool:
-    earlier = (over_at for each, over_at in passed.over_at.items() if each.at <= failure.at)
-    is_fatal = failure is passed.fatal and not (failure.log is None or failure.lost_a_peer)
-    return max(earlier, default=0) <= failure.at and (is_fatal or _is_its_own(failure))
 
 
 def _assign_anew(state: JobState, episode: list[FailureRecord]) -> Blame | None:
@@ -115,12 +109,6 @@ def _assign_anew(state: JobState, episode: list[FailureRecord]) -> Blame | None:
     }
     found = _assign(state, episode, members, deletions_count=False)
     return found if found and not found.finding.account else None
-
-
-def _is_its_own(failure: FailureRecord) -> bool:
-    """Whether a container's end is plainly not the result of a disruption."""
-    is_out_of_memory = failure.attempt is not None and failure.attempt.reason == "OOMKilled"
-    return not failure.disruption and (is_out_of_memory or bool(failure.log and failure.log.own))
 
 
 def _assign(

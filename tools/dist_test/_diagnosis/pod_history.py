@@ -55,6 +55,12 @@ class FailureRecord:
         return self.history.log_of(self.attempt)
 
     @property
+    def is_its_own(self) -> bool:
+        """Whether a container's end is plainly not the result of a disruption."""
+        is_out_of_memory = self.attempt is not None and self.attempt.reason == "OOMKilled"
+        return not self.disruption and (is_out_of_memory or bool(self.log and self.log.own))
+
+    @property
     def lost_a_peer(self) -> bool:
         return bool(self.log and self.log.suffered and not self.log.own)
 

@@ -1,56 +1,80 @@
-"""Finds the failures that by Kubernetes' own rules did not fail a job, and that it got over."""
+"""Finds the failures that by Kubernetes' own rules did not fail a job."""
 
 import dataclasses
-import re
-from collections.abc import Iterator
+import math
 
 from dist_test._api import objects
 from dist_test._diagnosis import relapses
 from dist_test._diagnosis.job_state import JobState
 from dist_test._diagnosis.pod_history import FailureRecord
-
-_FAIL_JOB = re.compile(r"[Pp]od [^/\s]+/(\S+) .* matching FailJob rule")
+from dist_test._values import Object
 
 
 @dataclasses.dataclass(frozen=True)
 class Setbacks:
-    """Failures to pass over.
+    """Those of native sidecars, and those that a `podFailurePolicy` ignores.
 
     Attributes:
-        over_at: For each, when its container or pod ran again.
-        fatal: The failure at which a `podFailurePolicy` ended the job.
+        over_at: For each, when its container or pod ran again; inf if it has not.
+        fatal: The failures for which a policy ends the job.
     """
 
     over_at: dict[FailureRecord, float]
-    fatal: FailureRecord | None
+    fatal: set[FailureRecord]
+
+    def cannot_explain(self, failure: FailureRecord) -> bool:
+        """Whether a failure is plainly not the result of those that came before it."""
+        if failure.log is None or failure.lost_a_peer:
+            return False
+        signs = failure.is_its_own + (failure in self.fatal)
+        return all(
+            # A sidecar reaches other pods only by cutting their connections.
+            (_is_a_sidecars(each) and each.history is not failure.history)
+            or signs >= (1 if over_at <= failure.at else 2)
+            for each, over_at in self.over_at.items()
+            if each.at <= failure.at
+        )
 
 
 def find(state: JobState) -> Setbacks:
     failures = [each for member in state.replicas.members.values() for each in member.streak]
-    over_at = dict(_restarts_of_sidecars(failures))
-    named = {found[1] for said in _messages(state) if (found := _FAIL_JOB.search(said))}
-    fatal = max(
-        (each for each in failures if each.history.name in named and each not in over_at),
-        key=lambda each: each.at,
-        default=None,
-    )
-    if fatal is not None:
-        earlier = [e for e in failures if e.at < fatal.at and e.history is not fatal.history]
-        earlier = [each for each in earlier if each not in over_at]
-        if earlier and (back_at := relapses.all_back_at(state.replicas, earlier)) <= fatal.at:
-            over_at |= dict.fromkeys(earlier, back_at)
+    over_at = {each: _restarted_at(each) for each in failures if _is_a_sidecars(each)}
+    actions = {each: _action(state, each) for each in failures if each not in over_at}
+    fatal = {each for each, action in actions.items() if action == "FailJob"}
+    if passed := [each for each, action in actions.items() if action == "Ignore"]:
+        over_at |= dict.fromkeys(passed, relapses.all_back_at(state.replicas, passed))
     return Setbacks(over_at, fatal)
 
 
-def _restarts_of_sidecars(failures: list[FailureRecord]) -> Iterator[tuple[FailureRecord, float]]:
-    for failure in failures:
-        pod, attempt = failure.history, failure.attempt
-        if attempt and not failure.disruption and pod.is_native_sidecar(attempt):
-            again = pod.attempts.get((attempt.container, attempt.number + 1))
-            if began := again and objects.moment(again.state, "startedAt"):
-                yield failure, began
+def _is_a_sidecars(failure: FailureRecord) -> bool:
+    attempt = failure.attempt
+    return bool(attempt and not failure.disruption and failure.history.is_native_sidecar(attempt))
 
 
-def _messages(state: JobState) -> Iterator[str]:
-    for job in (*state.roots.values(), *state.owned.values(), *state.supervisors.values()):
-        yield objects.text(objects.conditions(job).get("Failed"), "message")
+def _restarted_at(failure: FailureRecord) -> float:
+    attempt = failure.attempt
+    again = attempt and failure.history.attempts.get((attempt.container, attempt.number + 1))
+    return (again and objects.moment(again.state, "startedAt")) or math.inf
+
+
+def _action(state: JobState, failure: FailureRecord) -> str:
+    """Returns that of the first rule of its Job's policy that a failure meets."""
+    uid = objects.text(objects.controller(failure.history.pod), "uid")
+    job = state.roots.get(uid) or state.owned.get(uid) or state.supervisors.get(uid)
+    rules = objects.items(job, "spec", "podFailurePolicy", "rules")
+    return next((objects.text(rule, "action") for rule in rules if _meets(failure, rule)), "")
+
+
+def _meets(failure: FailureRecord, rule: Object) -> bool:
+    if codes := objects.mapping(rule, "onExitCodes"):
+        container = failure.attempt.container if failure.attempt else ""
+        is_listed = failure.exit_code in codes.get("values", ())
+        return (
+            bool(failure.exit_code)
+            and codes.get("containerName") in (None, container)
+            and is_listed == (codes.get("operator") == "In")
+        )
+    return any(
+        each.get("type") in objects.conditions(failure.history.pod, each.get("status", "True"))
+        for each in objects.items(rule, "onPodConditions")
+    )

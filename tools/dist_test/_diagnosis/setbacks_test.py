@@ -12,8 +12,8 @@ ERROR = (
     "Traceback (most recent call last):\n  File \"t.py\", line 1, in <module>\nKeyError: 'label'"
 )
 LOST_PEER = "RuntimeError: [gloo] Connection closed by peer [10.0.0.7]:4711"
-CRASH = Exit(1, after="1h", log=ERROR)
-KNOCK_ON = Exit(1, after="1h", log=LOST_PEER)
+CRASH = Exit(1, after="5m", log=ERROR)
+KNOCK_ON = Exit(1, after="5m", log=LOST_PEER)
 RULES = [
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
     {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [143]}},
@@ -74,7 +74,7 @@ def test_a_policy_that_takes_a_victim_for_fatal_does_not_make_it_the_cause(
 
 def diagnose_with_sidecars(fake, cluster, index, outcome, workers=2, others=None):
     fake.script(container="pytorch", outcome=others or Hang())
-    fake.script(container="sync", role="worker", index=0, outcome=[Exit(1, after="59m30s"), Run()])
+    fake.script(container="sync", role="worker", index=0, outcome=[Exit(1, after="4m30s"), Run()])
     fake.script(container="pytorch", role="worker", index=index, outcome=outcome)
     manifest = workloads.with_workers(workloads.pytorch_job(workers), initContainers=[SYNC])
     return unhappy(cluster.submit(manifest))
@@ -82,7 +82,7 @@ def diagnose_with_sidecars(fake, cluster, index, outcome, workers=2, others=None
 
 @pytest.mark.parametrize(
     ("index", "outcome"),
-    [(0, CRASH), (1, CRASH), (1, OOMKill(after="1h"))],
+    [(0, CRASH), (1, CRASH), (1, OOMKill(after="5m"))],
 )
 def test_a_sidecar_that_came_back_is_a_warning(fake_cluster, cluster, index, outcome):
     diagnosis = diagnose_with_sidecars(fake_cluster, cluster, index, outcome)
@@ -98,3 +98,22 @@ def test_a_sidecar_whose_end_cut_the_peers_off_is_the_cause(fake_cluster, cluste
 def test_the_error_is_found_among_many_victims(fake_cluster, cluster):
     diagnosis = diagnose_with_sidecars(fake_cluster, cluster, 19, CRASH, 20, KNOCK_ON)
     assert diagnosis.culprit == "worker-19"
+
+
+def test_a_sidecar_is_no_cause_of_another_pods_crash(fake_cluster, cluster):
+    diagnosis = diagnose_with_sidecars(fake_cluster, cluster, 1, Exit(139, after="4m31s"))
+    assert (diagnosis.culprit, diagnosis.cause) == ("worker-1", "signal")
+
+
+def test_a_sidecar_may_be_the_cause_of_its_own_pods_crash(fake_cluster, cluster):
+    diagnosis = diagnose_with_sidecars(fake_cluster, cluster, 0, Exit(1, after="4m31s"))
+    assert diagnosis.first_failure.container == "sync"
+
+
+@pytest.mark.parametrize(("code", "after"), [(1, "10m45s"), (42, "10m2s")])
+def test_an_error_of_its_own_outweighs_an_ignored_exit(fake_cluster, cluster, code, after):
+    fake_cluster.script(outcome=Hang())
+    fake_cluster.script(index=0, outcome=[Exit(143, after="10m"), Hang()])
+    fake_cluster.script(index=2, outcome=Exit(code, after=after, log=ERROR))
+    manifest = workloads.batch_job(completions=3, parallelism=3, backoffLimit=0, **POLICY)
+    assert unhappy(cluster.submit(manifest)).culprit == "demo-2"
