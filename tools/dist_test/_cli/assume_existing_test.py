@@ -239,9 +239,8 @@ def test_nothing_is_assumed_for_a_helper_that_comes_before_its_config_map(run):
     helper["spec"]["template"]["spec"]["containers"][0] |= NO_KEY
     result = run([helper, SETTINGS, job()])
     assert result["assumed"] == []
-    (warning,) = result["diagnosis"]["warnings"]
-    assert warning.startswith("Its companion Job helper had not finished: ")
-    assert warning.endswith("couldn't find key lr in ConfigMap default/settings.")
+    assert "its companion Job helper cannot start" in result["diagnosis"]["summary"]
+    assert "couldn't find key lr" in result["diagnosis"]["summary"]
 
 
 def test_a_stand_in_for_one_spec_gives_way_to_the_next_ones_own(run):

@@ -77,7 +77,7 @@ def ending(state: JobState, *, may_wait: bool = True) -> Ruling | None:
     if state.has_vanished:
         return own
     is_waiting = may_wait and state.now < time_to_finish(state) and _is_anyone_awaited(state)
-    if is_waiting and state.replicas.count("failed") <= _tolerated_failures(state):
+    if is_waiting and state.replicas.count("failed") <= tolerated_failures(state):
         return None
     return _overruled(state, is_last_word=not is_waiting) or (None if is_waiting else own)
 
@@ -147,7 +147,7 @@ def _is_anyone_awaited(state: JobState) -> bool:
         return False
     count = state.replicas.count
     serving = sum(count(*GOING, role=role) for role in _servers(state))
-    is_straggling = count(*GOING) > serving and _tolerated_failures(state) < math.inf
+    is_straggling = count(*GOING) > serving and tolerated_failures(state) < math.inf
     return is_straggling or any(map(is_awaited_companion, state.companions))
 
 
@@ -163,7 +163,7 @@ def _overruled(state: JobState, *, is_last_word: bool) -> Ruling | None:
         # A container that was OOMKilled can still have exit code 0.
         if last and last.attempt and not last.disruption and last.attempt.exit_code == 0:
             return Ruling(Verdict.FAILED, headline, is_final=True, down=(member,))
-    if (tolerated := _tolerated_failures(state)) < math.inf:
+    if (tolerated := tolerated_failures(state)) < math.inf:
         down = [m for m in _down(state) if is_last_word or m.current.state == "failed"]
         if len(down) > tolerated:
             return Ruling(Verdict.FAILED, headline, is_final=True, down=tuple(down))
@@ -173,8 +173,8 @@ def _overruled(state: JobState, *, is_last_word: bool) -> Ruling | None:
         if down := _failing(companion):
             its = Ruling(Verdict.FAILED, "keeps failing", is_final=True, down=tuple(down))
             return because_of(companion, its)
-        if is_awaited_companion(companion) and (down := _hopeless(companion)):
-            its = Ruling(Verdict.FAILED, "cannot start", is_final=True, down=tuple(down))
+        if is_awaited_companion(companion) and (obstacle := _bar(companion)):
+            its = Ruling(Verdict.FAILED, "cannot start", is_final=True, obstacle=obstacle)
             return because_of(companion, its)
     return None
 
@@ -207,8 +207,13 @@ def _failing(companion: JobState) -> list[ReplicaHistory]:
     return [] if is_recovering else [each for each in members if each.is_down]
 
 
-def _hopeless(companion: JobState) -> list[ReplicaHistory]:
-    return [each for each in companion.replicas.in_order(*GOING) if each.current.is_hopeless]
+def _bar(companion: JobState) -> obstacles.Obstacle | None:
+    """Returns what keeps it from ever starting. The job has not made what is missing."""
+    for obstacle, _ in companion.obstacles.oldest():
+        is_lasting = obstacle.verdict is not Verdict.TIMED_OUT or obstacle.cause == "missing_object"
+        if is_lasting and obstacle.cause != "sidecar":
+            return obstacle
+    return None
 
 
 def _is_looping(member: ReplicaHistory, now: float) -> bool:
@@ -220,7 +225,7 @@ def _is_looping(member: ReplicaHistory, now: float) -> bool:
     return began is None or (pod.cut_at or now) - began <= member.streak[-1].ran_for + _SLACK
 
 
-def _tolerated_failures(state: JobState) -> float:
+def tolerated_failures(state: JobState) -> float:
     """Pods that no controller weighs have been judged one by one."""
     if state.selection is not None and state.leader is not None:
         return math.inf

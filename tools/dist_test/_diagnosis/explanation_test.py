@@ -190,6 +190,16 @@ def test_a_failure_behind_a_sidecar_is_the_cause(fake_cluster, cluster, sidecar,
     assert f"the sidecar {sidecar} keeps the pod running" in diagnosis.summary
 
 
+def test_a_failure_behind_a_sidecar_ends_the_wait_though_the_leader_runs(fake_cluster, cluster):
+    fake_cluster.script(outcome=Hang())
+    fake_cluster.script(container="board", outcome=Hang())
+    fake_cluster.script(role="worker", index=1, outcome=OOMKill(after="5m"))
+    containers = [{"name": name, "image": "trainer"} for name in ("pytorch", "board")]
+    manifest = workloads.with_workers(workloads.pytorch_job(), containers=containers)
+    diagnosis = unhappy(cluster.submit(manifest))
+    assert (diagnosis.verdict, diagnosis.culprit) == (Verdict.STUCK, "worker-1")
+
+
 @pytest.mark.parametrize(
     ("outcome", "why"),
     [(Hang(), "worker-0 had not finished"), (PullError("throttled"), "worker-0 cannot pull image")],

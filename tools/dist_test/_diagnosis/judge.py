@@ -168,7 +168,7 @@ class Judge:
     def _obstacle_limits(self, now: float) -> Iterator[_Limit]:
         state = self._state
         present = list(state.obstacles.oldest())
-        # A held pod stops the job only if nothing else that decides it is still at work.
+        # A held pod stops the job if it is bound to fail it, or none that decides is at work.
         role, count = state.leader, state.replicas.count
         is_held = count("running", role=role, held=True) and not count(
             *GOING, role=role, held=False
@@ -182,9 +182,10 @@ class Judge:
             patience, given, advice = obstacle.patience, None, ""
             headline = "is invalid" if obstacle.verdict is Verdict.INVALID else "is stuck"
             if obstacle.cause == "sidecar":
-                if self._held_since is None:
-                    continue
-                since = max(since, self._held_since)
+                if not (obstacle.awaits_clean_up and endings.tolerated_failures(state) == 0):
+                    if self._held_since is None:
+                        continue
+                    since = max(since, self._held_since)
             elif obstacle.verdict is Verdict.TIMED_OUT:
                 name = f"{obstacle.deadline}_timeout"
                 given = getattr(self._deadlines, name)
@@ -204,7 +205,7 @@ class Judge:
                         headline,
                         obstacle=obstacle,
                         advice=advice,
-                        by_default=by_default or obstacle.spares_job,
+                        by_default=by_default or obstacle.awaits_clean_up,
                     ),
                 )
 

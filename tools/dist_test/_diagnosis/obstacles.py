@@ -72,7 +72,8 @@ class Obstacle:
         verdict: What it comes to after that. TIMED_OUT means that it could still pass.
         deadline: The caller's deadline that replaces `patience`, if it could still pass.
         since: When it is known to have begun; otherwise it counts from when it is seen.
-        spares_job: Work may still go on when `patience` ends, so the job is not deleted for that.
+        awaits_clean_up: The pod has failed, but a container may still be saving what is left. So
+            the job is not deleted when `patience` ends.
     """
 
     cause: str
@@ -83,7 +84,7 @@ class Obstacle:
     verdict: Verdict = Verdict.TIMED_OUT
     deadline: Literal["queue", "start"] = "start"
     since: float | None = None
-    spares_job: bool = False
+    awaits_clean_up: bool = False
 
     @property
     def needs_a_change(self) -> bool:
@@ -277,7 +278,7 @@ def of_sidecars(main: containers.Attempt, sidecars: list[str], *, are_endless: b
         'its injection; for Istio, label the pod `sidecar.istio.io/inject: "false"`.',
         patience=_SIDECAR_GRACE if are_endless else _ERROR_PATIENCE if is_doomed else None,
         verdict=Verdict.STUCK,
-        spares_job=is_doomed,
+        awaits_clean_up=is_doomed,
     )
 
 

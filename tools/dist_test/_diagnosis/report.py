@@ -194,6 +194,7 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
         yield "It asks for no replicas, so nothing ran."
     if state.has_vanished and state.outcome is not None:
         yield "It was removed before its end was seen, so the verdict rests on its Events."
+    yield from _unfinished_companions(state, found.ruling)
     if found.ruling.verdict is Verdict.SUCCEEDED:
         yield from _unfinished(state)
         # A pod that failed, and was replaced or tolerated, has hidden nothing.
@@ -236,14 +237,25 @@ def _unfinished(state: JobState) -> Iterator[str]:
     ]
     if unstarted:
         yield f"{_values.listing(unstarted)} never started."
+
+
+def _unfinished_companions(state: JobState, ruling: endings.Ruling) -> Iterator[str]:
+    """One that cannot start may also be what a job waits for."""
     for each in filter(endings.is_awaited_companion, state.companions):
-        why = f": {explanation.status_of(each)}" if each.obstacles.by_subject else ""
-        yield wording.sentence(f"Its companion {each.kind_name} {each.name} had not finished{why}")
+        said = f"Its companion {each.kind_name} {each.name} had not finished"
+        if each.obstacles.by_subject and each not in (ruling.companion or ()):
+            yield wording.sentence(f"{said}: {explanation.status_of(each)}")
+        elif ruling.verdict is Verdict.SUCCEEDED:
+            yield wording.sentence(said)
 
 
 def _ended_at(state: JobState, replicas: tuple[_values.Replica, ...]) -> float | None:
     if state.outcome is not None:
-        return state.first_seen.sharpen(state.outcome.at, "ended")
+        ended_at = state.first_seen.sharpen(state.outcome.at, "ended")
+        # Some operators call it a success at the leader's end, while the others still work.
+        spans = (each.timeline[-1] for each in replicas if each.timeline)
+        last = (span.start for span in spans if span.state == "succeeded")
+        return max([ended_at, *last]) if ended_at and state.outcome.succeeded else ended_at
     ends = (each.timeline[-1].end for each in replicas if each.timeline)
     return max(filter(None, ends), default=None) if endings.ending(state) else None
 

@@ -125,6 +125,28 @@ def test_a_companion_that_cannot_start_fails_a_job_that_is_over_sooner(fake_clus
     assert "its companion Job prep cannot start" in diagnosis.summary
 
 
+def test_a_companion_that_lacks_its_secret_to_the_end_fails_a_long_job(fake_cluster, cluster):
+    fake_cluster.script(job="demo", outcome=Exit(0, after="1h"))
+    prep = workloads.batch_job("prep")
+    prep["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": "no"}}]
+    job = cluster.submit([prep, workloads.tf_job(1)])
+    assert 'secret "no" not found' in unhappy(job, "1m").warnings[0]
+    diagnosis = unhappy(job, "auto")
+    assert (diagnosis.verdict, diagnosis.cause) == (Verdict.FAILED, "missing_object")
+
+
+def test_a_companion_that_gets_no_pod_for_want_of_its_account_fails_the_job(cluster):
+    prep = workloads.batch_job("prep", template=workloads.template(serviceAccountName="no"))
+    assert unhappy(cluster.submit([prep, workloads.tf_job(1)])).cause == "missing_object"
+
+
+def test_a_job_ends_with_its_last_replica(fake_cluster, cluster):
+    fake_cluster.script(role="master", outcome=Exit(0, after=1))
+    fake_cluster.script(role="worker", outcome=Exit(0, after=20))
+    diagnosis = cluster.submit(workloads.pytorch_job()).wait()
+    assert diagnosis.ended_at - diagnosis.started_at == 20
+
+
 def test_a_companion_that_may_yet_start_says_what_holds_it(fake_cluster, cluster):
     fake_cluster.script(job="prep", outcome=PullError("throttled"))
     (warning,) = cluster.submit([workloads.batch_job("prep"), workloads.tf_job(1)]).wait().warnings

@@ -73,11 +73,12 @@ async def confirm(watcher: Watcher, ruling: Ruling) -> bool:
 async def scripted_end(watcher: Watcher) -> float:
     """Asks the embedded cluster until when the job's simulated containers are to run; else 0.
 
-    A job of which a part cannot start is at a standstill, whatever the rest of it does.
+    A job of which a replica cannot start is at a standstill, whatever the rest of it does.
     """
     family = [each for each in watcher.state.family if not each.is_server]
-    causes = {each.cause for state in family for each, _ in state.obstacles.oldest()}
-    is_held = causes - {"sidecar"} or any(state.replicas.count("queued") for state in family)
+    jobs = [watcher.state, *(each for each in family if each.is_peer)]
+    causes = {each.cause for state in jobs for each, _ in state.obstacles.oldest()}
+    is_held = causes - {"sidecar"} or any(state.replicas.count("queued") for state in jobs)
     if is_held or not watcher.session.api.is_embedded:
         return 0
     running = [
