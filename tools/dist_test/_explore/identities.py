@@ -16,7 +16,10 @@ from dist_test._explore.launches import Launch, LaunchedJob
 _Word = tuple[tuple[str, int], str]
 _Words = frozenset[_Word]
 
-_FLAG_OR_WORD = re.compile(r"(?<!\S)--?[a-zA-Z][\w.-]*|[^\W_]+")
+# A script's name counts as a flag, so that what a retry puts before it shifts nothing.
+_FLAG_OR_WORD = re.compile(
+    r"(?P<flag>(?<!\S)--?[a-zA-Z][\w.-]*|(?<!\w)\w+\.(?:py|sh)\b)|(?<![^\s=])-\d+|[^\W_]+"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +114,6 @@ def _name(job: LaunchedJob) -> _Words:
 def _words(label: str, line: str) -> Iterator[_Word]:
     """Splits finely, so that the random part of out/shard-a/3f2c does not hide the shard."""
     flag, number = "", 0
-    for word in _FLAG_OR_WORD.findall(line):
-        flag, number = (word, 0) if word.startswith("-") else (flag, number + 1)
-        yield (label + flag, number), word
+    for found in _FLAG_OR_WORD.finditer(line):
+        flag, number = (found[0], 0) if found["flag"] else (flag, number + 1)
+        yield (label + flag, number), found[0]

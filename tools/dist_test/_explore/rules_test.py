@@ -103,6 +103,8 @@ def breaches(usual, made):
             "a -s 0 -try 0!, b -s 1 -try 0, c -s 1 -try 1",
             "a failed",
         ),
+        ("a -s=-1, b -s=1", "a -s=-1!, b -s=1, c -s=1", "Pod a failed"),
+        ("a t.py x, b t.py y", "a t.py x!, b t.py y, c sleep 5; t.py y", "Pod a failed"),
         ("a 1, b 2, c 3", "a 1!, b 2!, c 3, d 9", "Pod b failed"),
     ],
 )
