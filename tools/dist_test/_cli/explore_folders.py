@@ -17,6 +17,7 @@ _MOST_FILES = 2000
 _MOST_BYTES = 32 << 20
 _LARGEST_FILE = 4 << 20
 _MOST_LINKS_IN_HOME = 500
+_LARGEST_FILE_IN_HOME = 16 << 10
 _LINKED = (".hg", ".tox", "node_modules", "site-packages")
 
 
@@ -62,6 +63,8 @@ def _copy_files(source: Path, target: Path, kubeconfig: Path) -> list[tuple[Path
             with contextlib.suppress(OSError):  # It is unreadable, or has just gone.
                 if entry.name == ".git":
                     trees.append((folder, copy))
+                elif _leads_within(entry, source):
+                    twin.symlink_to(entry.readlink())
                 elif files > 0 and _is_worth_entering(entry, target):
                     twin.mkdir()
                     folders.append((entry, twin))
@@ -77,16 +80,16 @@ def _copy_files(source: Path, target: Path, kubeconfig: Path) -> list[tuple[Path
 
 
 def make_home(target: Path, kubeconfig: Path) -> None:
-    """Links to all that is in the user's home, but for `.kube` and a repository.
+    """Links to all that is in the user's home, but for `.kube` and what is Git's.
 
-    The small folders nearest to the top are made anew, so that even a shell's new files stay here.
+    The small folders and files nearest to the top are copies, so even a shell's writes stay here.
     """
     (target / ".kube").mkdir(parents=True)
     shutil.copyfile(kubeconfig, target / ".kube/config")
     links = _MOST_LINKS_IN_HOME
     home = Path("~").expanduser()
     entries = collections.deque(
-        each for each in _entries(home) if each.name not in (".kube", ".git")
+        each for each in _entries(home) if each.name not in (".kube", ".git", ".gitconfig")
     )
     while entries:
         twin = target / (entry := entries.popleft()).relative_to(home)
@@ -95,8 +98,19 @@ def make_home(target: Path, kubeconfig: Path) -> None:
             twin.mkdir()
             entries += inner
             links -= len(inner) + 1
-        else:
-            twin.symlink_to(entry)
+            continue
+        with contextlib.suppress(OSError):
+            if entry.is_file() and entry.stat().st_size < _LARGEST_FILE_IN_HOME:
+                _copy(entry, twin, kubeconfig)
+                continue
+        twin.symlink_to(entry)
+
+
+def _leads_within(entry: Path, top: Path) -> bool:
+    """Whether it is a link such as `latest -> runs/7`, which means the same in a copy."""
+    if not entry.is_symlink() or entry.readlink().is_absolute():
+        return False
+    return Path(os.path.normpath(entry.parent / entry.readlink())).is_relative_to(top)
 
 
 def _few_entries(folder: Path, most: int) -> list[Path] | None:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from pathlib import Path
 # Git sets these for its hooks, and they would lead to the user's repository.
 VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_CONFIG"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_CONFIG", "GIT_CONFIG_GLOBAL"),
 )
 # Git does not read these through a link.
 NOT_AS_LINKS = (".gitignore", ".gitattributes", ".gitmodules")
@@ -32,8 +33,20 @@ auto = 0
 auto = false
 [receive]
 denyCurrentBranch = ignore
+"""
+_GUARDS = """
+[core]
+hooksPath = {hooks}
 [url "/dev/null/a run may not push to "]
 pushInsteadOf =
+"""
+# Git runs this before it changes any branch or tag, whoever has started it.
+_HOOK = """#!/bin/sh
+[ "$1" = prepared ] && folder=$(git rev-parse --git-common-dir) || exit 0
+[ -z "$(find "$folder" -maxdepth 1 ! -cnewer {began})" ] && exit 0
+echo "dist-test explore: a run may not change the repository in $PWD," \\
+  "unless you pass --allow_writes" >&2
+exit 1
 """
 
 
@@ -65,6 +78,22 @@ def copy_repository(source: Path, target: Path) -> None:
     more = _LEADING_OUT.sub("", _read(own / "config.worktree"))
     (copy / "config.worktree").write_bytes(os.fsencode(more))
     _overlook_links(source, target, shared_copy / "info/exclude")
+
+
+def configure(home: Path, *, spare_older_than: Path | None) -> None:
+    """Gives a run's home a copy of the user's settings, which it may change.
+
+    Args:
+        spare_older_than: No repository that is older than this file may be changed, nor pushed to.
+    """
+    settings = _read(Path(os.environ.get("GIT_CONFIG_GLOBAL", "~/.gitconfig")).expanduser())
+    if spare_older_than is not None:
+        (hooks := home / ".dist-test-hooks").mkdir()
+        hook = hooks / "reference-transaction"
+        hook.write_bytes(os.fsencode(_HOOK.format(began=shlex.quote(str(spare_older_than)))))
+        hook.chmod(0o700)
+        settings += _GUARDS.format(hooks=json.dumps(str(hooks), ensure_ascii=False))
+    (home / ".gitconfig").write_bytes(os.fsencode(settings))
 
 
 def _git_folder(tree: Path) -> Path | None:

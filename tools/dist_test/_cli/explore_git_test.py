@@ -11,11 +11,11 @@ from dist_test._cli import explore_folders, explore_git
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="It needs Git.")
 
 
-def shell(folder, script):
+def shell(folder, script, home=os.devnull):
     variables = {
         key: value for key, value in os.environ.items() if key not in explore_git.VARIABLES
     }
-    variables |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    variables |= {"HOME": str(home), "XDG_CONFIG_HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     command = ["sh", "-ec", script]
     return subprocess.check_output(command, cwd=folder, env=variables, text=True)
 
@@ -47,10 +47,39 @@ def user(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def home(user, tmp_path_factory, monkeypatch):
+    (user / "settings").write_text("[user]\nname = A\nemail = a@example.com\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(user / "settings"))
+    explore_git.configure(
+        folder := tmp_path_factory.mktemp("home"), spare_older_than=user / "settings"
+    )
+    return folder
+
+
+def test_no_branch_or_setting_of_the_users_can_be_changed(user, home):
+    before = contents(user)
+
+    told = shell(
+        home,
+        f"""
+        git config --global user.name Bot
+        git -C {user}/main tag launched 2>/dev/null || echo refused
+        git clone -q --template= {user}/main clone; cd clone
+        git commit -q --allow-empty -m more; git log -1 --format=%an
+        git push -q origin HEAD:refs/heads/more 2>/dev/null || echo refused
+        """,
+        home,
+    )
+
+    assert told.split() == ["refused", "Bot", "refused"]
+    assert contents(user) == before
+
+
 @pytest.mark.parametrize(
     "place", ["main", "main/jobs", "worktree", "worktree/jobs/train", "module"]
 )
-def test_a_launcher_commits_and_pushes_only_within_its_run(user, place, tmp_path):
+def test_a_launcher_commits_and_pushes_only_within_its_run(user, home, place, tmp_path):
     before = contents(user)
 
     explore_folders.copy_working_folder(user / place, tmp_path, tmp_path / "kubeconfig")
@@ -63,6 +92,7 @@ def test_a_launcher_commits_and_pushes_only_within_its_run(user, place, tmp_path
         git push -q {user}/origin HEAD 2>/dev/null || echo refused
         git log --format=%s; git show --format= --name-only --relative
         """,
+        home,
     )
 
     assert told.split() == ["refused", "snapshot", "first", "launch.py"]

@@ -141,7 +141,7 @@ def _run(setup: Setup, journal: Path, trial: search.Trial, *, may_skip: bool) ->
             simulates_network=True,
             hurry_after=trial.hurry_after,
         )
-        _prepare_guard(setup, scratch, kubeconfig, journal)
+        _prepare_guards(setup, scratch, kubeconfig, journal)
         with _started(setup, scratch, kubeconfig, forwarded) as child:
             if may_skip:
                 _skip_until_python(child, fake, forwarded, setup.patience)
@@ -203,7 +203,10 @@ def _working_folder(scratch: Path) -> Path:
     return explore_folders.place_of_copy(Path.cwd(), scratch / "work")
 
 
-def _prepare_guard(setup: Setup, scratch: Path, kubeconfig: Path, journal: Path) -> None:
+def _prepare_guards(setup: Setup, scratch: Path, kubeconfig: Path, journal: Path) -> None:
+    explore_folders.make_home(scratch / "home", kubeconfig)
+    began = None if setup.allow_writes else journal.parent
+    explore_git.configure(scratch / "home", spare_older_than=began)
     explore_guard.prepare(
         scratch / "guard",
         writes={
@@ -220,7 +223,6 @@ def _prepare_guard(setup: Setup, scratch: Path, kubeconfig: Path, journal: Path)
 def _variables(
     setup: Setup, scratch: Path, kubeconfig: Path, forwarded: fast_forward.Command
 ) -> dict[str, str]:
-    explore_folders.make_home(scratch / "home", kubeconfig)
     (scratch / "tmp").mkdir()
     variables = {**os.environ, **environment.pointing_at(kubeconfig, scratch)}
     variables |= dict.fromkeys(explore_git.VARIABLES)

@@ -145,18 +145,18 @@ for harm in (
     status, _, err = dist_test("explore", *only("hang"), "--", *command)
 
     assert status == 0, err
-    assert f"the runs wrote to {tmp_path / 'new.txt'}, outside" in err
+    assert f"they are now:\n  {tmp_path}/.new.txt.simulated-" in err
     assert {path.name for path in folder.iterdir()} == {"launchers.py", "prod.yaml", "result.txt"}
     assert (folder / "result.txt").read_text() == (tmp_path / "elsewhere.txt").read_text() == "mine"
 
 
-def test_a_launcher_that_is_refused_leaves_no_file(tmp_path, dist_test):
+def test_a_launcher_that_is_refused_leaves_no_marker(tmp_path, dist_test):
     done = tmp_path / "done"
 
     status, _, err = dist_test("explore", "--", sys.executable, "-c", f"open({str(done)!r}, 'w')")
 
     assert (status, done.exists()) == (2, False)
-    assert f"the runs wrote to {done}, outside" in err
+    assert f"they are now:\n  {tmp_path}/.done.simulated-" in err
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -15,6 +15,7 @@ import importlib
 import os
 import re
 import shutil
+import stat
 import sys
 import urllib.parse
 from pathlib import Path
@@ -54,13 +55,14 @@ class Writes:
             "open": self._opening,
             "os.truncate": lambda path, _length: self._writing(path),
             "os.mkdir": lambda path, _mode, folder: self._making(_within(folder, path)),
-            "os.link": lambda _source, path, _, folder: self._making(_within(folder, path)),
+            "os.link": self._linking,
             "os.symlink": lambda _source, path, folder: self._making(_within(folder, path)),
             "os.remove": self._removing,
             "os.rmdir": self._removing,
             "os.rename": self._renaming,
             "shutil.rmtree": self._removing_tree,
-            **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), self._touching),
+            "os.chmod": self._changing_mode,
+            **dict.fromkeys(("os.chown", "os.utime"), self._touching),
             "sqlite3.connect": self._opening_sqlite,
             "dist_test.dbm": self._opening_dbm,
             "subprocess.Popen": lambda _program, words, cwd, _: self._starting(words, cwd),
@@ -89,6 +91,19 @@ class Writes:
         if not os.path.lexists(path):  # Otherwise it fails by itself.
             self._note(self._entry(path))
 
+    def _linking(self, source: Any, target: Any, *folders: int) -> None:
+        """A write to a hard link is a write to its source."""
+        if Path(source := _within(folders[0], source)).exists():
+            self._require_own(self._unlinked(source))
+        self._making(_within(folders[1], target))
+
+    def _changing_mode(self, path: Any, mode: int, folder: int) -> None:
+        if not isinstance(path, int) and Path(path := _within(folder, path)).exists():
+            real = self._unlinked(path)
+            if stat.S_IMODE(Path(real).stat().st_mode) != stat.S_IMODE(mode):
+                self._require_own(real)
+                self._note(real)
+
     def _touching(self, path: Any, *arguments: Any) -> None:
         if not isinstance(path, int) and Path(path := _within(arguments[-1], path)).exists():
             self._note(self._unlinked(path))
@@ -106,11 +121,7 @@ class Writes:
     def _renaming(self, source: Any, target: Any, *folders: int) -> None:
         self._removing(source, folders[0])
         self._removing(target, folders[1])
-        source, target = _within(folders[0], source), self._entry(_within(folders[1], target))
-        self._note(target)
-        if not self._is_exempt(target) and not Path(source).is_symlink():
-            for inner in Path(source).rglob("*"):
-                self._note(str(target / inner.relative_to(source)))
+        self._note(self._entry(_within(folders[1], target)))
 
     def _opening_sqlite(self, database: Any) -> None:
         """SQLite opens its files in C, and does not say whether it is going to write."""

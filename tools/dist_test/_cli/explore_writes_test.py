@@ -5,6 +5,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -132,11 +133,11 @@ assert open("runs/old/log").read() == "mine"
     assert (user / "touch/file").stat().st_mtime == 0
 
 
-def test_what_is_made_elsewhere_is_removed_and_what_was_there_stays(user, run):
+def test_what_is_made_elsewhere_is_set_aside_and_what_was_there_stays(user, run):
     (user / "lock").touch()
     before = contents(user)
 
-    removed, kept = run("""
+    moved, kept = run("""
 os.chdir(user)
 assert refused(os.rename, "runs", "moved") and refused(os.remove, "lock")
 assert refused(open, "runs/old/log", "a")
@@ -150,9 +151,47 @@ os.mkdir("latest"); open("latest/log", "w"); shutil.rmtree("latest")
 os.symlink("runs/old", "latest")
 """)
 
-    assert contents(user) == {**before, user / "lock": b"1"}
-    assert "and 2 more files" in removed
+    aside = [Path(line) for line in moved.split("\n  ")[1:]]
+    assert [each.name.split(".")[1] for each in aside] == ["final", "latest", "done"]
+    assert (aside[0] / "a/model").exists()
+    left = {path: data for path, data in contents(user).items() if ".simulated-" not in str(path)}
+    assert left == {**before, user / "lock": b"1"}
     assert kept.endswith(f":\n  {user / 'lock'}")
+
+
+def test_a_file_of_the_users_that_a_shell_has_moved_stays_where_it_is(user, run):
+    os.utime(user / "runs/old/log", (0, 0))
+
+    (kept,) = run("""
+os.chdir(user)
+os.mkdir("partial"); os.system("mv runs/old partial"); os.rename("partial", "archive")
+""")
+
+    assert (user / "archive/old/log").read_text() == "mine"
+    assert kept.endswith(f":\n  {user / 'archive'}")
+
+
+def test_a_hard_link_or_a_mode_is_no_way_to_the_users_file(user, run):
+    mode = (user / "runs/old/log").stat().st_mode
+
+    run(f"""
+assert refused(os.link, f"{{user}}/runs/old/log", "twin")
+assert refused(os.chmod, f"{{user}}/runs/old/log", 0o400)
+os.chmod(f"{{user}}/runs/old/log", {mode})
+os.link("runs/old/log", "twin"); os.chmod("twin", 0o700); open("twin", "w")
+""")
+
+    assert (user / "runs/old/log").read_text() == "mine"
+    assert (user / "runs/old/log").stat().st_mode == mode
+
+
+def test_a_relative_link_is_the_same_in_the_copy(user, tmp_path):
+    (user / "latest").symlink_to("runs/old")
+
+    explore_folders.copy_working_folder(user, tmp_path / "work", tmp_path / "kubeconfig")
+
+    copy = explore_folders.place_of_copy(user, tmp_path / "work")
+    assert (copy / "latest").readlink() == Path("runs/old")
 
 
 def test_git_may_only_read_a_repository_that_has_no_copy(user, run):
@@ -179,7 +218,7 @@ def test_allowed_writes_stay_and_are_all_named(user, run):
     assert [path.read_text() for path in paths] == [""] * 4
 
 
-def test_a_file_that_a_shell_makes_in_the_home_stays_in_the_run(user, tmp_path, monkeypatch):
+def test_what_a_shell_writes_in_the_home_stays_in_the_run(user, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(user))
     (kubeconfig := tmp_path / "kubeconfig").touch()
 
@@ -187,4 +226,6 @@ def test_a_file_that_a_shell_makes_in_the_home_stays_in_the_run(user, tmp_path, 
     (tmp_path / "home/runs/old/done").touch()
 
     assert (tmp_path / "home/runs/old/log").read_text() == "mine"
+    (tmp_path / "home/runs/old/log").write_text("the run's")
+    assert (user / "runs/old/log").read_text() == "mine"
     assert not (user / "runs/old/done").exists()
