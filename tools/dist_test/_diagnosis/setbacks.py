@@ -47,8 +47,9 @@ def find(state: JobState) -> Setbacks:
 
 
 def _is_a_sidecars(failure: FailureRecord) -> bool:
-    attempt = failure.attempt
-    return bool(attempt and not failure.disruption and failure.history.is_native_sidecar(attempt))
+    """One that keeps its pod from starting is no mere setback: the peers wait in vain."""
+    pod, attempt = failure.history, failure.attempt
+    return bool(attempt and pod.runs and not failure.disruption and pod.is_native_sidecar(attempt))
 
 
 def _restarted_at(failure: FailureRecord) -> float:

@@ -117,3 +117,13 @@ def test_an_error_of_its_own_outweighs_an_ignored_exit(fake_cluster, cluster, co
     fake_cluster.script(index=2, outcome=Exit(code, after=after, log=ERROR))
     manifest = workloads.batch_job(completions=3, parallelism=3, backoffLimit=0, **POLICY)
     assert unhappy(cluster.submit(manifest)).culprit == "demo-2"
+
+
+def test_a_sidecar_that_keeps_its_pod_from_starting_is_the_cause(fake_cluster, cluster):
+    fake_cluster.script(container="sync", outcome=Exit(1))
+    fake_cluster.script(role="master", outcome=Exit(1, after="2m"))
+    fake_cluster.script(container="await-sync", outcome=Hang())
+    inits = [SYNC, {"name": "await-sync", "image": "tools"}]
+    manifest = workloads.with_workers(workloads.pytorch_job(1), initContainers=inits)
+    diagnosis = unhappy(cluster.submit(manifest))
+    assert (diagnosis.culprit, diagnosis.first_failure.container) == ("worker-0", "sync")
