@@ -30,6 +30,8 @@ _LAYOUTS = (
 )
 # JAX has no DataLoader, and its collectives on CPUs wait for 30 minutes.
 _NOT_IN_JAX = ("loader_error", "loader_bus_error", "hang", "raise_then_hang")
+# These do not reach a container's first process, so the rank must be a child.
+_SIGNALS_TO_ITSELF = ("sigkill", "sigstop", "abort")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Run:
         roles = {"Worker": self.pods} if is_jax else {"Master": 1, "Worker": self.pods - 1}
         job = training_jobs.job("JAXJob" if is_jax else "PyTorchJob", roles, restart="Never")
         launcher = ["python"]
+        if self.fault in _SIGNALS_TO_ITSELF:
+            launcher = ["sh", "-c", 'python "$@"; exit $?', "sh"]
         if self.framework in ("torchrun", "lightning"):
             launcher = ["torchrun", f"--nproc_per_node={self.ranks_in_a_pod}"]
         for role in roles:
