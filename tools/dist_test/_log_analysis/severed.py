@@ -52,6 +52,8 @@ def as_victim(witness: Witness) -> Witness:
 
 def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
     """Whether the suspect's end, and not some service's, is what broke their connections."""
+    if any(each.name == suspect.name for each in severed):
+        return False  # It began the trouble, so its error is its own.
     lag, are_several = suspect.at - min(each.at for each in severed), len(severed) > 1
     if suspect.fate == "succeeded":  # One rank often goes on alone, to upload the model.
         return are_several and abs(lag) <= TOO_CLOSE_TO_TELL

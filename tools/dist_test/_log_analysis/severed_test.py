@@ -65,3 +65,18 @@ def test_who_is_named(name):
         ]
     )
     assert found.culprit.name == str(index)
+
+
+def test_a_replica_that_its_peers_name_keeps_its_own_error():
+    barrier = (
+        "DEADLINE_EXCEEDED: Barrier timed out. Id: Shutdown::76::0.\n"
+        "# of tasks that reached the barrier: 1/2.\nThe first task at the barrier: 0.\n"
+    )
+    found = culprit.find(
+        [
+            witnesses.Witness(name=str(n), fate="failed", at=0, order=-n, log=reader.read_text(log))
+            for n, log in enumerate([RESET, barrier])
+        ]
+    )
+    assert (found.culprit.name, found.account) == ("0", "")
+    assert found.error.text.startswith("ConnectionResetError")
