@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import dist_test
 from _dist_test_formats import errors
 from dist_test._chaos import losses
+from dist_test._diagnosis import pod_history
 from dist_test._report import figures
 from dist_test._results import results
 
@@ -58,7 +59,7 @@ def stragglers(run: dist_test.Diagnosis, undisturbed: dist_test.Diagnosis) -> li
     A simulated replacement starts its scripted time anew, so its being behind shows nothing.
     """
     finished = {each.name for each in undisturbed.replicas if each.state == "succeeded"}
-    going = (each for each in run.replicas if each.state not in ("succeeded", "stopped", "failed"))
+    going = (each for each in run.replicas if each.state not in pod_history.ENDED)
     return [] if run.simulated else [each.name for each in going if each.name in finished]
 
 

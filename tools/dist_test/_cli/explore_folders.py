@@ -16,7 +16,7 @@ from dist_test._cli import explore_git, explore_guard
 _MOST_FILES = 2000
 _MOST_BYTES = 32 << 20
 _LARGEST_FILE = 4 << 20
-_MOST_LINKS_IN_HOME = 500
+_MOST_ENTRIES_IN_HOME = 500
 _LARGEST_FILE_IN_HOME = 16 << 10
 _LINKED = (".hg", ".tox", "node_modules", "site-packages")
 
@@ -86,18 +86,18 @@ def make_home(target: Path, kubeconfig: Path) -> None:
     """
     (target / ".kube").mkdir(parents=True)
     shutil.copyfile(kubeconfig, target / ".kube/config")
-    links = _MOST_LINKS_IN_HOME
+    room = _MOST_ENTRIES_IN_HOME
     home = Path("~").expanduser()
     entries = collections.deque(
         each for each in _entries(home) if each.name not in (".kube", ".git", ".gitconfig")
     )
     while entries:
         twin = target / (entry := entries.popleft()).relative_to(home)
-        inner = _few_entries(entry, links // 4) if links > 4 else None
+        inner = _few_entries(entry, room // 4) if room > 4 else None
         if inner is not None and entry / ".git" not in inner and _is_worth_entering(entry, target):
             twin.mkdir()
             entries += inner
-            links -= len(inner) + 1
+            room -= len(inner) + 1
             continue
         with contextlib.suppress(OSError):
             if entry.is_file() and entry.stat().st_size < _LARGEST_FILE_IN_HOME:
