@@ -136,6 +136,27 @@ class Session:
     def wait_until_gone(self, path: str) -> None:
         self._poll(path, lambda code, _: code == http.HTTPStatus.NOT_FOUND)
 
+    def wait_for_cache(self, path: str) -> None:
+        """Returns once the real server's watch cache has the object as it is now, or newer.
+
+        `kubectl wait` and `kubectl rollout status` start from that copy, and so does a patch.
+        """
+
+        def version(obj: Any) -> int:
+            return int(obj["metadata"]["resourceVersion"])
+
+        latest = version(self.wait(path))
+        self.wait(f"{path}?resourceVersion=0", lambda cached: version(cached) >= latest)
+
+    def post_until(
+        self, code: int, path: str, body: object, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """Repeats a harmless request, not compared, until it gets that status code.
+
+        Authentication and admission read from informers, which learn of a write a moment late.
+        """
+        self._poll(path, lambda answered, _: answered == code, "POST", body, headers)
+
     def install_crd(self, crd: Mapping[str, Any]) -> None:
         """Creates a CRD, in `group`, and returns once it is served and discovered."""
         self.quiet.post(_CRDS, crd)
@@ -179,10 +200,17 @@ class Session:
             return f"/apis/{match[1]}/namespaces/{self.namespace}/{match[2]}"
         return f"/api/v1/namespaces/{self.namespace}/{path}"
 
-    def _poll(self, path: str, done: Callable[[int, Any], object]) -> Any:
+    def _poll(
+        self,
+        path: str,
+        done: Callable[[int, Any], object],
+        method: str = "GET",
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
         deadline, pause = time.monotonic() + _WAIT_SECONDS, 0.005
         while True:
-            answer = self._client.request("GET", self.path(path))
+            answer = self._client.request(method, self.path(path), body, headers)
             content = self._read(answer.body)
             if done(answer.code, content):
                 return content

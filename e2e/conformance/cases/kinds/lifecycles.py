@@ -25,6 +25,18 @@ def _table(table: Any) -> object:
     return {"columns": columns, "rows": rows}
 
 
+def _enforce_quota(s: Session, **spec: Any) -> None:
+    """Admission learns of quotas in order, so it knows this one once it enforces a later one."""
+    for name, each in (("q", spec), ("marker", {"hard": {"secrets": "0"}})):
+        s.quiet.post("resourcequotas", {"metadata": {"name": name}, "spec": each})
+        s.wait(f"resourcequotas/{name}", _is_counted)
+    s.post_until(403, "secrets?dryRun=All", {"metadata": {"name": "a"}})
+
+
+def _is_counted(quota: Any) -> bool:
+    return len(quota["status"].get("used", ())) == len(quota["spec"]["hard"])
+
+
 def _create_print_delete(s: Session, path: str, obj: Any) -> None:
     s.post(path, obj | {"metadata": {"name": s.namespace}})
     s.get(f"{path}/{s.namespace}", headers=_TABLE, pick=_table)
@@ -62,9 +74,7 @@ def case_pod_row(s: Session, row: tuple[str, Any]) -> None:
 
 
 def case_gpu_quota(s: Session) -> None:
-    hard = {"requests.nvidia.com/gpu": "4", "pods": "5", "count/jobs.batch": "1"}
-    s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": hard}})
-    s.wait("resourcequotas/q", lambda quota: len(quota["status"].get("used", ())) == len(hard))
+    _enforce_quota(s, hard={"requests.nvidia.com/gpu": "4", "pods": "5", "count/jobs.batch": "1"})
     gpus = {"resources": {"limits": {"nvidia.com/gpu": 3}}}
     s.quiet.post("pods", _pod("a", gpus))
     s.post("pods", _pod("b", gpus))
@@ -76,24 +86,19 @@ def case_gpu_quota(s: Session) -> None:
 
 
 def case_full_quota_and_taken_name(s: Session) -> None:
-    s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": {"pods": "1"}}})
-    s.wait("resourcequotas/q", lambda quota: "used" in quota["status"])
+    _enforce_quota(s, hard={"pods": "1"})
     s.quiet.post("pods", _pod("a"))
     s.post("pods", _pod("a"))
 
 
 def case_quota_needs_requests(s: Session) -> None:
-    hard = {"requests.cpu": "1", "limits.memory": "1Gi"}
-    s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": hard}})
-    s.wait("resourcequotas/q", lambda quota: "used" in quota["status"])
+    _enforce_quota(s, hard={"requests.cpu": "1", "limits.memory": "1Gi"})
     s.post("pods", _pod("a"))
     s.post("pods", _pod("a", {"resources": {"limits": {"cpu": "1500m", "memory": "2Gi"}}}))
 
 
 def case_deadline_moves_a_pod_into_a_quota(s: Session) -> None:
-    spec = {"hard": {"pods": "0"}, "scopes": ["Terminating"]}
-    s.quiet.post("resourcequotas", {"metadata": {"name": "q"}, "spec": spec})
-    s.wait("resourcequotas/q", lambda quota: "used" in quota["status"])
+    _enforce_quota(s, hard={"pods": "0"}, scopes=["Terminating"])
     s.quiet.post("pods", _pod("a"))
     s.patch("pods/a", {"spec": {"activeDeadlineSeconds": 500}})
 

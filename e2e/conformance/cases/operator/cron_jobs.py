@@ -19,9 +19,17 @@ def _create(s: Session, **spec: object) -> None:
 
 
 def _miss_a_run(s: Session, schedule: str) -> None:
-    """Suspends it meanwhile, so that the controller sees both changes at once."""
-    s.quiet.patch(_CRON_JOB, {"spec": {"suspend": True, "schedule": schedule}})
-    s.quiet.patch(f"{_CRON_JOB}/status", {"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}})
+    """Suspends it until the controller has seen both changes.
+
+    The real one never notes a Job that it made from a stale copy of the CronJob. Its copy is
+    current once it has struck a missing Job off the list.
+    """
+    before = s.quiet.patch(_CRON_JOB, {"spec": {"suspend": True, "schedule": schedule}})["status"]
+    missing = {"kind": "Job", "namespace": s.namespace, "name": "missing", "uid": "missing"}
+    active = [*before.get("active", ()), missing]
+    status = {"lastScheduleTime": "2020-01-01T00:00:00Z", "active": active}
+    s.quiet.patch(f"{_CRON_JOB}/status", {"status": status})
+    s.wait(_CRON_JOB, lambda found: missing not in found["status"].get("active", ()))
     s.quiet.patch(_CRON_JOB, {"spec": {"suspend": False}})
 
 

@@ -110,6 +110,7 @@ def case_rolls_out_and_back(s: Session) -> None:
     _await_sizes(s, v1=0, v2=2)
     _note(s, "NewReplicaSetAvailable")
     workloads.note_events(s, "Deployment", 5)
+    s.wait_for_cache(_DEPLOYMENT)
     s.kubectl("rollout", "status", "deployment/d")
     s.kubectl("rollout", "undo", "deployment/d")
     s.note("undone", [each["metadata"]["annotations"] for each in _await_sizes(s, v1=1, v2=2)])
@@ -165,6 +166,7 @@ def case_misses_its_progress_deadline(s: Session) -> None:
     _create(s, 1, progressDeadlineSeconds=1)
     _await_sizes(s, v1=1)
     _note(s, "ProgressDeadlineExceeded", lambda status: status.get("replicas"))
+    s.wait_for_cache(_DEPLOYMENT)
     s.kubectl("rollout", "status", "deployment/d")
 
 

@@ -147,6 +147,7 @@ def case_suspend_and_resume(s: Session) -> None:
     note_event(s, "Resumed")
     live_pods(s, 1)
     s.quiet.patch(_JOB, {"spec": {"suspend": True}})
+    s.wait(_JOB, lambda job: job["status"]["conditions"][0]["status"] == "True")
     note_status(s, _JOB, lambda status: not status.get("active") and not status["terminating"])
     note_event(s, "SuccessfulDelete")
 

@@ -6,10 +6,14 @@ from e2e.conformance.session import Session
 
 _RC = "replicationcontrollers/r"
 _TEMPLATE = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": workloads.CONTAINERS}}
+_NEEDS_AN_ACCOUNT = {
+    **_TEMPLATE,
+    "spec": {"containers": workloads.CONTAINERS, "serviceAccountName": "x"},
+}
 
 
-def _create(s: Session, replicas: int) -> None:
-    spec = {"replicas": replicas, "template": _TEMPLATE}
+def _create(s: Session, replicas: int, template: object = _TEMPLATE) -> None:
+    spec = {"replicas": replicas, "template": template}
     s.quiet.post("replicationcontrollers", {"metadata": {"name": "r"}, "spec": spec})
 
 
@@ -33,20 +37,16 @@ def case_scales_down_by_the_pod_that_is_not_ready(s: Session) -> None:
 
 def case_adopts_and_releases(s: Session) -> None:
     s.quiet.post("pods", {**_TEMPLATE, "metadata": {"name": "stray", "labels": {"app": "a"}}})
-    _create(s, 1)
+    # The controller may see its object before the stray, and must not get a pod of its own then.
+    _create(s, 1, _NEEDS_AN_ACCOUNT)
     adopted = s.wait("pods/stray", lambda pod: "ownerReferences" in pod["metadata"])
     s.note("owners", adopted["metadata"]["ownerReferences"])
+    s.quiet.post("serviceaccounts", {"metadata": {"name": "x"}})
     s.quiet.patch("pods/stray", {"metadata": {"labels": {"app": "b"}}})
     s.note("owned", sorted("ownerReferences" in pod["metadata"] for pod in live_pods(s, 2)))
 
 
 def case_reports_a_refused_pod(s: Session) -> None:
-    template = {
-        **_TEMPLATE,
-        "spec": {"containers": workloads.CONTAINERS, "serviceAccountName": "x"},
-    }
-    s.quiet.post(
-        "replicationcontrollers", {"metadata": {"name": "r"}, "spec": {"template": template}}
-    )
+    _create(s, 1, _NEEDS_AN_ACCOUNT)
     note_status(s, _RC, lambda status: status.get("conditions"))
     note_event(s, "FailedCreate")

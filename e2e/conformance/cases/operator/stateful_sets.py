@@ -75,6 +75,7 @@ def case_updates_from_the_last_and_back(s: Session) -> None:
     workloads.run(s, last)
     workloads.run(s, _pod(s, 0, "v2"))
     _note(s, currentReplicas=2, availableReplicas=2)
+    s.wait_for_cache(_SET)
     s.kubectl("rollout", "status", "statefulset/db")
     s.kubectl("rollout", "undo", "statefulset/db")
     _pod(s, 1)

@@ -13,12 +13,6 @@ def _shown(obj: Json) -> Json:
     return samples.content_and_owners(obj) | version
 
 
-def _let_the_cache_catch_up(s: Session, path: str) -> None:
-    """The real server compares a write with its cached copy, if that is current."""
-    latest = s.wait(path)["metadata"]["resourceVersion"]
-    s.wait(f"{path}?resourceVersion=0", lambda got: got["metadata"]["resourceVersion"] == latest)
-
-
 def _write_nothing_twice(s: Session, path: str) -> None:
     s.patch(f"{path}?dryRun=All", {}, pick=_shown)
     s.patch(path, {}, pick=_shown)
@@ -42,7 +36,7 @@ def case_applied_to_custom_metadata(s: Session, members: Json) -> None:
         url = f"{path}{part}?fieldManager=m"
         for _ in range(2):
             s.patch(url, body, content_type=session.APPLY_PATCH, pick=_shown)
-            _let_the_cache_catch_up(s, path)
+            s.wait_for_cache(path)
         _write_nothing_twice(s, path)
 
 
@@ -51,7 +45,7 @@ def case_null_bytes(s: Session, row: tuple[str, str]) -> None:
     path, body = f"{row[0]}/a", {"metadata": {"name": "a"}, row[1]: {"a": None}}
     s.post(f"{row[0]}?dryRun=All", body, pick=_shown)
     s.post(row[0], body, pick=_shown)
-    _let_the_cache_catch_up(s, path)
+    s.wait_for_cache(path)
     s.put(path, body, pick=_shown)
     _write_nothing_twice(s, path)
     s.put(f"{path}?fieldManager=m", body, pick=_shown)

@@ -365,5 +365,6 @@ def case_token_secret(s: Session) -> None:
     secret = s.wait("secrets/lasting", lambda found: "data" in found)
     s.note("filled", [secret["metadata"]["annotations"], sorted(secret["data"])])
     me = _bearer(base64.b64decode(secret["data"]["token"]).decode())
+    s.post_until(201, _WHO_AM_I, {}, me)
     s.post(_WHO_AM_I, {}, headers=me, pick=lambda review: review["status"]["userInfo"]["username"])
     s.wait_until_gone("secrets/orphan")

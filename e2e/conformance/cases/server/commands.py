@@ -90,6 +90,7 @@ def case_wait(s: Session) -> None:
     s.quiet.patch(
         "pods/a/status", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     )
+    s.wait_for_cache("pods/a")
     s.kubectl("wait", "pod/a", "--for=condition=Ready")
     s.kubectl("wait", "pod/absent", "--for=delete")
 

@@ -143,7 +143,7 @@ def case_any_version_ignores_the_limit(s: Session) -> None:
 def case_past_version(s: Session) -> None:
     past = s.quiet.post("secrets", {"metadata": {"name": "a"}})["metadata"]["resourceVersion"]
     s.quiet.post("secrets", {"metadata": {"name": "b"}})
-    s.wait("secrets/b?resourceVersion=0")
+    s.wait_for_cache("secrets/b")
     for more in (
         "",
         "&limit=9",

@@ -16,7 +16,7 @@ _INITIAL = "sendInitialEvents=true&resourceVersionMatch=NotOlderThan"
 def _create(s: Session, name: str, **metadata: object) -> str:
     """Returns the resourceVersion, once the real server's cache has the object too."""
     created = s.quiet.post("secrets", {"metadata": {"name": name, **metadata}})
-    s.wait(f"secrets/{name}?resourceVersion=0")
+    s.wait_for_cache(f"secrets/{name}")
     return str(created["metadata"]["resourceVersion"])
 
 
