@@ -12,7 +12,9 @@ import asyncio
 import concurrent.futures.thread  # noqa: F401
 import os
 import threading
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from _dist_test_formats import temporary  # noqa: F401
@@ -24,6 +26,8 @@ _PATIENCE = 15
 
 _forking = threading.Lock()
 _under_way: set["Work"] = set()
+_exiting: set[Path] = set()
+_local = threading.local()
 
 
 class Work:
@@ -34,6 +38,8 @@ class Work:
         self._thread: int | None = None
 
     def begin(self) -> None:
+        if not hasattr(_local, "exit"):
+            _local.exit = _ThreadExit()
         has_waited_out_forks = _forking.acquire(timeout=_PATIENCE)
         self._running.acquire()
         self._thread = threading.get_ident()
@@ -50,6 +56,24 @@ class Work:
     def wait(self) -> None:
         if self._thread != threading.get_ident() and self._running.acquire(timeout=_PATIENCE):
             self._running.release()
+
+
+class _ThreadExit:
+    """Notes that its thread is exiting, as Python then deletes that thread's local values.
+
+    Before Python 3.13, `join` returns while the thread still runs the destructors of C libraries.
+    OpenSSL's holds a lock that each new thread needs for its first handshake.
+    """
+
+    def __init__(self) -> None:
+        self._thread = threading.get_native_id()
+
+    def __del__(self, own_thread: Callable[[], int] = threading.get_native_id) -> None:
+        # A forked child, and Python as it shuts down, delete those of other threads too.
+        if own_thread() == self._thread != os.getpid() and _forking.acquire(timeout=_PATIENCE):
+            _exiting.difference_update([each for each in _exiting if not each.exists()])
+            _exiting.add(Path(f"/proc/self/task/{self._thread}"))
+            _forking.release()
 
 
 async def to_thread(function: Callable[[], _Result]) -> _Result:
@@ -70,6 +94,10 @@ def _wait_for_all() -> None:
     _forking.acquire()
     for work in list(_under_way):
         work.wait()
+    deadline = time.clock_gettime(time.CLOCK_MONOTONIC) + _PATIENCE  # Never fast-forwarded.
+    while any(map(Path.exists, _exiting)) and time.clock_gettime(time.CLOCK_MONOTONIC) < deadline:
+        os.sched_yield()
+    _exiting.clear()
 
 
 def _leave_to_the_parent() -> None:

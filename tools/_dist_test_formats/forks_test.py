@@ -62,3 +62,31 @@ async def forking():
 asyncio.run_coroutine_threadsafe(forking(), loop).result()
 """
     assert run(source) == "free\n" * 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists a process's threads")
+@pytest.mark.parametrize("work", ["leave_slowly()", "await forks.to_thread(leave_slowly)"])
+def test_a_fork_waits_for_the_c_destructors_of_a_thread_that_was_joined(work):
+    source = f"""
+import ctypes
+
+libc, key, ids = ctypes.CDLL(None), ctypes.c_uint(), []
+libc.pthread_key_create(ctypes.byref(key), libc.usleep)
+
+def leave_slowly():
+    libc.pthread_setspecific(key, ctypes.c_void_p(100_000))
+    ids.append(threading.get_native_id())
+
+async def main():
+    {work}
+
+def serve():
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(turns.Selector())) as runner:
+        runner.run(main())
+
+(thread := threading.Thread(target=serve)).start()
+thread.join()
+fork()
+print(os.path.exists(f"/proc/self/task/{{ids[0]}}"))
+"""
+    assert run(source) == "free\nFalse\n"
