@@ -143,9 +143,11 @@ def _run(setup: Setup, journal: Path, trial: search.Trial, *, may_skip: bool) ->
         )
         _prepare_guards(setup, scratch, kubeconfig, journal)
         with _started(setup, scratch, kubeconfig, forwarded) as child:
-            if may_skip:
-                _skip_until_python(child, fake, forwarded, setup.patience)
-            status = _wait(child, fake, setup.patience)
+            ends_within = children.waiter(child)
+            skipped = may_skip and _skip_until_python(ends_within, fake, forwarded, setup.patience)
+            if skipped and (forwarded.has_started or child.returncode):
+                raise _Spoiled
+            status = child.returncode if _ends(ends_within, fake, setup.patience) else None
             # Wall time passes as Python shuts down. A script around it may make more requests.
             ended_at = forwarded.ended_at or fake.now().timestamp()
             ended_at = max([ended_at, *(request.time for request in fake.requests[-1:])])
@@ -238,14 +240,13 @@ def _variables(
 
 
 def _skip_until_python(
-    child: subprocess.Popen[bytes],
+    ends_within: Callable[[float], bool],
     fake: fake_apiserver.FakeCluster,
     forwarded: fast_forward.Command,
     patience: float,
-) -> None:
-    """Lets jobs end at once while a command waits for them, and has started no Python."""
-    ends_within, has_skipped = children.waiter(child), False
-    deadline = time.monotonic() + patience
+) -> bool:
+    """Lets jobs end at once while a command has started no Python. True if time was skipped."""
+    has_skipped, deadline = False, time.monotonic() + patience
     while not ends_within(_LOOK_SECONDS) and not forwarded.has_started:
         if time.monotonic() > deadline:
             raise dist_test.UsageError(
@@ -256,21 +257,19 @@ def _skip_until_python(
         if {"create", "patch"} & {*verbs} and verbs[-1] in launches.READS:
             fake.advance(_SKIPPED_SECONDS)
             has_skipped = True
-    if has_skipped and (forwarded.has_started or child.returncode):
-        raise _Spoiled
+    return has_skipped
 
 
-def _wait(
-    child: subprocess.Popen[bytes], fake: fake_apiserver.FakeCluster, patience: float
-) -> int | None:
-    """Returns the exit status, or None once the cluster's time has crawled for that long."""
-    ends_within = children.waiter(child)
+def _ends(
+    ends_within: Callable[[float], bool], fake: fake_apiserver.FakeCluster, patience: float
+) -> bool:
+    """Waits for the command's end, or until the cluster's time has crawled for that long."""
     while True:
         before = fake.now()
         if ends_within(patience):
-            return child.returncode
+            return True
         if (fake.now() - before).total_seconds() < patience * _LEAST_PACE:
-            return None
+            return False
 
 
 def _ending(status: int | None, gave_up: str, patience: float) -> tuple[launches.Ending, str]:
