@@ -172,6 +172,8 @@ class Expander:
         name, how = parts[1].replace("*", "@"), parts[3]
         if not how:
             value = self._value(name)
+            if "*" in source:
+                return value.replace(SEPARATOR, " ")
             return value if parts[2] or name == "@" else value.partition(SEPARATOR)[0]
         operand = "".join(self.text(child) for child in _without_comments(node)[1:])
         if how[0] in "#%":

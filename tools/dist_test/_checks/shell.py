@@ -416,6 +416,8 @@ class _Shell:
         name = source_of(node.child_by_field_name("name"))
         value = node.child_by_field_name("value")
         word = self._word(value) if value else Word("", self._spot(node))
+        if value and value.type != "array":
+            word = word._replace(text=word.text.replace(SEPARATOR, " "))
         if name.startswith("-"):  # A line that starts with `--lr=1` is a command to the shell.
             if node.parent and node.parent.type != "declaration_command":
                 self._run.trace.calls.append(self._bare([Word(source_of(node), self._spot(node))]))

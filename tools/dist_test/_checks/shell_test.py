@@ -56,6 +56,8 @@ KNOWN = [
     'mkdir -p d && cd d && tee t.sh >/dev/null <<"E"\nprobe $RANK\nE\nbash ./t.sh',
     "bash -s a <<'E'\nprobe $1\nE\nsh <<E\nprobe b\nE\nprobe <<E c\nd\nE",
     "cat <<E | bash\nprobe $RANK\nE",
+    'A=(--a b); C="probe ${A[@]} c"; $C; bash -c "$C"',
+    'f() { bash -c "$*"; }; f probe a b; A=(c d); probe "${A[*]}" ${A[*]}',
     'C=$(cat <<-E\n\tprobe $RANK\n\tE\n); bash -c "$C"',
 ]
 
