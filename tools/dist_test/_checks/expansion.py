@@ -119,7 +119,15 @@ class Expander:
             case "string":
                 return self._string(node)
             case "concatenation" | "command_name":
-                return "".join(self.text(child, quoted=quoted) for child in node.children)
+                # Within `${A:+--a "$A"}`, the parser leaves out the space before a quote.
+                return "".join(
+                    " " * _follows_a_gap(child) + self.text(child, quoted=quoted)
+                    for child in node.children
+                )
+            case "regex" if re.search(r"""[$`"']""", source):  # As in `${A#$PREFIX-}`.
+                script = parse(f": {source}")
+                words = script.named_children[0].children_by_field_name("argument")
+                return self.text(words[0]) if len(words) == 1 and not script.has_error else UNKNOWN
             case "simple_expansion" | "expansion" | "arithmetic_expansion" | "command_substitution":
                 value = self._substitution(node)
                 value = value if len(value) <= _LONGEST_VALUE else UNKNOWN
@@ -236,6 +244,8 @@ class Expander:
     def _arithmetic(self, source: str) -> str:
         self._variables.forget_assigned_in(source)
         filled = re.sub(r"\$?\{?([A-Za-z_]\w*)\}?", lambda name: self._value(name[1]), source)
+        if "#" in filled:  # Python would take the rest for a comment.
+            return UNKNOWN
         try:
             return str(_evaluate(ast.parse(filled.strip()[:200], mode="eval").body))
         except (SyntaxError, ValueError, KeyError, ArithmeticError):
@@ -244,6 +254,10 @@ class Expander:
 
 def _without_comments(node: Node) -> list[Node]:
     return [child for child in node.named_children if child.type != "comment"]
+
+
+def _follows_a_gap(node: Node) -> bool:
+    return bool(node.prev_sibling and node.prev_sibling.end_byte < node.start_byte)
 
 
 def _unescaped(quoted: bytes) -> str:

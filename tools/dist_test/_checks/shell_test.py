@@ -58,6 +58,8 @@ KNOWN = [
     "cat <<E | bash\nprobe $RANK\nE",
     'A=(--a b); C="probe ${A[@]} c"; $C; bash -c "$C"',
     'f() { bash -c "$*"; }; f probe a b; A=(c d); probe "${A[*]}" ${A[*]}',
+    'J=demo; probe ${HOSTNAME#$J-worker-} ${HOSTNAME#${J}-*-} ${HOSTNAME#d"emo"-}',
+    'probe ${RANK:+--a "$RANK" "b" \'c\'}',
     'C=$(cat <<-E\n\tprobe $RANK\n\tE\n); bash -c "$C"',
 ]
 
@@ -92,6 +94,9 @@ def test_a_script_of_known_values_runs_what_bash_runs(script, tmp_path):
         "bash <<E\nprobe $(cat $(ls /n))\nE",
         "probe ${FROM_THE_IMAGE:-1}",
         "probe ${RANK/3/4}",
+        "probe ${HOSTNAME#$(cat /prefix)-}",
+        "probe $((10#${HOSTNAME##*-}))",
+        "probe $((${RANK#0} + 1))",
         "N=1; if [ -f /a ]; then N=2; fi; probe $N",
         "N=1; grep -q a /b && N=2; probe $N",
         "N=1; for i in a b; do N=$((N + 1)); done; probe $N",
