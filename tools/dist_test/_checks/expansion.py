@@ -131,7 +131,7 @@ class Expander:
             case "simple_expansion" | "expansion" | "arithmetic_expansion" | "command_substitution":
                 value = self._substitution(node)
                 value = value if len(value) <= _LONGEST_VALUE else UNKNOWN
-                return value if quoted else re.sub(r"\s+", SEPARATOR, value)
+                return value if quoted else re.sub(f"[{re.escape(self._ifs)}]+", SEPARATOR, value)
             case "array":
                 items = (self.text(child, quoted=False) for child in _without_comments(node))
                 return SEPARATOR.join(items)
@@ -157,6 +157,11 @@ class Expander:
         is_quoted = re.search(r"['\"\\]", parts.get("heredoc_start", ""))
         return body if is_quoted else _IN_A_HEREDOC.sub(expanded, body)
 
+    @property
+    def _ifs(self) -> str:
+        marks = self._variables.get("IFS")
+        return marks if marks and UNKNOWN not in marks else " \t\n"
+
     def _string(self, node: Node) -> str:
         source, parts, at = node.text or b"", [], 1
         # The parser leaves the line breaks in a string out of its children.
@@ -181,7 +186,7 @@ class Expander:
         if not how:
             value = self._value(name)
             if "*" in source:
-                return value.replace(SEPARATOR, " ")
+                return value.replace(SEPARATOR, self._ifs[0])
             return value if parts[2] or name == "@" else value.partition(SEPARATOR)[0]
         operand = "".join(self.text(child) for child in _without_comments(node)[1:])
         if how[0] in "#%":

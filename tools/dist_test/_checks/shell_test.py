@@ -60,6 +60,7 @@ KNOWN = [
     'f() { bash -c "$*"; }; f probe a b; A=(c d); probe "${A[*]}" ${A[*]}',
     'J=demo; probe ${HOSTNAME#$J-worker-} ${HOSTNAME#${J}-*-} ${HOSTNAME#d"emo"-}',
     'probe ${RANK:+--a "$RANK" "b" \'c\'}',
+    'IFS=-; set -- $HOSTNAME; probe $3 $SPACED "$*" $*; unset IFS; probe $SPACED',
     'C=$(cat <<-E\n\tprobe $RANK\n\tE\n); bash -c "$C"',
 ]
 
