@@ -9,12 +9,13 @@ from dist_test._checks.findings import Mistake, Spot, Word, shown
 
 _ENDLESS = re.compile(
     r"sleep (inf|infinity|\d{8,}|\d{3,}d)$|tail (-n ?\+?\d+ )?-[fF] (?!.*--pid)"
-    r"|tensorboard (?!dev|.*--(inspect|version|help))|jupyter[- ](lab|notebook|server)"
-    r"|sshd .*-De?\b|redis-server(?!.*daemonize)|mlflow (server|ui)"
+    r"|tensorboard (?!dev)|jupyter[- ](lab|notebook|server)( [-/.]|$)"
+    r"|sshd .*-De?\b|redis-server( --|$)|mlflow (server|ui)"
     r"|python[\d.]* -m (http\.server|tensorboard\.main)"
-    r"|(fluent-bit|dcgm-exporter|node_exporter|envoy|cloud[-_]sql[-_]proxy|etcd)"
-    r"( (?!.*(--version|exit_on_eof))|$)"
+    r"|(fluent-bit|dcgm-exporter|node_exporter|envoy|cloud[-_]sql[-_]proxy|etcd)( |$)"
 )
+# With one of these, a server's program does something else and exits.
+_ENDS_AFTER_ALL = re.compile(r"--(version|help|inspect|generate-config|daemonize)|exit_on_eof")
 _SERVER_IMAGES = re.compile(
     r"(.*/)?(nginx|redis|envoy|fluent-bit|fluentd|filebeat|promtail|dcgm-exporter|node-exporter"
     r"|cloud-sql-proxy|gce-proxy|opentelemetry-collector[\w-]*)([:@].*)?"
@@ -93,7 +94,8 @@ def _never_ends(container: pods.Container, cause: Word) -> Iterator[Mistake]:
 def _endless(container: pods.Container) -> Word | None:
     for call in container.trace.calls:
         line = " ".join([call.program, *call.texts[1:]])
-        if call.is_certain and not call.is_bounded and _ENDLESS.match(line):
+        is_endless = _ENDLESS.match(line) and not _ENDS_AFTER_ALL.search(line)
+        if call.is_certain and not call.is_bounded and is_endless:
             return Word(line, call.words[0].spot)
     image = objects.text(container.spec, "image")
     if (

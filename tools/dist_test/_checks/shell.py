@@ -32,7 +32,7 @@ _PREDICATES = (
     *("ping", "nc", "getent", "nslookup", "curl"),
 )
 # The last stage of a pipeline that may exit before its input ends, which stops the others.
-_STOPS_READING = re.compile(r"head|grep .*-\w*[mq]|sed .*q|awk .*exit|while|until|[{(]")
+_STOPS_READING = re.compile(r"head|grep .*-\w*[mq]|sed .*q|awk .*exit|while|until|python|[{(]")
 
 _Step: TypeAlias = Callable[[], object]
 _Scope: TypeAlias = Literal["shell", "function", "loop"]
