@@ -54,8 +54,9 @@ def _shell_arguments(program: str, words: Sequence[Word]) -> Mistake | None:
 
 def _arguments(call: calls.Call) -> Mistake | None:
     read_by_itself = [*call.words[1:2], *launchers.own_words(call)]
-    for word in call.words[1:]:
-        if re.match(r"(--?[A-Za-z][\w-]*|\S+\.py) +\S", word.text):
+    for before, word in itertools.pairwise(call.words):
+        is_passed_on = re.fullmatch(r"--[\w-]*(args|flags|opts|options)", before.text)
+        if re.match(r"(--?[A-Za-z][\w-]*|\S+\.py) +\S", word.text) and not is_passed_on:
             reason = f"`{shown(word.text)}` reaches {call.program} as one argument."
             is_certain = word in read_by_itself and not re.match(r"-\w ", word.text)
             return _missplit(word, reason, _SPLIT, is_certain=is_certain)

@@ -29,6 +29,8 @@ SOUND = [
     pytorch("set -e; torchrun t.py; python upload.py || true"),
     pytorch("trap 'exit 1' ERR; torchrun t.py; echo done"),
     pytorch(["python", "t.py", "--separator", "|"]),
+    pytorch(["horovodrun", "--mpi-args", "--mca btl tcp", "python", "t.py"]),
+    pytorch(["python", "sweep.py", "--train_flags", "--lr 1 --bf16"]),
     pytorch(["bash", "-c", "train", "--"]),
     indexed("python t.py --rank ${RANK:-0}"),
 ]
