@@ -33,6 +33,7 @@ _MPI_ONE_VALUE = (
     *("n", "np", "c", "N", "npernode", "ppn", "perhost", "npersocket", "H", "host", "hosts", "f"),
     *("hostfile", "machinefile", "x", "map_by", "rank_by", "bind_to", "prefix", "wdir", "wd"),
     *("output_filename", "timeout", "launcher", "bootstrap", "iface", "tune", "num_proc"),
+    *("stdin", "path", "launch_agent", "cpu_set", "cpu_list", "report_uri", "max_restarts"),
 )
 
 
@@ -307,11 +308,11 @@ def _mpirun(options: Options, container: pods.Container) -> FanOut | None:
     variables = ("OMPI_MCA_orte_default_hostfile", "I_MPI_HYDRA_HOST_FILE", "HYDRA_HOST_FILE")
     usual = next((call.env.values[name].text for name in variables if name in call.env.values), "")
     path = options.get("hostfile", "machinefile", "f")
-    slots = (
-        None
-        if options.get("H", "host", "hosts")
-        else _slots(container, path.text if path else usual)
-    )
+    names_another = any(re.search("default[-_]hostfile", text) for text in call.texts)
+    if call.program == "horovodrun" or names_another:
+        usual = ""
+    has_own_hosts = options.get("H", "host", "hosts", "app", "rankfile", "rf")
+    slots = None if has_own_hosts else _slots(container, path.text if path else usual)
     processes = options.get("N", "npernode", "ppn", "perhost")
     if (mapping := options.get("map_by")) and (each := re.match(r"ppr:(\d+):node", mapping.text)):
         processes = Setting(each[1], "", mapping.spot, str(mapping))
