@@ -81,7 +81,8 @@ class _Rendezvous:
             launches = [each for each in launchers.of(container) if isinstance(each, Launch)]
             if launches and not container.is_init:
                 # Of several steps, such as a compilation and the training, the widest counts.
-                launch = max(reversed(launches), key=lambda each: each.node_range or (0, 0))
+                # An unknown count may well be more than one.
+                launch = max(reversed(launches), key=lambda each: each.node_range or (1, 2))
                 found = names.resolve(launch.endpoint, container.pod, team).pod
                 self._nodes.append(_Node(container, launch, found or launch.endpoint.host))
 
@@ -218,7 +219,9 @@ class _Rendezvous:
 
 def _is_told_of_peers(container: pods.Container) -> bool:
     env = container.env
-    return "MASTER_ADDR" in env.values or env.get("PET_NNODES") not in (None, UNKNOWN, "1")
+    master = env.values.get("MASTER_ADDR")
+    has_a_master = master is not None and not names.LOOPBACK.fullmatch(master.text)
+    return has_a_master or env.get("PET_NNODES") not in (None, UNKNOWN, "1")
 
 
 def _pods_behind(meeting: Sequence[_Node]) -> int:

@@ -81,6 +81,14 @@ SOUND = {
     "another default host file": mpi("mpirun -np 16 --default-hostfile /h t"),
     "a host file as a parameter": mpi("mpirun --mca orte_default_hostfile /h -np 16 t"),
     "horovodrun finds its hosts": mpi("horovodrun -np 16 --host-discovery-script /d.sh t"),
+    "an evaluation on one node": pytorch(
+        "torchrun --nnodes=$(cat /n) t.py && torchrun --standalone --nnodes=1 e.py"
+    ),
+    "a download on one rank": mpi("mpirun -np 1 fetch && mpirun -np 2 t"),
+    "a run on each GPU": indexed(
+        "for i in 0 1; do CUDA_VISIBLE_DEVICES=$i torchrun t.py & done; wait -n", 1, gpus=2
+    ),
+    "a sweep that calls itself": indexed("torchrun t.py", env={"MASTER_ADDR": "localhost"}),
     "a lone pod": [checked.with_pods(workloads.pod(), "torchrun --nnodes=2 --master_addr=m t.py")],
     "two runs at one endpoint": indexed(f"{C10D} --rdzv_id=$(({INDEX} / 2)) t.py", 4),
     "a random id on one node": indexed("torchrun --rdzv_backend=c10d --rdzv_id=$RANDOM t.py", 1),

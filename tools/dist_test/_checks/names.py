@@ -11,7 +11,7 @@ from dist_test._checks import pods
 from dist_test._checks.findings import OWN_ADDRESS, UNKNOWN, Mistake, shown
 from dist_test._values import Object
 
-_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[?::1?\]?")
+LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[?::1?\]?")
 _IN_CLUSTER = re.compile(r"(.+?)\.([^.]+)\.svc(\..*)?")
 _USUAL_ROLES = ("master", "worker", "chief", "launcher", "node")
 _MOST_SEARCHED = 10_000
@@ -41,7 +41,7 @@ class Answer:
 def resolve(address: Address, asker: pods.Pod, team: Sequence[pods.Workload]) -> Answer:
     """`team` has the workloads whose pods the address may be meant for."""
     host = address.host
-    if _LOOPBACK.fullmatch(host) or host == OWN_ADDRESS or host == asker.hostname != UNKNOWN:
+    if LOOPBACK.fullmatch(host) or host == OWN_ADDRESS or host == asker.hostname != UNKNOWN:
         return Answer(asker.place)
     if any(each.is_partial for each in team):
         return Answer()

@@ -1,11 +1,12 @@
 """Checks the ranks that a launcher starts against the slots and the GPUs that there are."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from dist_test._api import objects
 from dist_test._checks import calls, launchers, pods
-from dist_test._checks.findings import Mistake, Spot
+from dist_test._checks.findings import UNKNOWN, Mistake, Spot
 from dist_test._checks.launchers import FanOut, Launch, Setting
 from dist_test._results.text import counted
 
@@ -20,9 +21,11 @@ def check(container: pods.Container) -> Iterator[Mistake]:
         for launch in local:
             gpus = _visible(launch, container)
             yield from _against_gpus(launch.launcher, launch.processes, gpus, container)
-    for each in launches:
-        if isinstance(each, FanOut) and each.slots:
-            yield from _against_hosts(each, len(each.slots), sum(each.slots.values()))
+    fan_outs = [each for each in launches if isinstance(each, FanOut)]
+    for each in fan_outs:
+        if each.slots:
+            is_widest = _width(each) == max(map(_width, fan_outs))
+            yield from _against_hosts(each, each.slots, is_widest=is_widest)
             first = next(iter(each.slots)).partition(".")[0]
             for pod in container.pod.workload.pods:
                 if pod.dns_name == first:
@@ -34,6 +37,10 @@ def check(container: pods.Container) -> Iterator[Mistake]:
             yield from _ray_against_gpus(call, container)
 
 
+def _width(launch: FanOut) -> float:
+    return (launch.total and launch.total.number) or math.inf
+
+
 def _visible(launch: Launch, container: pods.Container) -> int:
     listed = launch.call.env.get("CUDA_VISIBLE_DEVICES") or ""
     is_known = re.fullmatch(r"\d+(,\d+)*", listed)
@@ -42,7 +49,12 @@ def _visible(launch: Launch, container: pods.Container) -> int:
 
 def _fits(launch: Launch, container: pods.Container) -> bool:
     each = launch.processes
-    return bool(each and container.gpus and each.number in (None, _visible(launch, container)))
+    if not each or not container.gpus:
+        return False
+    listed = launch.call.env.values.get("CUDA_VISIBLE_DEVICES")
+    if listed and UNKNOWN in listed.text:
+        return (each.number or 0) <= container.gpus
+    return each.number in (None, _visible(launch, container))
 
 
 def _without_a_launcher(container: pods.Container) -> Iterator[Mistake]:
@@ -60,7 +72,10 @@ def _without_a_launcher(container: pods.Container) -> Iterator[Mistake]:
         yield Mistake("launcher-usage", reason, remedy, call.words[0].spot)
 
 
-def _against_hosts(launch: FanOut, hosts: int, slots: int) -> Iterator[Mistake]:
+def _against_hosts(
+    launch: FanOut, listing: Mapping[str, int], *, is_widest: bool
+) -> Iterator[Mistake]:
+    hosts, slots = len(listing), sum(listing.values())
     total, nodes, each = launch.total, launch.nodes, launch.processes
     listed = counted(hosts, "host")
     if nodes and (nodes.number or 0) > hosts:
@@ -76,7 +91,7 @@ def _against_hosts(launch: FanOut, hosts: int, slots: int) -> Iterator[Mistake]:
     elif launch.heeds_slots and total.number > slots:
         reason = f"{starts}, but the job has {counted(slots, 'slot')} on {listed}."
         yield Mistake("mpi-slots", reason, _SLOTS_REMEDY, total.spot, is_certain=True)
-    elif total.number < hosts:
+    elif total.number < hosts and is_widest:
         reason = f"{starts}, so some of its {listed} stay idle."
         yield Mistake("mpi-slots", reason, _SLOTS_REMEDY, total.spot)
 
