@@ -59,9 +59,15 @@ def _fail_together(workload: pods.Workload) -> bool:
     if "elasticPolicy" in spec or any(map(_may_be_retried, filter(launchers.computes, steps))):
         return False
     found = [launch for each in containers for launch in launchers.of(each)]
-    ranges = {each.node_range for each in found if isinstance(each, launchers.Launch)} - {None}
+    ranges = {_span(each) for each in found if isinstance(each, launchers.Launch)} - {None}
     size = sum(each.at_once for each in workload.pod_sets)
     return (size, size) in ranges if ranges else "pytorchReplicaSpecs" in spec
+
+
+def _span(launch: launchers.Launch) -> tuple[int, int] | None:
+    """With --standalone no other pod can join, whatever count the operator gives."""
+    is_alone = not launch.is_static and launch.endpoint.host == "localhost"
+    return (1, 1) if is_alone else launch.node_range
 
 
 def _may_be_retried(call: calls.Call) -> bool:

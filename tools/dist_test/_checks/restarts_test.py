@@ -36,6 +36,8 @@ def batch(limit, policy, command=TORCHRUN, **spec):
         ("", training(2, elasticPolicy={"minReplicas": 1, "maxReplicas": 3})),
         ("", training(2, "torchrun --max-restarts=3 t.py")),
         ("", training(2, "until python t.py; do sleep 5; done")),
+        ("", training(2, "source /env.sh; torchrun --standalone t.py")),
+        ("error master-address", training(2, "torchrun --standalone t.py")),
         (WARNING, training(1, kind="TFJob")),
         ("", training(2, kind="TFJob")),
         (WARNING, batch(8, "OnFailure")),
