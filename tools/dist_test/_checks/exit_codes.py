@@ -28,7 +28,7 @@ _INFALLIBLE = ("echo", "printf", "true", ":", "sleep", "date")
 _ASSIGNING = ("read", "let", "getopts", "mapfile", "readarray", "printf")
 # A file that is not in the spec may well say `set -e`, unless it only sets up an environment.
 _MAY_END_THE_SHELL = re.compile(
-    r"^(?:source|\.) (?!.*(?:activate|conda|bashrc|profile))|^shopt .*-\w*o|^: .*\$\{\w+:?\?"
+    r"^(?:source|\.) (?!.*(?:activate|conda|bashrc|profile))|^shopt .*-\w*o"
 )
 _COUNTED = re.compile(r"(\w+)\}? ?(?:\+\+|--(?![\w-])|[-+]=? ?1\b)|\+\+(\w+)")
 
@@ -42,7 +42,7 @@ class _State:
     """A shell between two commands.
 
     Attributes:
-        values: The variables that are known. That of `$!` is the exit code of its process.
+        values: The variables that are surely set. That of `$!` is the exit code of its process.
         hidden_by: Once the call has failed, the first thing that could hide it.
         leaving: The `exit`, `return`, `break` or `continue` that is under way.
     """
@@ -74,9 +74,7 @@ class _State:
 
     def setting(self, name: str, text: str) -> "_State":
         values = {**dict(self.values), name: text}
-        return dataclasses.replace(
-            self, values=frozenset(each for each in values.items() if UNKNOWN not in each[1])
-        )
+        return dataclasses.replace(self, values=frozenset(values.items()))
 
     def word(self, node: Node) -> Word:
         source = source_of(node).replace('"', "")
@@ -103,6 +101,7 @@ class _Walk:
         self._failing = failing
         self._site: calls.Site = ()
         self._functions: dict[str, Node] = {}
+        self._assigned = _assigned_in("\n".join(map(source_of, set(trace.bodies.values()))))
         self._is_tested = False
         self._steps = 0
 
@@ -230,7 +229,7 @@ class _Walk:
 
     def _visit(self, node: Node, state: _State) -> set[_State]:
         self._steps += 1
-        if node.has_error or self._steps > _MOST_STEPS:
+        if node.has_error or self._steps > _MOST_STEPS or self._may_lack_a_variable(node, state):
             raise _GivenUp
         match node.type:
             case "command":
@@ -256,6 +255,16 @@ class _Walk:
             case "redirected_statement" if body := node.child_by_field_name("body"):
                 return self._list(body, state)
         return _on_variables(node, state)
+
+    def _may_lack_a_variable(self, node: Node, state: _State) -> bool:
+        """A variable that only success sets ends the shell, under `set -u` or as `${NAME:?}`."""
+        if not state.hidden_by:
+            return False
+        source = source_of(node)
+        needed = set(re.findall(r"\$\{(\w+):?\?", source))
+        if "u" in state.options:
+            needed |= self._assigned & set(re.findall(r"\$(?!\{\w+:?[-=+])\{?(\w+)", source))
+        return bool(needed - _assigned_in(source) - dict(state.values).keys())
 
     def _command(self, node: Node, state: _State) -> set[_State]:
         name = source_of(node.child_by_field_name("name"))
@@ -415,6 +424,10 @@ def _assigned(node: Node, state: _State) -> _State:
     if not source_of(node).startswith(f"{name}=") or "[" in name:
         return state.forgetting(name)
     return state.setting(name, state.word(value).text if value else "")
+
+
+def _assigned_in(source: str) -> set[str]:
+    return set(re.findall(r"\b(\w+)=", source))
 
 
 def _is_asked(node: Node) -> bool:

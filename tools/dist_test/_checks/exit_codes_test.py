@@ -17,6 +17,8 @@ HIDDEN = {
         "torchrun; rc=$?; echo $rc",
         "torchrun; if [ $? -ne 0 ]; then echo failed; fi",
         "torchrun; case $? in 0) echo ok;; *) echo failed;; esac",
+        "set -u; OUT=$(date); torchrun; rc=$?; echo $OUT $rc $PATH",
+        "set -u; f() { local A=$1; echo $A ${OK:-no}; }; torchrun; f a; OK=1",
         "set -e +e; torchrun; true",
         "set -eu; set +o errexit -u; torchrun; true",
         "f() { torchrun; echo done; }; f; exit $?",
@@ -44,6 +46,9 @@ HIDDEN = {
 SHOWN = [
     "shopt -so errexit; torchrun; echo done",
     'torchrun && OK=1; : "${OK:?training failed}"; echo ok',
+    'torchrun && OK=1; echo "${OK:?training failed}"',
+    "set -u; torchrun && OUT=$(date); echo $OUT",
+    "set -o nounset; if torchrun; then OK=1; fi; case $OK in *) echo done;; esac",
     "set +x -e; torchrun; true",
     "set -u +x -o errexit; torchrun; true",
     "set +x -o pipefail; torchrun | true",

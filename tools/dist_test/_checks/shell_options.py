@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dist_test._checks.findings import Word
 
 # An option that has both a long name and a letter is kept as the letter.
-_LETTERS = {"errexit": "e", "allexport": "a"}
+_LETTERS = {"errexit": "e", "allexport": "a", "nounset": "u"}
 
 
 def split(words: Sequence[Word]) -> tuple[set[str], Sequence[Word]]:
