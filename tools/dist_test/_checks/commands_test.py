@@ -27,6 +27,10 @@ SOUND = [
     pytorch("torchrun t.py &\nwait $!"),
     pytorch("torchrun t.py || echo failed\n[ -f /out/model ]"),
     pytorch("set -e; torchrun t.py; python upload.py || true"),
+    pytorch("set -e; torchrun t.py; python report.py | head"),
+    pytorch("python t.py; rc=$?; python upload.py; exit $rc"),
+    pytorch("python --version | cat; python -m pip list | grep torch; llamafactory-cli train"),
+    pytorch("mpirun --version | cat; ./train"),
     pytorch("trap 'exit 1' ERR; torchrun t.py; echo done"),
     pytorch(["python", "t.py", "--separator", "|"]),
     pytorch(["horovodrun", "--mpi-args", "--mca btl tcp", "python", "t.py"]),
@@ -59,6 +63,9 @@ MISTAKES = [
     ("warning hidden-exit-code", pytorch("trap sync EXIT; torchrun t.py; echo done")),
     ("warning hidden-exit-code", pytorch("set -e; cd /a && torchrun t.py 2>&1 | tee log")),
     ("warning hidden-exit-code", pytorch("python t.py\necho done")),
+    ("warning hidden-exit-code", pytorch("set -e; python prepare.py; python t.py | tee log")),
+    ("warning hidden-exit-code", pytorch("set -e; torchrun t.py | tee log; python upload.py")),
+    ("warning hidden-exit-code", pytorch("torchrun t.py; mkdir /a; chmod a+r /a; nvidia-smi")),
     ("warning hidden-exit-code", pytorch("set -e; set +e; python t.py; exit 0")),
 ]
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from dist_test._api import objects
-from dist_test._checks import exit_codes, launchers, pods
+from dist_test._checks import calls, exit_codes, launchers, pods
+from dist_test._checks.expansion import source_of
 from dist_test._checks.findings import Mistake, Spot, Word, shown
 
 _ENDLESS = re.compile(
@@ -25,7 +26,10 @@ _STOPS_A_SERVER = re.compile(r"quitquitquit|redis-cli .*shutdown", re.IGNORECASE
 # After training, these do no work by which the job could be judged instead.
 _AFTERTHOUGHTS = re.compile(
     r"echo|printf|date|sleep|ls|cat|touch|sync|cp|mv|rm|tar|aws|gsutil|wait"
+    r"|mkdir|chmod|chown|nvidia-smi"
 )
+# The arguments with which Python or a launcher trains nothing.
+_CHORES = re.compile(r"(-c|-V|--version|--help|-m (pip|venv))( |$)")
 _HIDING = {
     "pipe": (
         "a pipe hides the exit code of {}, so the job succeeds when it fails.",
@@ -108,19 +112,22 @@ def _endless(container: pods.Container) -> Word | None:
 
 
 def _hidden_exit_code(container: pods.Container) -> Iterator[Mistake]:
-    """Looks at the last step that computes, as it is the one by which the job is judged."""
+    """Takes the last launcher for the training, or else the last Python program."""
     traced = container.trace.calls
-    last = max((at for at, call in enumerate(traced) if launchers.computes(call)), default=None)
-    if last is None:
+    steps = [at for at, call in enumerate(traced) if _may_train(call)]
+    if not steps:
         return
+    last = max(steps, key=lambda at: (bool(launchers.name_of(traced[at])[0]), at))
     call, after = traced[last], [each.program for each in traced[last + 1 :]]
     is_launcher = bool(launchers.name_of(call)[0])
-    if not (call.is_certain or is_launcher) or "-c" in call.texts[:2]:
+    if not (call.is_certain or is_launcher):
         return
     if not (hidden_by := exit_codes.hidden_by(container.trace, call)):
         return
     # Such as an upload after the training.
-    is_an_extra = not is_launcher and any(map(launchers.computes, traced[:last]))
+    is_an_extra = not is_launcher and len(steps) > 1
+    if is_an_extra and _follows_a_saved_exit_code(call):
+        return
     if hidden_by == "background":
         is_meant = is_an_extra or "sleep" in after
     else:
@@ -128,3 +135,14 @@ def _hidden_exit_code(container: pods.Container) -> Iterator[Mistake]:
     if not is_meant and (hidden_by == "pipe" or all(map(_AFTERTHOUGHTS.fullmatch, after))):
         reason, remedy = _HIDING[hidden_by]
         yield Mistake("hidden-exit-code", reason.format(call.program), remedy, call.words[0].spot)
+
+
+def _may_train(call: calls.Call) -> bool:
+    return launchers.computes(call) and not _CHORES.match(" ".join(call.texts[1:]))
+
+
+def _follows_a_saved_exit_code(call: calls.Call) -> bool:
+    before = call.site[-1] if call.site else None
+    while before and "=$?" not in source_of(before.prev_sibling):
+        before = before.prev_sibling or before.parent
+    return before is not None
