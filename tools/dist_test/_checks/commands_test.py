@@ -2,7 +2,7 @@
 
 import pytest
 
-from test_support import checked
+from test_support import checked, workloads
 from test_support.checked import indexed, pytorch, verdict
 
 SECRETS = {"envFrom": [{"secretRef": {"name": "elsewhere"}}]}
@@ -17,6 +17,16 @@ SOUND = [
     pytorch([], container={"args": ["python t.py --rank $RANK"]}),
     pytorch("echo $(date) $CUDA_HOME\n# $(OLD)\npython t.py \\\n  --lr 1"),
     pytorch("python t.py", env={"A": "1", "B": "$(A)/b"}),
+    pytorch("awk '{print $(NF)}' /hosts && python t.py"),
+    indexed("python t.py", container={"env": [{"name": "A", "value": v} for v in ("a", "$(A)b")]}),
+    [
+        *pytorch(
+            "python t.py",
+            env={"A": "$(A):b"},
+            container={"envFrom": [{"configMapRef": {"name": "settings"}}]},
+        ),
+        workloads.config_map(A="a"),
+    ],
     pytorch("set -euo pipefail; python t.py | tee log; echo done"),
     pytorch(["bash", "-eo", "pipefail", "-c", "python t.py | tee log"]),
     pytorch("python t.py | tee log; exit ${PIPESTATUS[0]}"),
@@ -78,3 +88,10 @@ def test_a_sound_command_is_passed_in_silence(objects):
 @pytest.mark.parametrize(("expected", "objects"), MISTAKES)
 def test_a_mistake_is_found_and_nothing_else(expected, objects):
     assert verdict(*objects) == expected
+
+
+def test_a_variable_of_the_image_cannot_be_extended_under_env():
+    found = checked.found_in(*pytorch("python t.py", 0, env={"PATH": "$(PATH):/opt/bin"}))
+    assert [each.reason for each in found] == [
+        "PATH keeps the text `$(PATH)`, as Kubernetes does not see the image's PATH."
+    ]

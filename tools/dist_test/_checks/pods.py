@@ -167,17 +167,22 @@ class Container:
     @functools.cached_property
     def env(self) -> Variables:
         """What the kubelet gives it, which is all that `$(NAME)` can refer to."""
+        env = self.env_from()
+        for entry in objects.items(self.spec, "env"):
+            name, source = objects.text(entry, "name"), objects.mapping(entry, "valueFrom")
+            value = self._from(source) if source else expand(objects.text(entry, "value"), env)
+            env.values[name] = Word(value, Spot("name", name))
+        env.exported = set(env.values)
+        return env
+
+    def env_from(self) -> Variables:
+        """Returns the variables of `envFrom`, which are set before those of `env`."""
         env = Variables({}, set(), self.pod.workload.is_partial)
         for source in objects.items(self.spec, "envFrom"):
             if (data := self._data(source, "configMapRef", "secretRef")) is None:
                 env.forget_all()
             for key, value in (data or {}).items():
                 env.values[objects.text(source, "prefix") + key] = Word(value, Spot(key, value))
-        for entry in objects.items(self.spec, "env"):
-            name, source = objects.text(entry, "name"), objects.mapping(entry, "valueFrom")
-            value = self._from(source) if source else expand(objects.text(entry, "value"), env)
-            env.values[name] = Word(value, Spot("name", name))
-        env.exported = set(env.values)
         return env
 
     @functools.cached_property

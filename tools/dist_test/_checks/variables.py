@@ -29,6 +29,8 @@ def _references(container: pods.Container, direct: calls.Call | None) -> Iterato
     for text, word in zip(container.written, container.words, strict=True):
         for number, line in enumerate(text.split("\n")):
             for name in pods.left_unexpanded(line.partition("#")[0], container.env):
+                if name == "NF" and "awk" in text:  # The last field of a line.
+                    continue
                 fate = "it stays as it is" if direct else "a shell takes it for a command"
                 reason = f"$({name}) is not among the container's variables, so {fate}."
                 remedy = f"Define {name} under `env`. Kubernetes does not see the image's."
@@ -52,19 +54,24 @@ def _is_parsed(word: Word, call: calls.Call) -> bool:
 
 def _values(container: pods.Container) -> Iterator[Mistake]:
     """Finds the variables in the values of `env` that nothing fills in."""
-    entries = {objects.text(e, "name"): e for e in objects.items(container.spec, "env")}
+    entries = objects.items(container.spec, "env")
     scripts = " ".join([*container.written, *(file.text for file in container.files.values())])
     may_evaluate = not container.trace.calls or re.search(r"\b(eval|envsubst)\b", scripts)
-    above = container.env.copy()
-    for name, entry in reversed(entries.items()):
-        del above.values[name]
-        text = objects.text(entry, "value")
-        if re.search(r"\s", text):  # It may be a script.
+    last = {objects.text(entry, "name"): entry for entry in entries}
+    above = container.env_from()
+    for entry in entries:
+        name, text = objects.text(entry, "name"), objects.text(entry, "value")
+        unknown = pods.left_unexpanded(text, above)
+        above.values[name] = Word(text)
+        if entry is not last[name] or re.search(r"\s", text):  # Overridden, or perhaps a script.
             continue
-        for other in pods.left_unexpanded(text, above):
-            why = "is defined only below it" if other in entries else "is not defined above it"
-            reason = f"{name} keeps the text `$({other})`, as {other} {why}."
+        for other in unknown:
+            why = f"{other} is {'defined only below' if other in last else 'not defined above'} it"
             remedy = f"Define {other} above {name}, or use it in the command instead."
+            if other == name:
+                why = f"Kubernetes does not see the image's {name}"
+                remedy = "Write out the whole value, or `export` it in a shell."
+            reason = f"{name} keeps the text `$({other})`, as {why}."
             yield Mistake("undefined-variable", reason, remedy, Spot("value", text))
         if (found := _SHELL_VARIABLE.search(text)) and (name == found[1] or not may_evaluate):
             reason = f"{name} gets the text `{found[0]}`, as Kubernetes expands only $(NAME)."
