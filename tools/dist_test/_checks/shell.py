@@ -250,6 +250,8 @@ class _Shell:
                 had_it_failed.append(self._variables.copy())
                 after = self._visit(right)
                 status = status if after is Status.TRUE else after
+            elif not is_and and source_of(right) in ("exit", "exit $?"):
+                continue  # It fails the container, as `|| exit 1` does, so it is taken not to run.
             elif status in (Status.LIKELY, Status.UNKNOWN):
                 self._either(functools.partial(self._visit, right), lambda: None)
         for variables in had_it_failed:
