@@ -480,7 +480,8 @@ class _Shell:
             return status
         env = self._with_own_assignments(node).environment()
         is_exec = words[0].text == "exec" and len(words) > 1
-        call = calls.Call(words[is_exec:], env, self._is_certain, True, self._is_bounded)
+        start = is_exec and not words[1].text.startswith("-")  # With options, it is a wrapper.
+        call = calls.Call(words[start:], env, self._is_certain, True, self._is_bounded)
         status = _start(self._run, call, self._folder, stdin)
         if stdin:
             self._copy(call, stdin, outputs)

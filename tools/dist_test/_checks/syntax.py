@@ -40,7 +40,7 @@ def _unparsed(container: pods.Container) -> Iterator[Mistake]:
 
 def _parted(call: calls.Call) -> Iterator[Mistake]:
     first = call.words[0]
-    if re.match(r"--[A-Za-z]", first.text):
+    if re.match(r"--?[A-Za-z]", first.text):
         reason = f"`{shown(first.text)}` starts a new command, so the one above lacks it."
         remedy = "End the line above with a backslash that no space or comment follows."
         yield Mistake("broken-line", reason, remedy, first.spot)

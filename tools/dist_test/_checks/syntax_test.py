@@ -16,6 +16,8 @@ from test_support.checked import pytorch, verdict
         ("warning broken-line", "set -e\npython t.py \\\n # --bf16\n --lr 1"),
         ("warning broken-line", "set -e\npython t.py\n  --lr=1"),
         ("warning broken-line", "python t.py \\ --lr 1"),
+        ("warning broken-line", "set -e\nmpirun -np 1\n  -x PATH train"),
+        ("", "exec -a trainer python t.py"),
         ("warning broken-line", "cd /app python t.py"),
         ("warning broken-line", "export A=1 torchrun --nnodes=4 t.py"),
         ("error shell-syntax", "if [ $RANK = 0 ]; then\n  echo first\ntrain\n"),
