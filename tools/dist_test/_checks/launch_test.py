@@ -111,6 +111,7 @@ MISTAKES = [
         "error node-count",
         pytorch("exec uv run --frozen torchrun --nnodes $((WORLD_SIZE * 8)) t.py"),
     ),
+    ("error node-count", pytorch("python -W ignore -m torch.distributed.run --nnodes=2 t.py")),
     ("error node-count", pytorch("export PET_NNODES=8; cd /app && torchrun t.py")),
     ("error node-count", pytorch('A=(--nnodes "${NNODES:-8}")\ntorchrun "${A[@]}" t.py')),
     ("error node-count", pytorch('main() { torchrun --nnodes "$1" t.py; }; main 3')),

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -155,7 +156,8 @@ def name_of(call: calls.Call) -> tuple[str, Sequence[Word]]:
     texts = call.texts
     if call.is_python and "-m" in texts[:-1]:
         at = texts.index("-m")
-        if all(text.startswith("-") for text in texts[1:at]):
+        pairs = itertools.pairwise(texts[:at])
+        if all(text.startswith("-") or before in ("-W", "-X") for before, text in pairs):
             return _MODULES.get(texts[at + 1], ""), call.words[at + 2 :]
     if call.program == "accelerate":
         return "accelerate" * (texts[1:2] == ["launch"]), call.words[2:]
