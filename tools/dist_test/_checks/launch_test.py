@@ -89,6 +89,9 @@ SOUND = {
         "for i in 0 1; do CUDA_VISIBLE_DEVICES=$i torchrun t.py & done; wait -n", 1, gpus=2
     ),
     "a sweep that calls itself": indexed("torchrun t.py", env={"MASTER_ADDR": "localhost"}),
+    "accelerate on CPUs": indexed(
+        "accelerate launch --cpu --num_machines 1 --num_processes 4 t.py", 1, gpus=1
+    ),
     "a lone pod": [checked.with_pods(workloads.pod(), "torchrun --nnodes=2 --master_addr=m t.py")],
     "two runs at one endpoint": indexed(f"{C10D} --rdzv_id=$(({INDEX} / 2)) t.py", 4),
     "a random id on one node": indexed("torchrun --rdzv_backend=c10d --rdzv_id=$RANDOM t.py", 1),

@@ -280,7 +280,7 @@ def _accelerate(options: Options, container: pods.Container) -> Launch:
                 options.given.setdefault(str(key), Setting(node.typed, str(key), spot))
     nodes, total = options.get("num_machines"), options.get("num_processes")
     processes = None
-    if nodes and nodes.number and total and total.number is not None:
+    if nodes and nodes.number and total and total.number is not None and not options.get("cpu"):
         each = str(total.number // nodes.number)
         processes = Setting(each, "", total.spot, f"{total} over {nodes}")
     backend = options.get("rdzv_backend") or options.default("static")
