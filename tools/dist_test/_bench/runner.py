@@ -63,7 +63,10 @@ def runs_of(point: points.Point, label: str, done: Collection[int]) -> list[Plan
 
 
 def _case(name: str, label: str, number: int, count: int) -> results.Case:
-    return results.Case(name, label, number if count > 1 else None)
+    if count == 1:
+        return results.Case(name, label)
+    # The others may be running at the same time, or have passed before the sweep was resumed.
+    return results.Case(name, label, number, spared_trials=count)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -168,6 +168,20 @@ def test_an_interrupted_sweep_cleans_up_and_resumes(capsys):
     assert stored()["points"][0]["summary"]["speed"]["median"] == 100
 
 
+def test_the_first_trial_leaves_the_artifacts_of_the_others():
+    words = ("job.j2", "--param=workers=1", "--fake", "--artifacts_path=out")
+    assert bench(*words, "--num_trials=3") == 0
+    results = stored("out/bench-results.json") | {"complete": False}
+    del results["points"][0]["trials"][0]
+    Path("out/bench-results.json").write_text(json.dumps(results))
+    assert bench(*words, "--num_trials=2") == 0
+    assert {file.parent.name for file in Path("out").rglob("diagnosis.json")} == {
+        "trial-1",
+        "trial-2",
+    }
+    assert bench(*words, "--num_trials=2", "--max_concurrent=2") == 0
+
+
 def test_a_changed_job_is_not_resumed():
     on_fake()
     Path("bench-results.json").write_text(json.dumps(stored() | {"complete": False}))

@@ -4,7 +4,8 @@ import contextlib
 import dataclasses
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ LOGS = "logs"
 # it empty, and their files are recognised by name.
 _MARK = ".dist-test"
 _MARK_HEADING = b"version 1\n"
+_MARKING = threading.Lock()  # Trials that start at once share a mark.
 _MANIFEST = "manifest.yaml"
 OBJECTS = "objects.yaml"
 EVENTS = "events.json"
@@ -34,27 +36,19 @@ def prepare(root: Path, case: results.Case) -> Path:
     """Returns the case's folder, cleared of an earlier run's files and of nothing else."""
     top = root / case.label
     folder = top if case.trial is None else top / f"trial-{case.trial}"
-    mark = top / _MARK
     try:
-        if top.exists() and any(top.iterdir()) and not mark.exists():
-            raise _errors.UsageError(
-                f"{top} holds files that dist-test did not write; choose another --artifacts_path"
-            )
-        listed = mark.read_bytes() if mark.exists() else b""
+        listed = _marked(top)
         for name in _SAVED:
             if (file := folder / name).exists() and not _is_ours(file, listed):
                 raise _errors.UsageError(
                     f"dist-test did not write {file} as it stands; "
                     "move it away, or choose another --artifacts_path"
                 )
-        if is_first := (case.trial or 1) == 1:
-            for earlier in (top, *_trial_folders(top)):
-                _clear(earlier, listed)
-        else:
-            _clear(folder, listed)
-        folder.mkdir(parents=True, exist_ok=True)
-        if is_first or not mark.exists():
-            mark.write_bytes(_MARK_HEADING)
+        for earlier in _replaced_by(case, top):
+            _clear(earlier, listed)
+        folder.mkdir(exist_ok=True)
+        if (case.trial or 1) == 1 and not case.spared_trials:
+            (top / _MARK).write_bytes(_MARK_HEADING)
     except OSError as error:
         raise _errors.UsageError(f"cannot write to {folder}: {error.strerror}") from None
     return folder
@@ -83,6 +77,20 @@ def save_job(
     return events, logs
 
 
+def _marked(top: Path) -> bytes:
+    """Returns the content of the folder's mark, and makes both if the folder is new."""
+    with _MARKING:
+        if not (mark := top / _MARK).exists():
+            top.mkdir(parents=True, exist_ok=True)
+            if any(top.iterdir()):
+                raise _errors.UsageError(
+                    f"{top} holds files that dist-test did not write; "
+                    "choose another --artifacts_path"
+                )
+            mark.write_bytes(_MARK_HEADING)
+        return mark.read_bytes()
+
+
 def _save(file: Path, text: str) -> None:
     data = text.encode(errors="replace")
     own_mark = file.with_name(_MARK)
@@ -101,8 +109,13 @@ def _is_ours(file: Path, listed: bytes) -> bool:
     return not listed.startswith(_MARK_HEADING) or _digest(file.read_bytes()) in listed
 
 
-def _trial_folders(top: Path) -> Iterator[Path]:
-    return (one for one in top.glob("trial-*/") if re.fullmatch(r"trial-\d+", one.name))
+def _replaced_by(case: results.Case, top: Path) -> list[Path]:
+    """Returns the folders whose files the case replaces."""
+    if (case.trial or 1) > 1:
+        return [top / f"trial-{case.trial}"]
+    trials = (one for one in top.glob("trial-*/") if re.fullmatch(r"trial-\d+", one.name))
+    spared = range(2, case.spared_trials + 1)
+    return [top, *(one for one in trials if int(one.name.removeprefix("trial-")) not in spared)]
 
 
 def _logs_in(folder: Path) -> list[Path]:

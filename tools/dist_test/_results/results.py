@@ -82,11 +82,14 @@ class Case:
         name: What people know it by: a spec's path, or a test's name.
         label: Names its JUnit file and folder among the artifacts. Trials share one.
         trial: Counts from 1; None if there is only one.
+        spared_trials: The first trial clears the folders of all others, but for this many.
     """
 
     name: str
     label: str
     trial: int | None = None
+    _: dataclasses.KW_ONLY
+    spared_trials: int = 0
 
     def __str__(self) -> str:
         return self.name if self.trial is None else f"{self.name} (trial {self.trial})"
