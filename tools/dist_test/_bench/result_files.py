@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import dataclasses
-import fcntl
 import io
 import itertools
 import json
@@ -144,22 +143,10 @@ def claimed(
 def _locked(path: Path) -> Iterator[bool]:
     """Tries to lock a file beside `path`, which itself is replaced at each save."""
     lock = path.resolve().with_name(f".{path.resolve().name}.lock")
-    with _writing(path):
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        file = lock.open("ab")
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_locked = os.fstat(file.fileno()).st_nlink > 0  # Or its last holder removed it.
-        except BlockingIOError:
-            is_locked = False
-        except OSError:  # Some network file systems have no locks.
-            is_locked = True
-        try:
-            yield is_locked
-        finally:
-            if is_locked:
-                lock.unlink(missing_ok=True)
+    with contextlib.ExitStack() as stack:
+        with _writing(path):
+            is_locked = stack.enter_context(files.locked(lock))
+        yield is_locked
 
 
 def _earlier(path: Path) -> SweepResults | None:

@@ -18,7 +18,8 @@ def _execute(invocation: commands.Invocation) -> int:
 
     if len(invocation.operands) != 1:
         raise commands.CommandLineError("name one benchmark config, or one manifest")
-    return measuring.measure(invocation, "dist-test bench", lambda: _points(invocation))
+    (spec,) = invocation.operands
+    return measuring.measure(invocation, "dist-test bench", spec, lambda: _points(invocation))
 
 
 def _points(invocation: commands.Invocation) -> list["points.Point"]:

@@ -22,8 +22,9 @@ def _execute(invocation: commands.Invocation) -> int:
         )
     if flags.seed is not None and not flags.random:
         raise commands.CommandLineError("--seed is for --random")
-    with reporting.reported(invocation, "dist-test chaos", [_BASELINE]) as reporter:
-        manifest = specs.load(invocation, invocation.operands[0])
+    (spec,) = invocation.operands
+    with reporting.reported(invocation, "dist-test chaos", [_BASELINE], spec=spec) as reporter:
+        manifest = specs.load(invocation, spec)
         settings = runs.Settings(
             deadlines=deadlines.of(invocation),
             keep_name=flags.keep_name or None,
@@ -35,7 +36,8 @@ def _execute(invocation: commands.Invocation) -> int:
             display = progress.Display(invocation.console)
             run = functools.partial(runs.run, target.cluster, listener=display)
             course = moments.Baseline()
-            reporter.add(baseline := run(_BASELINE, manifest, settings, check=course.watch))
+            baseline = run(reporter.placed(_BASELINE), manifest, settings, check=course.watch)
+            reporter.add(baseline)
             if baseline.problem or not baseline.diagnosis:
                 invocation.console.warning("the job does not succeed as it is; nothing was killed")
                 return baseline.exit_status
@@ -53,7 +55,7 @@ def _execute(invocation: commands.Invocation) -> int:
                     manner=manner,
                     undisturbed=baseline.diagnosis,
                 )
-                outcomes[loss] = run(case, manifest, settings, check=check)
+                outcomes[loss] = run(reporter.placed(case), manifest, settings, check=check)
                 reporter.add(outcomes[loss])
                 if reporter.lost_cluster:
                     break

@@ -1,6 +1,7 @@
 """Takes a benchmark's points through a cluster, to its files and to the screen."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,26 +17,28 @@ RESULTS_FILE = "bench-results.json"
 def measure(
     invocation: commands.Invocation,
     title: str,
+    spec: str,
     load: Callable[[], Sequence[points.Point]],
     on_ready: Callable[[Sequence[points.Point]], None] = lambda _: None,
-    folder: Path = Path(),
 ) -> int:
     """Runs the points that `load` gives, and returns the exit status.
 
     Args:
+        spec: The config or manifest that `load` reads.
         on_ready: Gets the points once their images are built.
-        folder: Gets the results, unless a flag names a place for them.
     """
     flags = invocation.flags
     with (
-        reporting.reported(invocation, title, [results.Case("config", "config")]) as reporter,
+        reporting.reported(
+            invocation, title, [results.Case("config", "config")], spec=spec
+        ) as reporter,
         contextlib.ExitStack() as stack,
     ):
         planned = load()
         baseline = None
         if flags.baseline:
             baseline = summaries.Baseline(Path(flags.baseline), flags.threshold, planned)
-        path = flags.results_path or Path(flags.artifacts_path or folder, RESULTS_FILE)
+        path = flags.results_path or Path(flags.artifacts_path or "", RESULTS_FILE)
         claim = result_files.claimed(path, planned, may_rename=not flags.results_path)
         file = stack.enter_context(claim)
         if file.path != path:
@@ -93,6 +96,7 @@ class _SweepRun:
     def run(self) -> result_files.SweepResults:
         to_run = self._remaining_runs()
         self._reporter.plan(run.case for run in to_run)
+        to_run = [dataclasses.replace(run, case=self._reporter.placed(run.case)) for run in to_run]
         try:
             self._runner.run_all(to_run, self._take)
         finally:

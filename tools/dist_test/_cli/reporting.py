@@ -4,18 +4,20 @@ import collections
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import dist_test
+from _dist_test_formats import terminal
 from dist_test._cli import clusters, commands, values
 from dist_test._cli import console as consoles
 from dist_test._cli.commands import Option
 from dist_test._process import interrupts
 from dist_test._report import figures
 from dist_test._report import report as html_report
-from dist_test._results import junit, recording, results
+from dist_test._results import claims, files, junit, recording, results
 
 OUTPUT = Option(
     "output",
@@ -42,6 +44,7 @@ ALLOW_UNMATCHED_RULES = Option(
     "allow_unmatched_rules", "", "Only warn if a rule or fault of the scenario matches nothing."
 )
 
+_OTHER_REPORT = "dist-test-report"
 _LABELS = {
     "passed": ("PASSED", "good"),
     "failure": ("FAILED", "bad"),
@@ -57,12 +60,14 @@ class Reporter:
         self,
         console: consoles.Console,
         recorder: recording.JUnitRecorder,
+        held: claims.Claims | None,
         report: html_report.Report | None,
         *,
         as_json: bool,
     ) -> None:
         self._console = console
         self._recorder = recorder
+        self._held = held
         self._report = report
         self._as_json = as_json
         self._figures: list[figures.Table | figures.Plot] = []
@@ -85,6 +90,10 @@ class Reporter:
     def plan(self, cases: Iterable[results.Case]) -> None:
         """Replaces the cases still to come, for a command that learns of them as it goes."""
         self._recorder.plan(cases)
+
+    def placed(self, case: results.Case) -> results.Case:
+        """Returns a planned case as it must be run, so that it writes to a folder of its own."""
+        return self._held.placed(case) if self._held else case
 
     def warn_ahead(self, case: results.Case, warning: str) -> None:
         """Shows a warning now, and saves it with the results of the case and its further trials."""
@@ -156,6 +165,11 @@ class Reporter:
             self._recorder.close()
         finally:
             self._sum_up()
+        if held := self._held:
+            for label in dict.fromkeys(result.case.label for result in self.finished):
+                if (given := held.owner(label).label) != label:
+                    usual, own = held.junit_file(label), held.junit_file(given)
+                    self._console.warning(f"{usual} is another run's; this one's is {own}")
         if self._report:
             self._report.write(self.finished, self._figures)
             self._console.progress(f"Wrote {self._report.path}")
@@ -199,38 +213,42 @@ def reported(
     title: str,
     planned: Iterable[results.Case],
     *,
+    spec: str = "",
     class_name: str | None = None,
 ) -> Iterator[Reporter]:
     """Reports to where `OPTIONS` say. Afterwards, return the reporter's `exit_status`.
 
     An error or interrupt in the block ends it, and becomes the result of the next planned case.
+
+    Args:
+        spec: The manifest or config that all cases come from.
     """
-    flags = invocation.flags
-    artifacts_path: Path | None = flags.artifacts_path
-    destination = recording.Destination(
-        junit_path=flags.junit_path, artifacts_path=artifacts_path, class_name=class_name
-    )
-    origin = junit.Origin(title, tuple(invocation.console.redactor.hide(invocation.operands)))
-    recorder = recording.JUnitRecorder(origin, destination, planned)
-    report = html_report.Report(artifacts_path, title) if artifacts_path else None
-    reporter = Reporter(invocation.console, recorder, report, as_json=flags.output == "json")
-    error: BaseException | None = None
-    has_begun = False
-    try:
-        invocation.end_start_up()
-        has_begun = True
-        yield reporter
-    except (Exception, KeyboardInterrupt, _Ended) as raised:
-        error = raised
-    with interrupts.postponed():
-        reporter._close(error)
-        if artifacts_path and reporter.exit_status and recorder.size == 1:
-            # It ended before it could plan its other cases, whose files are an earlier run's.
-            own = recorder.finished[0].case.label
-            is_named = bool(origin.operands)
-            recording.discard(
-                artifacts_path, lambda of, label: is_named and of == origin and label != own
-            )
+    flags, console = invocation.flags, invocation.console
+    origin = junit.Origin(title, tuple(console.redactor.hide(invocation.operands)))
+    with contextlib.ExitStack() as stack:
+        held = None
+        if flags.artifacts_path:
+            held = stack.enter_context(claims.held(flags.artifacts_path, located(spec, console)))
+        destination = recording.Destination(
+            junit_path=flags.junit_path, artifacts=held, class_name=class_name
+        )
+        recorder = recording.JUnitRecorder(origin, destination, planned)
+        report = _new_report(held, title) if held else None
+        reporter = Reporter(console, recorder, held, report, as_json=flags.output == "json")
+        error: BaseException | None = None
+        has_begun = False
+        try:
+            invocation.end_start_up()
+            has_begun = True
+            yield reporter
+        except (Exception, KeyboardInterrupt, _Ended) as raised:
+            error = raised
+        with interrupts.postponed():
+            reporter._close(error)
+            if held and reporter.exit_status and recorder.size == 1 and origin.operands:
+                # It ended before it could plan its other cases, whose files are an earlier run's.
+                held.discard(lambda of: of == origin and _is_of(of, origin.operands, console))
+            stack.close()
     if not has_begun:  # A signal came during start-up, and `with` has no way to skip its block.
         raise SystemExit(reporter.exit_status)
 
@@ -254,7 +272,7 @@ def voiding_earlier(
         if path := _peek_path(words, "junit_path"):
             recording.void(path, title, console.redactor.hide(results.Problem.of(error)))
         if folder := _peek_path(words, "artifacts_path"):
-            _discard_artifacts(Path(folder), program, name, words)
+            _discard_artifacts(Path(folder), program, name, words, console)
         raise
 
 
@@ -262,16 +280,48 @@ def _peek_path(words: Sequence[str], name: str) -> str:
     return os.path.expanduser(commands.peek(words, name) or "")  # noqa: PTH111 (It may be a URL.)
 
 
-def _discard_artifacts(folder: Path, program: str, name: str, words: Sequence[str]) -> None:
+def _discard_artifacts(
+    folder: Path, program: str, name: str, words: Sequence[str], console: consoles.Console
+) -> None:
     """Other commands may share the folder, so this goes by the command and its operands."""
 
-    def is_stale(origin: junit.Origin, _: str) -> bool:
+    def is_stale(origin: junit.Origin) -> bool:
         is_same_program = origin.title in (program, name.rpartition(".")[2])
         is_same_command = is_same_program or origin.title.startswith(f"{program} {name}")
-        given = {os.path.normpath(word) for word in words}
-        has_operand = not given.isdisjoint(map(os.path.normpath, origin.operands))
-        return is_same_command and (has_operand or not origin.operands)
+        return is_same_command and (not origin.operands or _is_of(origin, words, console))
 
-    recording.discard(folder, is_stale)
-    with contextlib.suppress(dist_test.UsageError):
-        html_report.Report(folder, "")  # It removes the earlier report.
+    if os.path.isdir(folder):  # noqa: PTH112 (It raises nothing.)
+        with contextlib.suppress(dist_test.UsageError), claims.held(folder) as held:
+            held.discard(is_stale)
+            _new_report(held, "")  # It removes the earlier reports.
+
+
+def _is_of(origin: junit.Origin, words: Sequence[str], console: consoles.Console) -> bool:
+    """Tells whether one of the words names what the results are of."""
+    if origin.owner and origin.owner.spec:
+        return origin.owner.spec in (located(word, console) for word in words)
+    return not set(map(os.path.normpath, words)).isdisjoint(map(os.path.normpath, origin.operands))
+
+
+def located(spec: str, console: consoles.Console) -> str:
+    """Returns the path by which a later command knows a spec again, or nothing for a pipe."""
+    if spec in ("", "-") or files.is_stream(spec):
+        return ""
+    return terminal.printable(os.path.abspath(console.redactor.hide(spec)))  # noqa: PTH100
+
+
+def _new_report(held: claims.Claims, title: str) -> html_report.Report:
+    """Removes the reports of commands that have ended, and gives this one a name of its own."""
+    report = html_report.Report(held.folder, title)
+    for file in held.folder.glob(f"{_OTHER_REPORT}*.html"):
+        with contextlib.suppress(OSError):
+            if re.fullmatch(rf"{_OTHER_REPORT}(-\d+)?", file.stem) and _is_report(files.head(file)):
+                file.unlink()
+    if held.number > 1:
+        report.path = held.folder / f"{_OTHER_REPORT}-{held.number}.html"
+    files.check_replaceable(report.path, _is_report, "name another --artifacts_path")
+    return report
+
+
+def _is_report(head: bytes) -> bool:
+    return html_report._GENERATOR in head[:1024]

@@ -1,5 +1,6 @@
 """Results replace only an earlier run's, leave none of its passes, and hold no credentials."""
 
+import contextlib
 import json
 import signal
 from pathlib import Path
@@ -7,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dist_test._cli import main
+from dist_test._cli import commands, console, main, reporting
+from dist_test._results import results
 from test_support import command_line, training_jobs, workloads
 
 JOB = training_jobs.job("TFJob", {"Worker": 1}, restart="Never")
@@ -120,6 +122,96 @@ def test_a_sweep_that_cannot_be_planned_leaves_no_earlier_pass():
     save("job.yaml", "kind: TFJob")
     assert main.PROGRAM.main(words) == 2
     assert passes() == []
+
+
+def names(pattern="*"):
+    return sorted(path.name for path in Path("out").glob(pattern))
+
+
+@contextlib.contextmanager
+def another_command(label):
+    """Stands for a command that writes to `out` all through the block, and then fails."""
+    words = ["job.yaml", "--artifacts_path=out"]
+    invocation = commands.parse(main.PROGRAM.load("run"), words, console.Console())
+    with reporting.reported(invocation, "dist-test run", [results.Case("other", label)]):
+        yield
+        raise AssertionError("the other's failure")
+
+
+@pytest.mark.parametrize(
+    ("words", "label", "ending"),
+    [
+        (["run", "job.yaml"], "job", ""),
+        (["bench", "job.yaml"], "job", ""),
+        (["chaos", "job.yaml"], "no-loss", ""),
+        (["suite", "pod_names"], "pod_names", ".tfjob"),
+    ],
+)
+def test_commands_that_run_at_once_keep_their_own_files(capsys, words, label, ending):
+    words = [*words, "--fake", "--artifacts_path=out"]
+    with another_command(label):
+        main.PROGRAM.main(words)
+    assert f"this one's is out/junit_{label}-2.xml" in capsys.readouterr().err
+    assert f"out/junit_{label}-2.xml" in passes()
+    assert Path(f"out/{label}-2{ending}/diagnosis.json").exists()
+    assert "s failure" not in Path("out/dist-test-report-2.html").read_text()
+    for name in (f"junit_{label}.xml", "report.html"):
+        assert "s failure" in Path("out", name).read_text()
+
+    main.PROGRAM.main(words)
+    assert Path(f"out/{label}{ending}/diagnosis.json").exists()
+    assert names("*-2*") == names(".*") == []
+
+
+def test_a_command_that_runs_meanwhile_takes_only_its_own_names():
+    with another_command("other"):
+        assert run("--artifacts_path=out") == 0
+        assert main.PROGRAM.main(["run", "job.yaml", "--wrong", "--artifacts_path=out"]) == 2
+        assert names("*.xml") == ["junit_other.xml"]
+        assert run("--artifacts_path=out") == 0
+    assert passes() == ["out/junit_job.xml"]
+
+
+def test_the_names_of_a_killed_command_are_free():
+    for number in (1, 2):
+        save(f"out/.dist-test.{number}.lock", "job\n")
+    assert run("--artifacts_path=out") == 0
+    assert names() == ["job", "junit_job.xml", "report.html"]
+
+
+def test_specs_of_one_name_in_two_folders_keep_their_own_files(monkeypatch):
+    assert run("--artifacts_path=out", "--expect=failed") == 1
+    save("b/job.yaml", json.dumps(JOB))
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir("b")
+        assert run("--artifacts_path=../out") == 0
+        assert run("--artifacts_path=../out", "--wrong") == 2
+        assert run("--artifacts_path=../out") == 0
+    assert names("*.xml") == ["junit_job-2.xml", "junit_job.xml"]
+    assert passes() == ["out/junit_job-2.xml"]
+
+    save("out/junit_kept.xml", Path("out/junit_job-2.xml").read_text())
+    Path("job.yaml").unlink()
+    assert main.PROGRAM.main(["run", "b/job.yaml", "--fake", "--artifacts_path=out"]) == 0
+    assert names() == ["job", "junit_job.xml", "junit_kept.xml", "report.html"]
+
+
+@pytest.mark.parametrize("wrong", ["--scenario=absent", "--wrong"])
+def test_a_run_that_starts_no_job_leaves_no_earlier_verdict(wrong):
+    assert run(*RESULTS, "--num_trials=2") == 0
+    assert run(*RESULTS, wrong) == 2
+    assert not list(Path("out").rglob("diagnosis.json"))
+    assert list(Path("out").rglob("*.log"))
+
+
+def test_the_report_under_its_other_name_is_neither_stale_nor_over_a_users_file():
+    save("out/report.html", "mine")
+    assert run(*RESULTS) == 0
+    assert run(*RESULTS, "--wrong") == 2
+    assert names("*.html") == ["report.html"]
+    mine = save("out/dist-test-report.html", "mine")
+    assert run(*RESULTS) == 2
+    assert mine.read_text() == "mine"
 
 
 def signalled_at_import(module, number, *words, **options):

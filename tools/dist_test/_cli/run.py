@@ -1,5 +1,6 @@
 """`dist-test run`: manifests in, verdicts out."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from _dist_test_formats.errors import FormatError
@@ -13,7 +14,10 @@ from dist_test._running import expectations, runs
 def _execute(invocation: commands.Invocation) -> int:
     paths, flags = specs.named(invocation), invocation.flags
     settings = _settings(invocation)
-    cases = recording.cases_of(paths, flags.num_trials)
+    cases = [
+        dataclasses.replace(case, spec=reporting.located(case.name, invocation.console))
+        for case in recording.cases_of(paths, flags.num_trials)
+    ]
     with reporting.reported(invocation, "dist-test run", cases) as reporter:
         manifests = _load_all(invocation, cases, reporter)
         if not reporter.exit_status:
@@ -96,7 +100,7 @@ def _run_all(
             _check(invocation, case, manifests[case.label], target, reporter)
         if reporter.exit_status:
             return
-        for case in cases:
+        for case in map(reporter.placed, cases):
             manifest = manifests[case.label]
             reporter.add(
                 runs.run(target.cluster, case, manifest, settings, check=judge, listener=display)

@@ -47,7 +47,7 @@ def _execute(invocation: commands.Invocation) -> int:
                 raise dist_test.ClusterError("the other cases would meet the same error")
 
         with clusters.connected(invocation) as target:
-            runner.run(target.cluster, wanted, settings, report)
+            runner.run(target.cluster, wanted, settings, report, reporter.placed)
             reporter.check_rules(target, allow_unmatched=flags.allow_unmatched_rules)
         if all(result.outcome == "skipped" for result in reporter.finished):
             raise dist_test.UsageError("every case was skipped, so nothing was checked")

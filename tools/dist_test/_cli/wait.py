@@ -31,7 +31,7 @@ def _execute(invocation: commands.Invocation) -> int:
         if flags.selector and jobs[0].uid:
             cases = recording.cases_of([f"{job.kind.lower()}/{job.name}" for job in jobs])
             reporter.plan(cases)
-        for case, job in zip(cases, jobs, strict=True):
+        for case, job in zip(map(reporter.placed, cases), jobs, strict=True):
             reporter.add(
                 runs.attend(target.cluster, case, job, settings, check=check, listener=display)
             )

@@ -34,7 +34,7 @@ _SAVED = (_MANIFEST, OBJECTS, EVENTS, DIAGNOSIS)
 
 def prepare(root: Path, case: results.Case) -> Path:
     """Returns the case's folder, cleared of an earlier run's files and of nothing else."""
-    top = root / case.label
+    top = root / (case.folder or case.label)
     folder = top if case.trial is None else top / f"trial-{case.trial}"
     try:
         listed = _marked(top)
@@ -52,6 +52,26 @@ def prepare(root: Path, case: results.Case) -> Path:
     except OSError as error:
         raise _errors.UsageError(f"cannot write to {folder}: {error.strerror}") from None
     return folder
+
+
+def void(root: Path, case: results.Case) -> None:
+    """Removes an earlier run's verdict, which would stand if the case never began. Logs stay."""
+    top = root / (case.folder or case.label)
+    for file in (folder / DIAGNOSIS for folder in _replaced_by(case, top)):
+        with contextlib.suppress(OSError):
+            if file.exists() and _is_ours(file, (top / _MARK).read_bytes()):
+                file.unlink()
+
+
+def remove(top: Path) -> None:
+    """Removes a case's folder, but for what the user has put there."""
+    with contextlib.suppress(OSError):
+        listed = (top / _MARK).read_bytes()
+        for folder in _replaced_by(results.Case(top.name, top.name), top):
+            _clear(folder, listed)
+        if list(top.iterdir()) == [top / _MARK]:
+            (top / _MARK).unlink()
+            top.rmdir()
 
 
 def save_manifest(folder: Path, objects: Sequence[_values.Object]) -> None:

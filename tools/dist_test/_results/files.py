@@ -1,10 +1,11 @@
 """Writes result files: whole or not at all, and never over a file of the user's."""
 
 import contextlib
+import fcntl
 import json
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dist_test import _errors
@@ -61,6 +62,28 @@ def write(path: str | os.PathLike[str], content: str | bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(lock: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Tries to lock a file, which it makes and removes, and says if it could. Raises OSError."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with lock.open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                if not os.fstat(file.fileno()).st_nlink:  # Its last holder has removed it.
+                    continue
+            except BlockingIOError:
+                break
+            except OSError:  # Some network file systems have no locks.
+                pass
+            try:
+                yield True
+            finally:
+                lock.unlink(missing_ok=True)
+            return
+    yield False
 
 
 def is_stream(path: str | os.PathLike[str]) -> bool:

@@ -17,6 +17,21 @@ _MOST_TEXT = 200_000  # Well inside the 10 MB at which libxml2 refuses a text no
 
 
 @dataclasses.dataclass(frozen=True)
+class Owner:
+    """Whose results a file among the artifacts holds.
+
+    Attributes:
+        spec: The absolute path of the manifest or config, if there is one.
+        part: The label that the cases asked for, unless they are all that the spec has.
+        label: The one that they got.
+    """
+
+    spec: str
+    part: str
+    label: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Origin:
     """The command that a document is from.
 
@@ -27,6 +42,7 @@ class Origin:
 
     title: str
     operands: tuple[str, ...] = ()
+    owner: Owner | None = dataclasses.field(default=None, compare=False)
 
 
 def origin_of(head: bytes) -> Origin | None:
@@ -43,7 +59,10 @@ def origin_of(head: bytes) -> Origin | None:
     if first.get("name") != "simulated" or root.get("tests") != suite.get("tests"):
         return None
     operands = tuple(one.get("value") for one in properties if one.get("name") == "operand")
-    return Origin(suite.get("name", "").removesuffix(" (simulated)"), operands)
+    named = {one.get("name"): one.get("value", "") for one in properties}
+    owner = Owner(*(named.get(key, "") for key in ("spec", "part", "label")))
+    title = suite.get("name", "").removesuffix(" (simulated)")
+    return Origin(title, operands, owner if owner.label else None)
 
 
 def render(origin: Origin, found: Sequence[results.Result], class_name: str | None = None) -> bytes:
@@ -54,6 +73,9 @@ def render(origin: Origin, found: Sequence[results.Result], class_name: str | No
     title, simulated = origin.title, any(result.simulated for result in found)
     suite = library.TestSuite(f"{title} (simulated)" if simulated else title)
     suite.add_property("simulated", str(simulated).lower())
+    for key, value in dataclasses.asdict(origin.owner).items() if origin.owner else ():
+        if value:
+            suite.add_property(key, value)
     for operand in origin.operands:
         suite.add_property("operand", terminal.printable(operand))
     class_name = class_name or title.replace(" ", ".") + (".simulated" if simulated else "")

@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import time
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dist_test import _errors
-from dist_test._results import cloud_storage, files, junit, results, text
+from dist_test._results import claims, cloud_storage, files, junit, results, text
 
 _FEW_CASES = 50
 _SHARE_OF_TIME = 0.05
@@ -47,27 +47,18 @@ def void(path: str, title: str, problem: results.Problem = _UNFINISHED) -> None:
             store.write(path, junit.render(junit.Origin(title), [result]))
 
 
-def discard(folder: Path, is_stale: Callable[[junit.Origin, str], bool]) -> None:
-    """Removes the JUnit files among artifacts that `is_stale` picks by their origin and label."""
-    for file in folder.glob("junit_*.xml"):
-        with contextlib.suppress(OSError):
-            origin = junit.origin_of(files.head(file))
-            if origin and is_stale(origin, file.stem.removeprefix("junit_")):
-                file.unlink()
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Destination:
     """Where results go.
 
     Attributes:
         junit_path: Gets every case. It may be a `gs://` path.
-        artifacts_path: Gets `junit_LABEL.xml` for each label.
+        artifacts: Its folder gets `junit_LABEL.xml` for each label.
         class_name: Replaces the JUnit class that follows from the title.
     """
 
     junit_path: str | None = None
-    artifacts_path: Path | None = None
+    artifacts: claims.Claims | None = None
     class_name: str | None = None
 
 
@@ -135,18 +126,26 @@ class JUnitRecorder:
 
     def _save(self, labels: Iterable[str]) -> None:
         everything = list(self._results.values())
-        if folder := self._destination.artifacts_path:
+        if held := self._destination.artifacts:
+            held.take(self._results)
             for label in labels:
-                file = folder / f"junit_{label}.xml"
+                file = held.junit_file((owner := held.owner(label)).label)
                 if of_label := [result for result in everything if result.case.label == label]:
-                    self._write(str(file), of_label, "--artifacts_path")
+                    self._write(str(file), of_label, "--artifacts_path", owner)
                 elif junit.origin_of(files.head(file)):
                     file.unlink()
         if (path := self._destination.junit_path) and not files.is_stream(path):
             self._write(path, everything, "--junit_path")
 
-    def _write(self, path: str, found: Sequence[results.Result], flag: str) -> None:
-        document = junit.render(self._origin, found, self._destination.class_name)
+    def _write(
+        self,
+        path: str,
+        found: Sequence[results.Result],
+        flag: str,
+        owner: junit.Owner | None = None,
+    ) -> None:
+        origin = dataclasses.replace(self._origin, owner=owner)
+        document = junit.render(origin, found, self._destination.class_name)
         advice = f"name another {flag}"
         try:
             store = _store_of(path)

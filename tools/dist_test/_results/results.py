@@ -82,6 +82,8 @@ class Case:
         name: What people know it by: a spec's path, or a test's name.
         label: Names its JUnit file and folder among the artifacts. Trials share one.
         trial: Counts from 1; None if there is only one.
+        spec: The absolute path of the file that this case alone runs, if there is one.
+        folder: Names its folder in the place of `label`, and starts with that.
         spared_trials: The first trial clears the folders of all others, but for this many.
     """
 
@@ -89,6 +91,8 @@ class Case:
     label: str
     trial: int | None = None
     _: dataclasses.KW_ONLY
+    spec: str = ""
+    folder: str = dataclasses.field(default="", compare=False)
     spared_trials: int = 0
 
     def __str__(self) -> str:

@@ -48,8 +48,13 @@ def run(
     cases: Sequence[catalog.SuiteCase],
     settings: SuiteSettings,
     report: Callable[[results.Result], None],
+    placed: Callable[[results.Case], results.Case] = lambda label: label,
 ) -> None:
-    """Reports each result, in the caller's thread. What `report` raises ends the run."""
+    """Reports each result, in the caller's thread. What `report` raises ends the run.
+
+    Args:
+        placed: Gives each of the `planned` cases the folder that it may write to.
+    """
     _require_operator(cluster)
     namespace = settings.namespace or cluster.namespace
     runner = _Runner(cluster, dataclasses.replace(settings, namespace=namespace))
@@ -59,7 +64,9 @@ def run(
         pool = concurrent.futures.ThreadPoolExecutor(threads)
         try:
             for number in _trial_numbers(settings):
-                futures = [pool.submit(runner.run, case, number) for case in cases]
+                futures = [
+                    pool.submit(runner.run, case, placed(_label(case, number))) for case in cases
+                ]
                 for result in interrupts.as_completed(futures):
                     report(result)
         finally:
@@ -74,14 +81,14 @@ class _Runner:
         self._cluster = cluster
         self._settings = settings
 
-    def run(self, case: catalog.SuiteCase, number: int | None) -> results.Result:
+    def run(self, case: catalog.SuiteCase, label: results.Case) -> results.Result:
         began = time.monotonic()
-        result = results.Result(case=_label(case, number), cluster=self._cluster.mode)
+        result = results.Result(case=label, cluster=self._cluster.mode)
         try:
             if why := case.why_skip(self._cluster):
                 return dataclasses.replace(result, problem=results.Problem.skipped(why))
             if case.submits:
-                return self._submit_and_check(case, result.case)
+                return self._submit_and_check(case, label)
             self._check_unsubmitted(case)
         except (AssertionError, dist_test.DistTestError) as error:
             result = dataclasses.replace(result, problem=results.Problem.of(error))
@@ -91,18 +98,18 @@ class _Runner:
         case_run = self._case_run(case)
         result = runs.run(
             self._cluster,
-            dataclasses.replace(label, label=case.id),  # Each case gets a folder of artifacts.
+            label,
             case_run.manifest,
             runs.Settings(keep_name=True, artifacts_path=self._settings.artifacts_path),
             check=lambda live: case.check(dataclasses.replace(case_run, job=live.job)),
         )
         if result.problem is None:
             # Many cases make their job fail on purpose, so its diagnosis would mislead.
-            return dataclasses.replace(result, case=label, diagnosis=None)
+            return dataclasses.replace(result, diagnosis=None)
         if result.cleanup:
             with contextlib.suppress(dist_test.ClusterError):
                 case_run.delete_orphans()
-        return dataclasses.replace(result, case=label)
+        return result
 
     def _check_unsubmitted(self, case: catalog.SuiteCase) -> None:
         case_run = self._case_run(case)
@@ -127,7 +134,7 @@ class _Runner:
 
 
 def _label(case: catalog.SuiteCase, number: int | None) -> results.Case:
-    return results.Case(case.id, case.suite, number)
+    return results.Case(case.id, case.suite, number, folder=case.id)
 
 
 def _trial_numbers(settings: SuiteSettings) -> Sequence[int | None]:

@@ -39,7 +39,8 @@ def _execute(invocation: commands.Invocation) -> int:
     if not (flags.results_path or flags.artifacts_path):
         flags["results_path"].value = folder / measuring.RESULTS_FILE
     load = functools.partial(_points, invocation)
-    return measuring.measure(invocation, _NAME, load, functools.partial(_write_manifests, folder))
+    write = functools.partial(_write_manifests, folder)
+    return measuring.measure(invocation, _NAME, flags.benchmark_configs_file, load, write)
 
 
 def _points(invocation: commands.Invocation) -> list[points.Point]:

@@ -24,7 +24,9 @@ def _test(invocation: commands.Invocation) -> int:
     flags = invocation.flags
     (case,) = recording.cases_of([Path(flags.spec or "test").name])
     with (
-        reporting.reported(invocation, "test_runner", [case], class_name="tfjob_test") as reporter,
+        reporting.reported(
+            invocation, "test_runner", [case], spec=flags.spec or "", class_name="tfjob_test"
+        ) as reporter,
         contextlib.ExitStack() as stack,
     ):
         _check(invocation)
@@ -44,7 +46,7 @@ def _test(invocation: commands.Invocation) -> int:
         reporter.add(
             runs.run(
                 target.cluster,
-                case,
+                reporter.placed(case),
                 manifest,
                 settings,
                 check=_wait_with_companions,
