@@ -6,6 +6,7 @@ python -m dist_test.scripts.run_distributed_benchmarks --benchmark_configs_file 
 
 import dataclasses
 import functools
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from dist_test._results import files
 __all__ = ["main"]
 
 _NAME = "run_distributed_benchmarks"
+_MANIFEST_START = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {}-worker0\n"
 _SWITCHES = ("--build_docker_image", "--store_docker_image_in_gcloud")
 _YES, _NO = ("true", "t", "y", "yes", "1"), ("false", "f", "n", "no", "0")
 
@@ -65,6 +67,8 @@ def _write_manifests(folder: Path, planned: Sequence[points.Point]) -> None:
     for replicas in (point.workload for point in planned):
         if isinstance(replicas, replica_sets.ReplicaSet):
             path = folder / f"{replicas.prefix}.yaml"
+            is_ours = re.compile(_MANIFEST_START.format(re.escape(replicas.prefix)).encode()).match
+            files.check_replaceable(path, is_ours, "name another --config_output_file_dir")
             try:
                 files.write(path, loading.as_yaml(replicas.objects()))
             except OSError as error:

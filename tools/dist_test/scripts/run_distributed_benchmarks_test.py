@@ -41,6 +41,14 @@ def test_writes_each_manifest_and_runs_it(run, switch):
     assert Path("manifests/bench-results.csv").read_text().count("passed") == 2
 
 
+def test_a_manifest_replaces_an_earlier_one_and_no_file_of_the_users(run, capsys):
+    assert run(*OLD_FLAGS, "--fake") == 0
+    (mine := Path("manifests/cnn-second.yaml")).write_text("kind: Pod")
+    assert run(*OLD_FLAGS, "--fake") == 2
+    assert f"{mine} exists, and dist-test did not write it" in capsys.readouterr().err
+    assert mine.read_text() == "kind: Pod"
+
+
 def test_a_crashed_server_fails_its_benchmark_and_nothing_is_left(run, capsys):
     with fake_apiserver.FakeCluster(simulated_time=True) as fake:
         fake.script(name="cnn-first-*", role="ps", outcome=fake_apiserver.Exit(7, after=0.5))
