@@ -16,7 +16,7 @@ from dist_test._bench import config, points, replica_sets, tensorflow_entries
 from dist_test._cli import bench, clusters, commands, measuring, programs, reporting, values
 from dist_test._cli.commands import Option
 from dist_test._manifest import loading
-from dist_test._results import files
+from dist_test._results import credentials, files
 
 __all__ = ["main"]
 
@@ -70,7 +70,7 @@ def _write_manifests(folder: Path, planned: Sequence[points.Point]) -> None:
             is_ours = re.compile(_MANIFEST_START.format(re.escape(replicas.prefix)).encode()).match
             files.check_replaceable(path, is_ours, "name another --config_output_file_dir")
             try:
-                files.write(path, loading.as_yaml(replicas.objects()))
+                files.write(path, loading.as_yaml(credentials.Redactor().read(replicas.objects())))
             except OSError as error:
                 raise commands.CommandLineError(f"cannot write {path}: {error.strerror}") from None
 

@@ -49,6 +49,13 @@ def test_a_manifest_replaces_an_earlier_one_and_no_file_of_the_users(run, capsys
     assert mine.read_text() == "kind: Pod"
 
 
+def test_a_manifest_holds_no_credential(run):
+    entry = ENTRY | {"benchmark_name": "cnn", "env_vars": {"HF_TOKEN": "hunter2hunter2"}}
+    Path("configs.yml").write_text(yaml.dump([entry]))
+    assert run(*OLD_FLAGS, "--fake") == 0
+    assert "hunter2" not in Path("manifests/cnn.yaml").read_text()
+
+
 def test_a_crashed_server_fails_its_benchmark_and_nothing_is_left(run, capsys):
     with fake_apiserver.FakeCluster(simulated_time=True) as fake:
         fake.script(name="cnn-first-*", role="ps", outcome=fake_apiserver.Exit(7, after=0.5))
