@@ -17,7 +17,7 @@ from dist_test._cli.commands import Option
 from dist_test._process import interrupts
 from dist_test._report import figures
 from dist_test._report import report as html_report
-from dist_test._results import claims, files, junit, recording, results
+from dist_test._results import artifacts, claims, files, junit, recording, results
 
 OUTPUT = Option(
     "output",
@@ -104,6 +104,7 @@ class Reporter:
         """Shows and saves a result. After one that was interrupted, it ends the command."""
         with interrupts.postponed():
             result = dataclasses.replace(self._console.redactor.hide(result), case=result.case)
+            self._hide_in_artifacts(result)
             self._show(result)
             warnings = (*self._early_warnings[result.case.label], *result.warnings)
             self._recorder.add(dataclasses.replace(result, warnings=warnings))
@@ -136,6 +137,14 @@ class Reporter:
     def _extra_case(self, name: str) -> results.Case:
         """It joins the last case's JUnit file, as the next run would not replace one of its own."""
         return results.Case(name, self.finished[-1].case.label if self.finished else name)
+
+    def _hide_in_artifacts(self, result: results.Result) -> None:
+        """A template may put a `--param` where nothing in the manifest marks it as a credential."""
+        try:
+            if result.artifacts:
+                artifacts.hide(result.artifacts, self._console.redactor)
+        except (OSError, ValueError) as error:
+            self._console.warning(f"{result.artifacts} may hold credentials: {error}")
 
     def _show(self, result: results.Result) -> None:
         for warning in result.warnings:

@@ -251,6 +251,18 @@ def test_errors_repeat_no_credential_of_the_command_line(capsys, words):
     assert "SWORDFISH" not in error
 
 
+def test_a_credential_of_the_command_line_is_not_saved_under_another_name(capsys):
+    container = {"name": "main", "image": "i", "command": ["fetch", "{{ hf_token }}"]}
+    save("job.yaml", json.dumps(workloads.pod(containers=[container])))
+    rule = {"outcome": {"exit": 0, "log": "using hunter2hunter2"}}
+    save("s.yaml", json.dumps({"version": 1, "rules": [rule]}))
+    for _ in range(2):
+        assert run("--scenario=s.yaml", "--param=hf_token=hunter2hunter2", *RESULTS) == 0
+    saved = [file.read_text() for file in Path("out").rglob("*") if file.is_file()]
+    assert "hunter2" not in "".join([*saved, *capsys.readouterr()])
+    assert main.PROGRAM.main(["diagnose", "--logs=out"]) == 0
+
+
 def test_a_companions_log_is_saved_without_credentials_and_replaced():
     env = [{"name": "HF_TOKEN", "value": "hunter2hunter2"}]
     companion = workloads.pod("prep", containers=[{"name": "main", "image": "i", "env": env}])

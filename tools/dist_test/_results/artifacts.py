@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import hashlib
+import json
 import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from _dist_test_formats import documents
 from dist_test import _errors, _values
 from dist_test._log_analysis import log_files
 from dist_test._logs import folders
@@ -95,6 +97,20 @@ def save_job(
     listed = [dataclasses.asdict(event) for event in events]
     _save(folder / EVENTS, files.as_json({"version": results.FORMAT_VERSION, "events": listed}))
     return events, logs
+
+
+def hide(folder: Path, redactor: credentials.Redactor) -> None:
+    """Hides further credentials in what is saved. Raises OSError or ValueError."""
+    if not redactor.knows_any:
+        return
+    for log in _logs_in(folder):
+        redactor.hide_in_file(log)
+    for file in filter(Path.exists, (folder / name for name in _SAVED)):
+        if file.suffix == ".json":
+            _save(file, files.as_json(redactor.hide(json.loads(file.read_bytes()))))
+        else:
+            objects = [node.value for node in documents.read(str(file))]
+            _save(file, loading.as_yaml(redactor.hide(objects)))
 
 
 def _marked(top: Path) -> bytes:
