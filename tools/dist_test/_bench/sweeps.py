@@ -13,6 +13,7 @@ from _dist_test_formats import errors, scalars
 from dist_test._bench import metrics, points
 from dist_test._kinds import catalog, kind
 from dist_test._manifest import loading, overrides
+from dist_test._results import credentials
 
 Value: TypeAlias = int | float | str
 
@@ -70,14 +71,15 @@ def expand(sweep: Sweep) -> list[points.Point]:
     """Returns a point for each combination. Raises ValueError, or FormatError for the manifest."""
     axis = _size_axis(sweep)
     found: dict[str, points.Point] = {}
-    for combination in itertools.product(*sweep.values.values()):
-        chosen = dict(zip(sweep.values, combination, strict=True))
+    for combination in itertools.product(*map(_with_names, sweep.values.values())):
+        chosen = {key: value for key, (value, _) in zip(sweep.values, combination, strict=True)}
+        shown = {key: name for key, (_, name) in zip(sweep.values, combination, strict=True)}
         point = points.Point(
             benchmark=sweep.name,
-            params=chosen,
+            params=shown,
             workload=(manifest := _manifest(sweep, chosen)),
             method=sweep.method,
-            scale=_scale(sweep, axis, chosen) if axis else None,
+            scale=_scale(sweep, axis, shown) if axis else None,
         )
         twin = found.setdefault(json.dumps(manifest.objects), point)
         if twin is not point:
@@ -86,6 +88,16 @@ def expand(sweep: Sweep) -> list[points.Point]:
                 f"{sweep.manifest}, as {{{{ NAME }}}}, or sweep replicas.ROLE"
             )
     return _with_uncounted_trainers(list(found.values()), catalog.Catalog(sweep.kinds))
+
+
+def _with_names(values: Sequence[Value]) -> list[tuple[Value, Value]]:
+    """Pairs each value with what results and file names show of it, which has no credential."""
+    shown = credentials.Redactor().hide(list(values))
+    counts = collections.Counter(map(str, shown))
+    return [
+        (value, name if counts[str(name)] == 1 else f"{name} ({number})")
+        for number, (value, name) in enumerate(zip(values, shown, strict=True), 1)
+    ]
 
 
 def _with_uncounted_trainers(

@@ -182,6 +182,17 @@ def test_the_first_trial_leaves_the_artifacts_of_the_others():
     assert bench(*words, "--num_trials=2", "--max_concurrent=2") == 0
 
 
+def test_a_swept_url_is_named_without_its_password(capsys):
+    container = {"name": "main", "image": "i", "args": ["{{ data }}"]}
+    save("pod.j2", **workloads.pod(containers=[container]))
+    sweep = "--sweep=data=s3://me:swordfish1@data,s3://me:swordfish2@data"
+    assert bench("pod.j2", sweep, "--fake", "--artifacts_path=out") == 0
+    saved = [f"{file} {file.read_text()}" for file in Path("out").rglob("*") if file.is_file()]
+    assert "swordfish" not in "".join([*saved, *capsys.readouterr()])
+    shown = [point["params"]["data"] for point in stored("out/bench-results.json")["points"]]
+    assert shown == ["s3://me:REDACTED@data (1)", "s3://me:REDACTED@data (2)"]
+
+
 def test_a_changed_job_is_not_resumed():
     on_fake()
     Path("bench-results.json").write_text(json.dumps(stored() | {"complete": False}))
