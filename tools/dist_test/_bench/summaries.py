@@ -35,7 +35,7 @@ class Baseline:
         """Yields a case for each point that has figures."""
         for one in current.measured:
             if one.passed:
-                case = results.Case(f"{one.name} against the baseline", "baseline")
+                case = comparison_of(one.name)
                 yield results.Result(case=case, problem=self._problem(one), cluster=current.cluster)
 
     def _problem(self, now: measurements.Measurement) -> results.Problem | None:
@@ -70,6 +70,10 @@ class Baseline:
         change = f"{name} went from {_number(old.median)} to {_number(new.median)}"
         share = f", {worse_by / abs(old.median):.1%} worse" if old.median else ""
         return f"{change}{share} (the threshold is {self._threshold * 100:g}%)"
+
+
+def comparison_of(point: str) -> results.Case:
+    return results.Case(f"{point} against the baseline", "baseline")
 
 
 def table(sweep: result_files.SweepResults) -> figures.Table:

@@ -210,6 +210,13 @@ class TestBaseline:
     def test_passes_within_the_threshold(self):
         assert on_fake("--baseline=old.json", "--num_trials=1", speeds=(96, 200, 75)) == 0
 
+    def test_a_comparison_that_was_not_made_leaves_no_earlier_pass(self):
+        words = ("--baseline=old.json", "--num_trials=1", "--artifacts_path=out")
+        assert on_fake(*words) == 0
+        assert on_fake(*words, **{f"tf_{size}": {"exit": 1} for size in (1, 2, 4)}) == 1
+        totals = ElementTree.parse("out/junit_baseline.xml").getroot()
+        assert (totals.get("tests"), totals.get("skipped")) == ("3", "3")
+
     def test_may_be_named_with_a_tilde(self, monkeypatch, tmp_path):
         monkeypatch.setenv("HOME", str(tmp_path))
         assert on_fake("--baseline=~/old.json", "--num_trials=1") == 0

@@ -79,6 +79,7 @@ class _SweepRun:
         self._reporter = reporter
         self._planned = planned
         self._file = file
+        self._has_baseline = bool(flags.baseline)
         is_alone = flags.max_concurrent == 1
         self._runner = runner.Runner(
             cluster=target.cluster,
@@ -95,7 +96,9 @@ class _SweepRun:
 
     def run(self) -> result_files.SweepResults:
         to_run = self._remaining_runs()
-        self._reporter.plan(run.case for run in to_run)
+        compared = self._planned if self._has_baseline else ()
+        comparisons = (summaries.comparison_of(point.name) for point in compared)
+        self._reporter.plan([*(run.case for run in to_run), *comparisons])
         to_run = [dataclasses.replace(run, case=self._reporter.placed(run.case)) for run in to_run]
         try:
             self._runner.run_all(to_run, self._take)
