@@ -13,6 +13,7 @@ from dist_test._suites import catalog, runner
 
 # Leaves room, in a Service's 63 characters, for the case's number, a type and an index.
 _JOB_NAME = re.compile("[a-z][-a-z0-9]{0,44}")
+_NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PARAMS = ("name", "namespace", "image")
 _OBSOLETE = {
     "app_dir": "the suites bring their own manifests, and need no ksonnet app",
@@ -59,6 +60,10 @@ def _settings(invocation: commands.Invocation) -> runner.SuiteSettings:
     params = {key: value for listed in flags.params for key, value in listed}
     if flags.namespace and params.setdefault("namespace", flags.namespace) != flags.namespace:
         raise commands.CommandLineError("--namespace and --params name different namespaces")
+    if not _NAMESPACE.fullmatch(params.get("namespace", "default")):
+        raise commands.CommandLineError(
+            "a namespace is up to 63 of a-z, 0-9 and -, and neither starts nor ends with -"
+        )
     return runner.SuiteSettings(
         name=params.get("name", f"suite-{secrets.token_hex(3)}"),
         namespace=params.get("namespace"),

@@ -141,6 +141,7 @@ def test_an_interrupt_removes_the_jobs_of_all_cases(monkeypatch, tmp_path):
         (["ttl", "--skip_tests=ttl"], "no case to run"),
         (["--params=imgae=x"], "image"),
         (["--params=name=Upper"], "a name is"),
+        (["--params=namespace=feature/x"], "a namespace is"),
         (["--params=name"], "KEY=VALUE"),
         (["--params=namespace=a", "-n", "b"], "different namespaces"),
     ],
