@@ -53,20 +53,23 @@ class Node:
             pending.extend(reversed(list(node.children.values())))
 
 
-def read(path: str | os.PathLike[str]) -> list[Node]:
+def read(path: str | os.PathLike[str], *, keys_as_typed: bool = False) -> list[Node]:
     """Returns the documents of a file, less the empty ones, or raises FormatError."""
-    return parse(encoding.read_file(path), os.fspath(path))
+    return parse(encoding.read_file(path), os.fspath(path), keys_as_typed=keys_as_typed)
 
 
-def read_one(path: str | os.PathLike[str]) -> Node:
+def read_one(path: str | os.PathLike[str], *, keys_as_typed: bool = False) -> Node:
     """Returns the document of a file that must hold exactly one."""
-    return only(read(path), os.fspath(path))
+    return only(read(path, keys_as_typed=keys_as_typed), os.fspath(path))
 
 
-def parse(text: str, source: str) -> list[Node]:
-    """Returns the documents in `text`, less the empty ones. Messages call it `source`."""
+def parse(text: str, source: str, *, keys_as_typed: bool = False) -> list[Node]:
+    """Returns the documents in `text`, less the empty ones. Messages call it `source`.
+
+    Without `keys_as_typed`, keys are read as kubectl reads them, which takes `n` for "false".
+    """
     stream = iter(tokens.scan(encoding.normalize(text), source))
-    builder = _Builder(stream, source)
+    builder = _Builder(stream, source, keys_as_typed=keys_as_typed)
     nodes = [builder.node(first, (), first.line) for first in stream]
     return [node for node in nodes if node.value is not None]
 
@@ -95,8 +98,9 @@ def of_value(value: object, source: str, path: tuple[str | int, ...] = ()) -> No
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[Token], source: str) -> None:
+    def __init__(self, stream: Iterator[Token], source: str, *, keys_as_typed: bool) -> None:
         self._stream = stream
+        self._keys_as_typed = keys_as_typed
         self._source = source
 
     def node(self, first: Token, path: tuple[str | int, ...], line: int) -> Node:
@@ -140,6 +144,8 @@ class _Builder:
     def _key(self, token: Token) -> str:
         if token.kind is not TokenKind.SCALAR:
             raise FormatError(self._source, token.line, "a key cannot be a mapping or a list")
+        if self._keys_as_typed and token.value is not None:
+            return token.typed
         try:
             return scalars.as_key(token.value)
         except ValueError as error:

@@ -56,7 +56,7 @@ class Given:
 
 def load(path: str, given: Given) -> list[points.Point]:
     """Returns every point, its manifest read too. Raises FormatError with the entry and key."""
-    nodes, method = _top_level(documents.read_one(path))
+    nodes, method = _top_level(documents.read_one(path, keys_as_typed=True))
     # The runs are counted before any manifest is rendered, which is what takes time.
     entries: list[tuple[Node, sweeps.Sweep | list[points.Point]]] = []
     series_by_family: dict[str, str] = {}

@@ -119,6 +119,14 @@ def test_an_old_entry_keeps_its_values_as_they_were_typed():
     assert len(pod["spec"]["volumes"]) == 3
 
 
+def test_names_that_kubectl_would_take_for_booleans_stay_names():
+    (point,) = load(OLD.replace("batch_size: 64, sync: True, rate: 0.10", "n: 4, y: 1, off: 2"))
+    arguments = point.workload.objects()[0]["spec"]["containers"][0]["args"]
+    assert arguments[-3:] == ["--n=4", "--y=1", "--off=2"]
+    Path("configs/job.yaml.j2").write_text(TEMPLATE.replace("workers", "n"))
+    assert load(SWEEP.replace("workers", "n"))[0].params == {"model": "small", "n": 2}
+
+
 def test_old_entries_that_differ_only_in_size_are_one_series():
     larger = OLD.replace("Resnet_50", "larger").replace("worker_count: 2", "worker_count: 4")
     other = OLD.replace("Resnet_50", "other").replace("64", "32")
