@@ -31,6 +31,7 @@ def _execute(invocation: commands.Invocation) -> int:
             fresh_claims=True,
             delete_all=flags.delete_all,
             artifacts_path=flags.artifacts_path,
+            redactor=invocation.console.redactor,
         )
         with clusters.connected(invocation) as target:
             display = progress.Display(invocation.console)

@@ -89,6 +89,7 @@ class _SweepRun:
                 fresh_claims=True,
                 delete_all=flags.delete_all,
                 artifacts_path=flags.artifacts_path,
+                redactor=invocation.console.redactor,
             ),
             listener=progress.Display(invocation.console, live=is_alone),
             at_once=flags.max_concurrent,

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -17,7 +16,7 @@ from dist_test._cli.commands import Option
 from dist_test._process import interrupts
 from dist_test._report import figures
 from dist_test._report import report as html_report
-from dist_test._results import artifacts, claims, files, junit, recording, results
+from dist_test._results import claims, files, junit, recording, results
 
 OUTPUT = Option(
     "output",
@@ -44,7 +43,6 @@ ALLOW_UNMATCHED_RULES = Option(
     "allow_unmatched_rules", "", "Only warn if a rule or fault of the scenario matches nothing."
 )
 
-_OTHER_REPORT = "dist-test-report"
 _LABELS = {
     "passed": ("PASSED", "good"),
     "failure": ("FAILED", "bad"),
@@ -104,7 +102,6 @@ class Reporter:
         """Shows and saves a result. After one that was interrupted, it ends the command."""
         with interrupts.postponed():
             result = dataclasses.replace(self._console.redactor.hide(result), case=result.case)
-            self._hide_in_artifacts(result)
             self._show(result)
             warnings = (*self._early_warnings[result.case.label], *result.warnings)
             self._recorder.add(dataclasses.replace(result, warnings=warnings))
@@ -137,14 +134,6 @@ class Reporter:
     def _extra_case(self, name: str) -> results.Case:
         """It joins the last case's JUnit file, as the next run would not replace one of its own."""
         return results.Case(name, self.finished[-1].case.label if self.finished else name)
-
-    def _hide_in_artifacts(self, result: results.Result) -> None:
-        """A template may put a `--param` where nothing in the manifest marks it as a credential."""
-        try:
-            if result.artifacts:
-                artifacts.hide(result.artifacts, self._console.redactor)
-        except (OSError, ValueError) as error:
-            self._console.warning(f"{result.artifacts} may hold credentials: {error}")
 
     def _show(self, result: results.Result) -> None:
         for warning in result.warnings:
@@ -242,7 +231,7 @@ def reported(
             junit_path=flags.junit_path, artifacts=held, class_name=class_name
         )
         recorder = recording.JUnitRecorder(origin, destination, planned)
-        report = _new_report(held, title) if held else None
+        report = html_report.Report(held.folder, title, held.number) if held else None
         reporter = Reporter(console, recorder, held, report, as_json=flags.output == "json")
         error: BaseException | None = None
         has_begun = False
@@ -302,7 +291,7 @@ def _discard_artifacts(
     if os.path.isdir(folder):  # noqa: PTH112 (It raises nothing.)
         with contextlib.suppress(dist_test.UsageError), claims.held(folder) as held:
             held.discard(is_stale)
-            _new_report(held, "")  # It removes the earlier reports.
+            html_report.remove_earlier(folder)
 
 
 def _is_of(origin: junit.Origin, words: Sequence[str], console: consoles.Console) -> bool:
@@ -317,20 +306,3 @@ def located(spec: str, console: consoles.Console) -> str:
     if spec in ("", "-") or files.is_stream(spec):
         return ""
     return terminal.printable(os.path.abspath(console.redactor.hide(spec)))  # noqa: PTH100
-
-
-def _new_report(held: claims.Claims, title: str) -> html_report.Report:
-    """Removes the reports of commands that have ended, and gives this one a name of its own."""
-    report = html_report.Report(held.folder, title)
-    for file in held.folder.glob(f"{_OTHER_REPORT}*.html"):
-        with contextlib.suppress(OSError):
-            if re.fullmatch(rf"{_OTHER_REPORT}(-\d+)?", file.stem) and _is_report(files.head(file)):
-                file.unlink()
-    if held.number > 1:
-        report.path = held.folder / f"{_OTHER_REPORT}-{held.number}.html"
-    files.check_replaceable(report.path, _is_report, "name another --artifacts_path")
-    return report
-
-
-def _is_report(head: bytes) -> bool:
-    return html_report._GENERATOR in head[:1024]

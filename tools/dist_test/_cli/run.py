@@ -45,6 +45,7 @@ def _settings(invocation: commands.Invocation) -> runs.Settings:
         fresh_claims=bool(flags["num_trials"].present),
         delete_all=flags.delete_all,
         artifacts_path=flags.artifacts_path,
+        redactor=invocation.console.redactor,
     )
 
 

@@ -31,7 +31,8 @@ def report(
                     credentials.Redactor(job.submitted or job.objects()).hide(str(diagnosis))
                 )
             if folder:
-                artifacts.save_job(saved := artifacts.prepare(folder, case), job, diagnosis)
+                saved = artifacts.prepare(folder, case)
+                artifacts.save_job(saved, job, diagnosis, credentials.Redactor())
                 parts.append(f"Saved logs and more in {saved}")
         if len(jobs) > _MOST_JOBS:
             parts.append(f"There are {len(jobs) - _MOST_JOBS} more jobs.")

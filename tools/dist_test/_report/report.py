@@ -1,6 +1,7 @@
 """The report's file among a command's artifacts."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,19 +10,24 @@ from dist_test._report import figures
 from dist_test._results import files, results
 
 _GENERATOR = b'<meta name="generator" content="dist-test'
+_NAME = re.compile(r"(report|dist-test-report(-\d+)?)\.html")
 
 
 class Report:
-    """Removes an earlier run's report at once, lest a command that is killed leave it standing."""
+    """Removes earlier runs' reports at once, lest a command that is killed leave them standing.
 
-    def __init__(self, folder: Path, title: str) -> None:
-        self.path = folder / "report.html"
+    `number` tells apart the commands that write to the folder at the same time.
+    """
+
+    def __init__(self, folder: Path, title: str, number: int = 1) -> None:
+        remove_earlier(folder)
         self._title = title
-        with contextlib.suppress(OSError), self.path.open("rb") as earlier:
-            if _GENERATOR in earlier.read(1024):
-                self.path.unlink()
-            else:  # Other tools like that name too.
-                self.path = folder / "dist-test-report.html"
+        self.path = folder / "report.html"
+        if number > 1:
+            self.path = folder / f"dist-test-report-{number}.html"
+        elif self.path.is_file():  # Other tools like that name too.
+            self.path = folder / "dist-test-report.html"
+        files.check_replaceable(self.path, _is_ours, "name another --artifacts_path")
 
     def write(
         self, found: Sequence[results.Result], extras: Sequence[figures.Table | figures.Plot]
@@ -32,3 +38,14 @@ class Report:
             files.write(self.path, page.render(self._title, found, extras, self.path.parent))
         except OSError as error:
             raise _errors.UsageError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def remove_earlier(folder: Path) -> None:
+    for file in folder.glob("*.html"):
+        with contextlib.suppress(OSError):
+            if _NAME.fullmatch(file.name) and _is_ours(files.head(file)):
+                file.unlink()
+
+
+def _is_ours(head: bytes) -> bool:
+    return _GENERATOR in head[:1024]

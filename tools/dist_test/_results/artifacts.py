@@ -3,14 +3,12 @@
 import contextlib
 import dataclasses
 import hashlib
-import json
 import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from _dist_test_formats import documents
 from dist_test import _errors, _values
 from dist_test._log_analysis import log_files
 from dist_test._logs import folders
@@ -76,19 +74,21 @@ def remove(top: Path) -> None:
             top.rmdir()
 
 
-def save_manifest(folder: Path, objects: Sequence[_values.Object]) -> None:
-    _save(folder / _MANIFEST, loading.as_yaml(credentials.Redactor().read(objects)))
+def save_manifest(
+    folder: Path, objects: Sequence[_values.Object], redactor: credentials.Redactor
+) -> None:
+    _save(folder / _MANIFEST, loading.as_yaml(redactor.read(objects)))
 
 
 def save_job(
-    folder: Path, job: "Job", diagnosis: _values.Diagnosis
+    folder: Path, job: "Job", diagnosis: _values.Diagnosis, redactor: credentials.Redactor
 ) -> tuple[tuple[_values.Event, ...], tuple[_values.LogFile, ...]]:
     """Saves all that is known of a job but its credentials, and returns its events and logs."""
-    redactor = credentials.Redactor(job.submitted)
+    redactor.read(job.submitted)
     objects = redactor.read(job.objects())
     _save(folder / DIAGNOSIS, files.as_json(redactor.hide(diagnosis).to_dict()))
     if job.submitted:
-        save_manifest(folder, job.submitted)
+        save_manifest(folder, job.submitted, redactor)
     _save(folder / OBJECTS, loading.as_yaml(objects))
     logs = tuple(job.save_logs(folder / LOGS))
     for log in _logs_in(folder):
@@ -97,20 +97,6 @@ def save_job(
     listed = [dataclasses.asdict(event) for event in events]
     _save(folder / EVENTS, files.as_json({"version": results.FORMAT_VERSION, "events": listed}))
     return events, logs
-
-
-def hide(folder: Path, redactor: credentials.Redactor) -> None:
-    """Hides further credentials in what is saved. Raises OSError or ValueError."""
-    if not redactor.knows_any:
-        return
-    for log in _logs_in(folder):
-        redactor.hide_in_file(log)
-    for file in filter(Path.exists, (folder / name for name in _SAVED)):
-        if file.suffix == ".json":
-            _save(file, files.as_json(redactor.hide(json.loads(file.read_bytes()))))
-        else:
-            objects = [node.value for node in documents.read(str(file))]
-            _save(file, loading.as_yaml(redactor.hide(objects)))
 
 
 def _marked(top: Path) -> bytes:

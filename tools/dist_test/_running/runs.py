@@ -1,6 +1,7 @@
 """Submits a job, waits for it, saves what is known of it and cleans up, come what may."""
 
 import contextlib
+import copy
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +25,8 @@ class Settings:
         keep: Leaves the job on the cluster.
         keep_name: As for `Cluster.submit`, and so are `fresh_claims` and `delete_all`.
         artifacts_path: The folder under which each case gets a folder of its own.
+        redactor: Knows the command line's credentials. A template may put a `--param` where
+            nothing in the manifest marks it as one.
     """
 
     deadlines: _values.Deadlines = dataclasses.field(default_factory=_values.Deadlines)
@@ -32,6 +35,7 @@ class Settings:
     fresh_claims: bool = False
     delete_all: bool = False
     artifacts_path: Path | None = None
+    redactor: credentials.Redactor = dataclasses.field(default_factory=credentials.Redactor)
 
 
 class RunListener:
@@ -89,7 +93,7 @@ def run(
     def submit(folder: Path | None) -> "Job":
         manifest = loading.load(spec)
         if folder:
-            artifacts.save_manifest(folder, manifest.objects)
+            artifacts.save_manifest(folder, manifest.objects, copy.deepcopy(settings.redactor))
         return cluster.submit(
             manifest,
             keep_name=settings.keep_name,
@@ -127,7 +131,7 @@ class _Run:
         self._settings = settings
         self._listener = listener
         self._job: Job | None = None
-        self._redactor = credentials.Redactor()
+        self._redactor = copy.deepcopy(settings.redactor)  # Runs may be side by side.
         self._result = results.Result(case=case)
 
     def through(self, obtain: Callable[[Path | None], "Job"], check: Check) -> results.Result:
@@ -184,7 +188,7 @@ class _Run:
         if self._result.cluster == "local":
             self._listener.ran_locally(job)
         if folder := self._result.artifacts:
-            events, logs = artifacts.save_job(folder, job, diagnosis)
+            events, logs = artifacts.save_job(folder, job, diagnosis, self._redactor)
             self._update(events=events, logs=logs)
 
     def _clean_up(self, job: "Job") -> None:

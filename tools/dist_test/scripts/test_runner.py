@@ -41,6 +41,7 @@ def _test(invocation: commands.Invocation) -> int:
             deadlines=deadlines.of(invocation),
             delete_all=flags.delete_all,
             artifacts_path=flags.artifacts_path,
+            redactor=invocation.console.redactor,
         )
         display = progress.Display(invocation.console)
         reporter.add(
