@@ -2,9 +2,11 @@
 
 import datetime
 import time
+from pathlib import Path
 from typing import Any
 
 import dist_test
+from test_support import raw_client
 
 Object = dict[str, Any]
 
@@ -120,3 +122,14 @@ def definition(api_version: str, kind: str) -> Object:
             "versions": [{**served, "schema": {"openAPIV3Schema": schema}}],
         },
     }
+
+
+def install(kubeconfig: Path, api_version: str, kind: str) -> None:
+    """Creates a `definition`, and returns once it is served.
+
+    `kubectl wait` fails if it comes upon a CRD that has no conditions yet.
+    """
+    client = raw_client.RawClient(kubeconfig)
+    crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    client.call("POST", crds, definition(api_version, kind))
+    client.poll(lambda got: f'"kind":"{kind}"'.encode() in got.body, "GET", f"/apis/{api_version}")

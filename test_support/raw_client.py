@@ -7,14 +7,16 @@ import functools
 import http.client
 import json
 import ssl
+import time
 import urllib.parse
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 _TIMEOUT_SECONDS = 60
+_POLL_SECONDS = 60  # The real garbage collector looks for new kinds every 30 s.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +83,23 @@ class RawClient:
         if answer.code >= http.HTTPStatus.BAD_REQUEST:
             raise AssertionError(f"{method} {path}: {answer.code} {answer.body!r}")
         return answer.json
+
+    def poll(
+        self,
+        done: Callable[[Answer], object],
+        method: str,
+        path: str,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Answer:
+        """Repeats a harmless request until `done` holds, as real servers work through caches."""
+        deadline, pause = time.monotonic() + _POLL_SECONDS, 0.005
+        while not done(answer := self.request(method, path, body, headers)):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"Gave up on {path}; last: {answer.code} {answer.body!r}")
+            time.sleep(pause)
+            pause = min(pause * 2, 0.25)
+        return answer
 
     def _send(
         self,

@@ -87,11 +87,7 @@ def main() -> None:
         dist_test.connect(real.kubeconfig) as cluster,
         dist_test.connect(real.kubeconfig) as operator,
     ):
-        definition = hand_played.definition("kubeflow.org/v1", "TFJob")
-        operator.request(
-            "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition
-        )
-        kubectl.run(real.kubeconfig, "wait", "--for=condition=Established", "crd", "--all")
+        hand_played.install(real.kubeconfig, "kubeflow.org/v1", "TFJob")
         waiters = _waiters(real.kubeconfig)
         trial = functools.partial(_trial, hand_played.Stage(operator), cluster, waiters)
         conditions = _ENDINGS * trials

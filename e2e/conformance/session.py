@@ -7,7 +7,6 @@ import json
 import re
 import secrets
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
@@ -25,7 +24,6 @@ Pick = Callable[[Any], object]
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _GROUP_PATH = re.compile(r"((?:apps|batch|autoscaling|policy|[^/]+\.[^/]+)/v\d\w*)/(.*)")
-_WAIT_SECONDS = 60  # The real garbage collector looks for new kinds every 30 s.
 
 
 class Options(TypedDict, total=False):
@@ -131,10 +129,15 @@ class Session:
 
     def wait(self, path: str, until: Callable[[Any], object] = bool) -> Any:
         """Returns an object or list, not compared, once it exists and `until` holds for it."""
-        return self._poll(path, lambda code, body: code == http.HTTPStatus.OK and until(body))
+
+        def holds(answer: raw_client.Answer) -> object:
+            content = self._read(answer.body)
+            return answer.code == http.HTTPStatus.OK and until(content)
+
+        return self._read(self._client.poll(holds, "GET", self.path(path)).body)
 
     def wait_until_gone(self, path: str) -> None:
-        self._poll(path, lambda code, _: code == http.HTTPStatus.NOT_FOUND)
+        self._client.poll(lambda got: got.code == http.HTTPStatus.NOT_FOUND, "GET", self.path(path))
 
     def wait_for_cache(self, path: str) -> None:
         """Returns once the real server's watch cache has the object as it is now, or newer.
@@ -155,7 +158,7 @@ class Session:
 
         Authentication and admission read from informers, which learn of a write a moment late.
         """
-        self._poll(path, lambda answered, _: answered == code, "POST", body, headers)
+        self._client.poll(lambda got: got.code == code, "POST", self.path(path), body, headers)
 
     def install_crd(self, crd: Mapping[str, Any]) -> None:
         """Creates a CRD, in `group`, and returns once it is served and discovered."""
@@ -199,25 +202,6 @@ class Session:
         if match := _GROUP_PATH.fullmatch(path):
             return f"/apis/{match[1]}/namespaces/{self.namespace}/{match[2]}"
         return f"/api/v1/namespaces/{self.namespace}/{path}"
-
-    def _poll(
-        self,
-        path: str,
-        done: Callable[[int, Any], object],
-        method: str = "GET",
-        body: object = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> Any:
-        deadline, pause = time.monotonic() + _WAIT_SECONDS, 0.005
-        while True:
-            answer = self._client.request(method, self.path(path), body, headers)
-            content = self._read(answer.body)
-            if done(answer.code, content):
-                return content
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"Gave up waiting for {path}; last: {answer.code} {content}")
-            time.sleep(pause)
-            pause = min(pause * 2, 0.25)
 
     def _read(self, body: bytes) -> Any:
         try:

@@ -1,5 +1,6 @@
 """Notes what becomes of each pod of a case."""
 
+import http
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,9 @@ def on_fake(case: cases.Case) -> Object:
 
 def decision(client: raw_client.RawClient, name: str, pod: Object) -> Object:
     path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods"
-    made = client.call("POST", path, pod | {"metadata": pod["metadata"] | {"name": name}})
+    named = pod | {"metadata": pod["metadata"] | {"name": name}}
+    # Admission learns of a PriorityClass a moment after it is stored.
+    made = client.poll(_knows_the_class, "POST", path, named).json
     seen = (
         made
         if _condition(made)
@@ -35,6 +38,11 @@ def decision(client: raw_client.RawClient, name: str, pod: Object) -> Object:
         return refusal | {"nominated": nominated} | _preemption(client, made)
     client.request("DELETE", f"{path}/{name}")  # Or a later pod might let it in.
     return refusal
+
+
+def _knows_the_class(answer: raw_client.Answer) -> bool:
+    assert answer.code == http.HTTPStatus.CREATED or b"no PriorityClass" in answer.body, answer
+    return answer.code == http.HTTPStatus.CREATED
 
 
 def _preemption(client: raw_client.RawClient, made: Object) -> Object:

@@ -21,9 +21,7 @@ RBAC = "rbac.authorization.k8s.io/v1"
 @pytest.fixture(scope="module")
 def plane():
     with control_plane.RealControlPlane(users=["tenant"]) as real:
-        definition = hand_played.definition("lab.example/v1", "Notebook")
-        kubectl.run(real.kubeconfig, "create", "-f-", stdin=json.dumps(definition))
-        kubectl.run(real.kubeconfig, "wait", "--for=condition=Established", "crd", "--all")
+        hand_played.install(real.kubeconfig, "lab.example/v1", "Notebook")
         yield real
 
 

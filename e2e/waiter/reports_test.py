@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dist_test
-from test_support import command_line, control_plane, hand_played, kubectl, reports
+from test_support import command_line, control_plane, hand_played, reports
 
 REPORTS = sorted((Path(__file__).parent / "testdata").iterdir())
 KUEUE = "kueue.x-k8s.io/v1beta2"
@@ -111,9 +111,7 @@ def outcomes():
         control_plane.RealControlPlane() as plane,
         concurrent.futures.ThreadPoolExecutor(8) as pool,
     ):
-        definition = json.dumps(hand_played.definition(KUEUE, "Workload"))
-        kubectl.run(plane.kubeconfig, "create", "-f-", stdin=definition)
-        kubectl.run(plane.kubeconfig, "wait", "--for=condition=Established", "crd", "--all")
+        hand_played.install(plane.kubeconfig, KUEUE, "Workload")
         yield {folder: pool.submit(play, plane.kubeconfig, folder) for folder in REPORTS}
 
 

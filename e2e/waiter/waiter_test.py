@@ -21,12 +21,7 @@ NAMESPACE_NUMBERS = itertools.count()
 @pytest.fixture(scope="module")
 def plane():
     with control_plane.RealControlPlane(users=["tenant"]) as real:
-        with dist_test.connect(real.kubeconfig) as admin:
-            definition = hand_played.definition("kubeflow.org/v1", "TFJob")
-            admin.request(
-                "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition
-            )
-        kubectl.run(real.kubeconfig, "wait", "--for=condition=Established", "crd", "--all")
+        hand_played.install(real.kubeconfig, "kubeflow.org/v1", "TFJob")
         yield real
 
 
