@@ -329,3 +329,17 @@ def test_a_snapshot_without_pods_names_what_they_may_hold(snapshot, run):
     assert "host port 9400" in assumed
     assert "podAntiAffinity" in assumed
     assert "no other pod holds PersistentVolumeClaim lab/checkpoints" in assumed
+
+
+def test_the_free_text_that_is_kept_holds_no_credential(snapshot):
+    high = thing("scheduling.k8s.io/v1", "PriorityClass", "high", value=5)
+    high["description"] = f"Book it at https://ops:{TOKEN}@booking.example"
+    high["metadata"]["annotations"] = {
+        "notvolcano.sh/note": TOKEN,
+        "provreq.kueue.x-k8s.io/apiKey": TOKEN,
+        "volcano.sh/preemptable": "true",
+    }
+    with start(objects=[high]) as fake:
+        kept = str(snapshot(fake))
+    assert TOKEN not in kept
+    assert "volcano.sh/preemptable" in kept

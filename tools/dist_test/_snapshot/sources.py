@@ -19,7 +19,7 @@ _OF_STORAGE = ("accessModes", "storageClassName", "volumeMode")
 # Any other annotation may hold anything, as kubectl's copy of the last applied manifest does.
 _HARMLESS_ANNOTATION = re.compile(
     r"storageclass\.(beta\.)?kubernetes\.io/is-default-class"
-    r"|[\w.]*(jobset\.sigs\.k8s\.io|kueue\.x-k8s\.io|scheduling\.k8s\.io|volcano\.sh)/.*"
+    r"|(\w+\.)*(jobset\.sigs\.k8s\.io|kueue\.x-k8s\.io|scheduling\.k8s\.io|volcano\.sh)/.*"
 )
 # The fields of a pod that hold free text, and so may hold a token. None bears on placement.
 _FREE_TEXT = frozenset(
@@ -64,6 +64,8 @@ def _whole(obj: Object) -> Object | None:
     }
     kept = obj | {"metadata": {key: value for key, value in metadata.items() if value}}
     kept.pop("status", None)
+    if "description" in kept:
+        kept["description"] = credentials.Redactor().read(kept["description"])
     return kept
 
 
@@ -132,7 +134,10 @@ def _without_free_text(value: Any, field: str = "") -> Any:
 
 
 def _harmless(annotations: Object) -> Object:
-    return {key: text for key, text in annotations.items() if _HARMLESS_ANNOTATION.fullmatch(key)}
+    known = {key: text for key, text in annotations.items() if _HARMLESS_ANNOTATION.fullmatch(key)}
+    # Some take any key, as the parameters that Kueue hands to a provisioner do.
+    redacted = credentials.Redactor().read(known)
+    return {key: text for key, text in known.items() if text == redacted[key]}
 
 
 def _source(
