@@ -24,6 +24,7 @@ _logger = logging.getLogger(__name__)
 # CRDs and namespaces come first, as other objects need them. Limits and quotas come last: they
 # must not refuse objects that the real cluster already has.
 _ORDER = {"CustomResourceDefinition": -2, "Namespace": -1, "LimitRange": 1, "ResourceQuota": 2}
+_HOLD = "simulate.dist-test.dev/hold"
 _FIELD = re.compile(r'(?:unknown field "|is invalid: \[?)([^":\s]+)')
 
 
@@ -63,6 +64,8 @@ class ObjectLoader:
         for entry in listed:
             if entry.kind == "ResourceQuota":
                 self._deduct_usage(entry)
+            elif entry.kind == "Namespace" and _status_of(entry).get("phase") == "Terminating":
+                self._close(entry.name)
         if self._for_every_namespace:
             registry.writer.after_create.append(self._fill_new_namespace)
 
@@ -172,9 +175,18 @@ class ObjectLoader:
             bound = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
             registry.set_status(resource.name, stored, bound | status)
 
+    def _close(self, name: str) -> None:
+        """Leaves a namespace Terminating for good, so that it takes no new object."""
+        registry = self._registry
+        if namespace := registry.get("namespaces", "", name):
+            now = objects.format_time(registry.clock.now())
+            metadata = namespace["metadata"] | {"deletionTimestamp": now, "finalizers": [_HOLD]}
+            closed = {"metadata": metadata, "spec": {}, "status": {"phase": "Terminating"}}
+            registry.overwrite("namespaces", namespace | closed)
+
     def _deduct_usage(self, entry: Entry) -> None:
         """Lowers a quota by what its status says is used by objects that the cluster lacks."""
-        registry, given = self._registry, (entry.node.value.get("status") or {}).get("used") or {}
+        registry, given = self._registry, _status_of(entry).get("used") or {}
         for quota in registry.list("resourcequotas", entry.namespace or None) if given else ():
             if quota["metadata"]["name"] != entry.name:
                 continue
@@ -186,6 +198,10 @@ class ObjectLoader:
                     hard[name] = left if quantities.parse(left) > 0 else "0"
             spec = quota["spec"] | {"hard": hard}
             registry.update("resourcequotas", objects.clone(quota) | {"spec": spec})
+
+
+def _status_of(entry: Entry) -> Object:
+    return (entry.node.value.get("status") or {}) if entry.is_whole else {}
 
 
 def _node_at(node: Node, field: str) -> Node:

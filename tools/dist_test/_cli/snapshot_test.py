@@ -343,3 +343,21 @@ def test_the_free_text_that_is_kept_holds_no_credential(snapshot):
         kept = str(snapshot(fake))
     assert TOKEN not in kept
     assert "volcano.sh/preemptable" in kept
+
+
+def test_what_a_finalizer_holds_is_still_in_force(snapshot, run):
+    quota = thing("v1", "ResourceQuota", "q", spec={"hard": {"pods": 0}})
+    quota["metadata"] |= {"namespace": "lab", "finalizers": ["example.com/hold"]}
+    with start(objects=[quota]) as fake:
+        client = raw_client.RawClient(fake.kubeconfig)
+        client.call("DELETE", f"{LAB}/resourcequotas/q")
+        snapshot(fake)
+        assert "exceeded quota" in run(workloads.batch_job())["message"]
+        client.call("DELETE", LAB)
+        snapshot(fake)
+    with FakeCluster(Path("cluster.yaml"), simulated_time=True) as fake:
+        fake.advance("1m")
+        answer = raw_client.RawClient(fake.kubeconfig).request(
+            "POST", f"{LAB}/pods", workloads.pod()
+        )
+    assert b"because it is being terminated" in answer.body

@@ -14,6 +14,8 @@ from dist_test._values import Object
 UNBOUND = "simulate.dist-test.dev/unbound"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+# Any other kind stays in force for as long as a finalizer holds it.
+_CLOSED_ONCE_DELETED = ("PersistentVolumeClaim", "ClusterQueue", "LocalQueue", "Queue")
 _OF_STORAGE = ("accessModes", "storageClassName", "volumeMode")
 
 # Any other annotation may hold anything, as kubectl's copy of the last applied manifest does.
@@ -50,7 +52,7 @@ class Source:
 
 def _whole(obj: Object) -> Object | None:
     """Leaves out the status, and the metadata that a server or a client has added."""
-    if objects.is_terminating(obj):
+    if objects.is_terminating(obj) and obj["kind"] in _CLOSED_ONCE_DELETED:
         return None
     annotations = objects.mapping(obj, "metadata", "annotations")
     harmless = _harmless(annotations)
@@ -84,6 +86,13 @@ def _only(*fields: str) -> Callable[[Object], Object | None]:
     return keep
 
 
+def _namespace(namespace: Object) -> Object | None:
+    kept = _whole(namespace)
+    if kept and objects.is_terminating(namespace):
+        kept["status"] = {"phase": "Terminating"}
+    return kept
+
+
 def _quota(quota: Object) -> Object | None:
     kept = _whole(quota)
     return kept and kept | {"status": {"used": objects.mapping(quota, "status", "used")}}
@@ -101,7 +110,8 @@ def _volume(volume: Object) -> Object | None:
     """
     kept = _only(*_OF_STORAGE, "capacity", "nodeAffinity")(volume)
     phase = objects.text(volume, "status", "phase")
-    if kept is None or phase in ("Released", "Failed"):
+    is_leaving = objects.is_terminating(volume) and phase != "Bound"
+    if kept is None or is_leaving or phase in ("Released", "Failed"):
         return None
     is_provisioned = _PROVISIONED_BY in objects.mapping(volume, "metadata", "annotations")
     if phase == "Bound" and is_provisioned and "nodeAffinity" not in kept["spec"]:
@@ -147,7 +157,7 @@ def _source(
     return Source(Resource(api_version, kind, plural, namespaced), keep)
 
 
-NAMESPACES = Source(resources.NAMESPACES, _whole)
+NAMESPACES = Source(resources.NAMESPACES, _namespace)
 QUOTAS = _source("v1", "ResourceQuota", _quota, namespaced=True)
 CLAIMS = _source("v1", "PersistentVolumeClaim", _claim, namespaced=True)
 VOLUMES = _source("v1", "PersistentVolume", _volume, namespaced=False)
