@@ -131,6 +131,8 @@ class Assumer:
             note = f"{_title(obj)} is valid, and its controller does what the job needs"
             self._for_the_next_job[key] = note
         elif key in self._replaced:
+            if resource.name == blanks.CLAIMS:
+                self._keep_binding(obj, self._replaced[key])
             self._for_the_next_job[key] = f"{_title(obj)}, which exists, is as the manifest has it"
         elif resource.name in _JOBS:
             notes = list(self._supply(resource.name, obj, key[1]))
@@ -239,6 +241,16 @@ class Assumer:
             obj for each in self._unchecked for obj in self._registry.list(each, namespace)
         )
         return any(_mentions(obj, name) for obj in companions)
+
+    def _keep_binding(self, claim: Object, earlier: Object) -> None:
+        """The real cluster would use the claim that it has, and so that claim's volume."""
+        is_real = stand_ins.mark_of(earlier) == stand_ins.PARTIAL
+        if is_real and earlier["status"]["phase"] != "Pending":
+            spec = {key: value for key, value in claim["spec"].items() if key != "volumeName"}
+            if volume := earlier["spec"].get("volumeName"):
+                spec["volumeName"] = volume
+            bound = claim | {"spec": spec, "status": earlier["status"]}
+            self._registry.overwrite(blanks.CLAIMS, bound)
 
     def _leave_unbound(self, claim: Object) -> None:
         """A claim whose StorageClass is missing stays Pending, unless a volume has that class."""

@@ -170,7 +170,7 @@ class ObjectLoader:
         status = obj.pop("status", None) or {}
         target = RequestTarget(resource, namespace)
         stored = registry.writer.create(target, obj, WriteOptions("dist-test")).obj
-        if resource.name == blanks.CLAIMS and status.get("phase") == "Bound":
+        if resource.name == blanks.CLAIMS and status.get("phase") in ("Bound", "Lost"):
             spec = stored["spec"]
             bound = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
             registry.set_status(resource.name, stored, bound | status)

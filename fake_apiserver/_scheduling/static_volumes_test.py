@@ -86,3 +86,12 @@ def test_without_a_snapshot_a_volume_is_taken_to_exist():
         rig.add_pod(**mounting("a"))
         assert rig.phases() == {"p": "Running"}
         assert "which existing PersistentVolume its claim a would get" in "".join(rig.events())
+
+
+def test_a_claim_cannot_have_the_volume_of_another():
+    taken = disk("node-0")
+    taken["spec"]["claimRef"] = {"namespace": "lab", "name": "other"}
+    claim = workloads.claim("a", storageClassName="local", volumeName="node-0-1gi")
+    with pod_rig.start(objects=[taken, claim]) as rig:
+        rig.add_pod(**mounting("a"))
+        assert "unbound immediate" in rig.condition("PodScheduled")["message"]

@@ -67,6 +67,9 @@ class Volumes:
             if claim is None or objects.is_deleting(claim):
                 state = "not found" if claim is None else "is being deleted"
                 return Needs(f'persistentvolumeclaim "{name}" {state}')
+            if claim["status"]["phase"] == "Lost":
+                lost = f'non-existent persistentvolume "{claim["spec"].get("volumeName", "")}"'
+                return Needs(f'persistentvolumeclaim "{name}" bound to {lost}')
             if stand_ins.UNBOUND in claim["metadata"].get("annotations", ()):
                 return Needs(_UNBOUND)
             if "ReadWriteOncePod" in claim["spec"]["accessModes"]:
@@ -109,7 +112,9 @@ class Volumes:
         )
         # A snapshot leaves out the volumes that bear on no pod's place.
         is_bound_unseen = not name and claim["status"]["phase"] == "Bound"
-        if name and volume is None:
+        if name and claim["status"]["phase"] == "Pending" and self._is_denied(claim, volume):
+            needs.unusable = _UNBOUND
+        elif name and volume is None:
             needs.ignored.append(f"the PersistentVolume {name}, which does not exist here")
         elif volume is not None and not _is_simulated(volume):
             if terms := static_volumes.node_terms(volume):
@@ -126,6 +131,19 @@ class Volumes:
             is_offered = volume is None and class_name in self._offers.values()
             if not is_bound_unseen and ("selector" in spec or is_offered):
                 needs.ignored.append(_choice_for(title))
+
+    def _is_denied(self, claim: Object, volume: Object | None) -> bool:
+        """Tells whether a claim cannot have the volume that it names.
+
+        A snapshot leaves out only such volumes as are taken or released.
+        """
+        if volume is None:
+            return self._has_all_volumes
+        # A selector has no say over a volume that is named.
+        spec = {key: value for key, value in claim["spec"].items() if key != "selector"}
+        holder = volume["spec"].get("claimRef", {})
+        is_its_own = holder and holder.items() <= claims.reference_to(claim).items()
+        return not is_its_own and claims.best_volume(claim | {"spec": spec}, [volume]) is None
 
     def _add_static(self, claim: Object, storage_class: Object, title: str, needs: Needs) -> None:
         has_volume = static_volumes.match([claim], self._candidates([claim])) is not None

@@ -266,6 +266,8 @@ def test_a_bound_volume_keeps_its_pods_in_its_zone(snapshot, run):
     assert "didn't match PersistentVolume's node affinity" in away["message"]
     assert near["outcome"] == "passed"
     assert near["assumed"] == []
+    again = workloads.claim(), workloads.pod(nodeSelector={"zone": "a"}, **workloads.mounting())
+    assert "didn't match PersistentVolume's node affinity" in run(*again)["message"]
 
 
 def test_like_pods_are_written_once_and_without_free_text(snapshot):
@@ -361,3 +363,20 @@ def test_what_a_finalizer_holds_is_still_in_force(snapshot, run):
             "POST", f"{LAB}/pods", workloads.pod()
         )
     assert b"because it is being terminated" in answer.body
+
+
+def test_a_claim_without_the_volume_that_it_names_holds_its_pods_up(snapshot, run):
+    lazy = {"provisioner": "disks", "volumeBindingMode": "WaitForFirstConsumer"}
+    stored = [
+        thing("storage.k8s.io/v1", "StorageClass", "lazy", **lazy),
+        workloads.claim("early", volumeName="disk", storageClassName="lazy"),
+        workloads.claim("lost", volumeName="gone") | {"status": {"phase": "Lost"}},
+    ]
+    with start(objects=stored) as fake:
+        snapshot(fake, "-n", "lab")
+    early, lost = (workloads.pod(**workloads.mounting(name)) for name in ("early", "lost"))
+    assert "unbound immediate" in run(early)["message"]
+    assert 'bound to non-existent persistentvolume "gone"' in run(lost)["message"]
+    disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
+    disk |= {"storageClassName": "lazy", "hostPath": {"path": "/data"}}
+    assert run(thing("v1", "PersistentVolume", "disk", spec=disk), early)["outcome"] == "passed"

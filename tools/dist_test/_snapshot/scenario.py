@@ -91,8 +91,9 @@ def _objects(inventory: Inventory, *, busy: bool) -> Iterator[Object]:
                 used = usage.of_quota(quota, () if busy else leaving if is_known else None)
                 yield quota | {"status": {"used": used}}
         elif source is sources.CLAIMS:
-            volumes = set(map(objects.name, listings[sources.VOLUMES].items))
-            yield from (_claim(each, listings[sources.STORAGE_CLASSES], volumes) for each in items)
+            classes, volumes = listings[sources.STORAGE_CLASSES], listings[sources.VOLUMES]
+            known = set(map(objects.name, volumes.items)) if volumes.places else None
+            yield from (_claim(each, classes, known) for each in items)
         else:
             yield from items
 
@@ -106,14 +107,23 @@ def _by_name(kind: str, keys: Sequence[tuple[str, str]]) -> Iterator[Object]:
         yield {"kind": kind, "namespace": namespace, "name": each}
 
 
-def _claim(claim: Object, classes: reading.Listing, volumes: set[str]) -> Object:
-    """A claim that is not bound holds its pods up, unless its class is waiting for one of them."""
-    if claim["spec"].get("volumeName") in volumes:
-        return claim  # It has its volume, or is about to get it.
-    claim = claim | {"spec": {k: v for k, v in claim["spec"].items() if k != "volumeName"}}
-    lazy = (each for each in classes.items if each.get("volumeBindingMode") != "Immediate")
-    is_lazy = objects.text(claim, "spec", "storageClassName") in map(objects.name, lazy)
-    if claim["status"]["phase"] == "Bound" or is_lazy or not classes.places:
+def _claim(claim: Object, classes: reading.Listing, volumes: set[str] | None) -> Object:
+    """A claim that is not bound holds its pods up, unless its class is waiting for one of them.
+
+    `volumes` names those that the snapshot keeps, or is None if they could not be read.
+    """
+    spec, phase = claim["spec"], claim["status"]["phase"]
+    if phase == "Bound" and spec.get("volumeName") not in (volumes or ()):
+        return claim | {"spec": {key: value for key, value in spec.items() if key != "volumeName"}}
+    if phase != "Pending":
+        return claim
+    if "volumeName" in spec:
+        # A volume that is there does not suit it. One that is not may come with a manifest.
+        may_bind = volumes is not None and spec["volumeName"] not in volumes
+    else:
+        lazy = (each for each in classes.items if each.get("volumeBindingMode") != "Immediate")
+        may_bind = not classes.places or spec.get("storageClassName") in map(objects.name, lazy)
+    if may_bind:
         return claim
     annotations = claim["metadata"]["annotations"] | {sources.UNBOUND: "true"}
     return claim | {"metadata": claim["metadata"] | {"annotations": annotations}}
