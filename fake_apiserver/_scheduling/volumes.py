@@ -21,7 +21,11 @@ _NOT_PROVISIONED = "node(s) didn't find available persistent volumes to bind"
 _UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
-_ZONE_LABELS = frozenset({"topology.kubernetes.io/zone", "topology.kubernetes.io/region"})
+_ZONE_LABELS = frozenset(
+    f"{prefix}.kubernetes.io/{name}"
+    for prefix in ("topology", "failure-domain.beta")
+    for name in ("zone", "region")
+)
 
 
 @dataclasses.dataclass

@@ -380,3 +380,16 @@ def test_a_claim_without_the_volume_that_it_names_holds_its_pods_up(snapshot, ru
     disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
     disk |= {"storageClassName": "lazy", "hostPath": {"path": "/data"}}
     assert run(thing("v1", "PersistentVolume", "disk", spec=disk), early)["outcome"] == "passed"
+
+
+def test_a_provisioned_volume_is_kept_for_its_zone_label(snapshot, run):
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
+    disk = thing("v1", "PersistentVolume", "disk", spec=spec | {"hostPath": {"path": "/data"}})
+    disk["metadata"]["labels"] = {"failure-domain.beta.kubernetes.io/zone": "a"}
+    disk["metadata"]["annotations"] = {"pv.kubernetes.io/provisioned-by": "disks"}
+    with start(objects=[disk]) as fake:
+        claim = workloads.claim(volumeName="disk")
+        raw_client.RawClient(fake.kubeconfig).call("POST", f"{LAB}/persistentvolumeclaims", claim)
+        snapshot(fake)
+    warnings = run(workloads.pod(**workloads.mounting()))["diagnosis"]["warnings"]
+    assert "zone labels of PersistentVolume disk" in str(warnings)

@@ -16,6 +16,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 # Any other kind stays in force for as long as a finalizer holds it.
 _CLOSED_ONCE_DELETED = ("PersistentVolumeClaim", "ClusterQueue", "LocalQueue", "Queue")
+_ZONE = re.compile(r"(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)")
 _OF_STORAGE = ("accessModes", "storageClassName", "volumeMode")
 
 # Any other annotation may hold anything, as kubectl's copy of the last applied manifest does.
@@ -114,7 +115,8 @@ def _volume(volume: Object) -> Object | None:
     if kept is None or is_leaving or phase in ("Released", "Failed"):
         return None
     is_provisioned = _PROVISIONED_BY in objects.mapping(volume, "metadata", "annotations")
-    if phase == "Bound" and is_provisioned and "nodeAffinity" not in kept["spec"]:
+    is_tied = "nodeAffinity" in kept["spec"] or any(map(_ZONE.fullmatch, objects.labels(volume)))
+    if phase == "Bound" and is_provisioned and not is_tied:
         return None
     if claim := objects.mapping(volume, "spec", "claimRef"):
         kept["spec"]["claimRef"] = {key: claim.get(key) for key in ("namespace", "name")}
