@@ -167,10 +167,13 @@ class ObjectLoader:
         if preset := registry.get(resource.name, namespace, entry.name):
             # Such as the ServiceAccount `default`. A create may replace what is marked a stand-in.
             registry.writer.stand_ins.add(int(preset["metadata"]["resourceVersion"]))
-        status = obj.pop("status", None) or {}
+        status, created = obj.pop("status", None) or {}, obj["metadata"].get("creationTimestamp")
         target = RequestTarget(resource, namespace)
         stored = registry.writer.create(target, obj, WriteOptions("dist-test")).obj
-        if resource.name == blanks.CLAIMS and status.get("phase") in ("Bound", "Lost"):
+        if resource.name == blanks.STORAGE_CLASSES and created:  # The newest default counts.
+            metadata = stored["metadata"] | {"creationTimestamp": created}
+            registry.overwrite(resource.name, stored | {"metadata": metadata})
+        elif resource.name == blanks.CLAIMS and status.get("phase") in ("Bound", "Lost"):
             spec = stored["spec"]
             bound = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
             registry.set_status(resource.name, stored, bound | status)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fake_apiserver._accounting import claim_volumes
 from fake_apiserver._controllers import claims
+from fake_apiserver._kinds.storage import volumes as storage
 from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
@@ -80,10 +81,8 @@ class Volumes:
                 needs.sole_claims.append(name)
             self._add(claim, f"claim {name}", needs)
         for volume in pod["spec"].get("volumes", ()):
-            if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
-                self._add(
-                    _ephemeral_claim(pod, volume, template), f"volume {volume['name']}", needs
-                )
+            if "ephemeral" in volume:
+                self._add(self._ephemeral_claim(pod, volume), f"volume {volume['name']}", needs)
         for wanted in needs.unmatched.values():
             if (terms := static_volumes.reach(wanted, self._candidates(wanted))) is not None:
                 needs.reaches.append(placement.VolumeReach(terms, _NOT_PROVISIONED))
@@ -105,6 +104,14 @@ class Volumes:
                 if volume["spec"]["claimRef"]["uid"]:
                     self._api.update(VOLUMES, volume)
         return ignored
+
+    def _ephemeral_claim(self, pod: Object, volume: Object) -> Object:
+        namespace, name = objects.key_of(pod)
+        metadata = {"namespace": namespace, "name": f"{name}-{volume['name']}", "uid": ""}
+        spec = volume["ephemeral"]["volumeClaimTemplate"]["spec"]
+        if default := storage.default_class(self._api.list(CLASSES)):
+            spec = {"storageClassName": default} | spec
+        return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}
 
     def _add(self, claim: Object, title: str, needs: Needs) -> None:
         spec = claim["spec"]
@@ -173,12 +180,6 @@ def claims_of(pod: Object) -> list[tuple[str, str]]:
 def out_of_reach(node: Object, demand: placement.Demand) -> tuple[str, ...]:
     unmet = (each for each in demand.volumes if not placement.meets_any(node, each.terms))
     return tuple(sorted({each.objection for each in unmet}))
-
-
-def _ephemeral_claim(pod: Object, volume: Object, template: Object) -> Object:
-    namespace, name = objects.key_of(pod)
-    metadata = {"namespace": namespace, "name": f"{name}-{volume['name']}", "uid": ""}
-    return {"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}}
 
 
 def _choice_for(title: str) -> str:

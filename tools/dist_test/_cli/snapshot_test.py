@@ -393,3 +393,20 @@ def test_a_provisioned_volume_is_kept_for_its_zone_label(snapshot, run):
         snapshot(fake)
     warnings = run(workloads.pod(**workloads.mounting()))["diagnosis"]["warnings"]
     assert "zone labels of PersistentVolume disk" in str(warnings)
+
+
+def test_claims_and_ephemeral_volumes_get_the_newest_default_class(snapshot, run):
+    with start(nodes=[Nodes(labels={"zone": "new"})]) as fake:
+        for name in ("a-old", "new"):
+            zone = {"matchLabelExpressions": [{"key": "zone", "values": [name]}]}
+            marks = {"storageclass.kubernetes.io/is-default-class": "true"}
+            body = {"metadata": {"name": name, "annotations": marks}, "provisioner": "disks"}
+            body |= {"volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": [zone]}
+            path = "/apis/storage.k8s.io/v1/storageclasses"
+            raw_client.RawClient(fake.kubeconfig).call("POST", path, body)
+            fake.advance("1m")
+        snapshot(fake)
+    claim = workloads.claim()
+    assert run(claim, workloads.pod(**workloads.mounting()))["outcome"] == "passed"
+    volume = {"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}
+    assert run(workloads.pod(volumes=[volume]))["outcome"] == "passed"

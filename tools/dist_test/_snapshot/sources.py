@@ -104,6 +104,15 @@ def _claim(claim: Object) -> Object | None:
     return kept and kept | {"status": {"phase": objects.text(claim, "status", "phase")}}
 
 
+def _storage_class(storage_class: Object) -> Object | None:
+    kept = _only("provisioner", "volumeBindingMode", "allowedTopologies")(storage_class)
+    if kept:
+        # Of several default classes, the newest counts.
+        created = objects.text(storage_class, "metadata", "creationTimestamp")
+        kept["metadata"]["creationTimestamp"] = created
+    return kept
+
+
 def _volume(volume: Object) -> Object | None:
     """Keeps one that is free, ties its claim's pods to some nodes, or was made by hand.
 
@@ -163,12 +172,7 @@ NAMESPACES = Source(resources.NAMESPACES, _namespace)
 QUOTAS = _source("v1", "ResourceQuota", _quota, namespaced=True)
 CLAIMS = _source("v1", "PersistentVolumeClaim", _claim, namespaced=True)
 VOLUMES = _source("v1", "PersistentVolume", _volume, namespaced=False)
-STORAGE_CLASSES = _source(
-    "storage.k8s.io/v1",
-    "StorageClass",
-    _only("provisioner", "volumeBindingMode", "allowedTopologies"),
-    namespaced=False,
-)
+STORAGE_CLASSES = _source("storage.k8s.io/v1", "StorageClass", _storage_class, namespaced=False)
 VOLCANO_QUEUES = _source("scheduling.volcano.sh/v1beta1", "Queue", _whole, namespaced=False)
 OBJECTS = (
     QUOTAS,
