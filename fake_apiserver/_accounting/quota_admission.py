@@ -19,8 +19,8 @@ _MANDATORY = {
 
 def charge(
     api: component.Api, resource: str, obj: Object, old: Object | None, *, dry_run: bool
-) -> None:
-    """Books what a write adds in the status of each quota, or refuses the write.
+) -> list[str]:
+    """Books what a write adds in the status of each quota and names those, or refuses the write.
 
     Booking at once is what stops a burst of writes. Should the write then fail, the quota
     controller takes the charge back.
@@ -28,7 +28,7 @@ def charge(
     namespace, name = obj["metadata"]["namespace"], obj["metadata"].get("name", "")
     quotas = api.list("resourcequotas", namespace)
     if not quotas or resource.startswith("events"):
-        return
+        return []
     usage = quota_usage.of(resource, obj)
     added = _increase(usage, quota_usage.of(resource, old) if old else {})
     charges = []
@@ -50,6 +50,7 @@ def charge(
         used = quota["status"]["used"]
         used = used | {key: quantities.add(used[key], amount) for key, amount in requested.items()}
         api.set_status("resourcequotas", quota, quota["status"] | {"used": used})
+    return [quota["metadata"]["name"] for quota, _ in charges]
 
 
 def _increase(usage: Mapping[str, str], before: Mapping[str, str]) -> dict[str, str]:

@@ -43,7 +43,16 @@ class Binder:
 
     def unusable_claim(self, pod: Object) -> str | None:
         """Returns the message for a pod that must wait for a PersistentVolumeClaim."""
-        if why := self.volumes.needs_of(pod).unusable:
+        needs = self.volumes.needs_of(pod)
+        if needs.refusal:
+            self._api.record_event(
+                pod,
+                source="ephemeral_volume",
+                reason="FailedBinding",
+                message=needs.refusal,
+                warning=True,
+            )
+        if why := needs.unusable:
             # The real scheduler ends this message with a stray "not found" too.
             return f"{refusals.none_available(self.ledger.node_count, why)} not found"
         return None

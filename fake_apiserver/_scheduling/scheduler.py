@@ -49,6 +49,8 @@ class Scheduler:
         self._api.subscribe(volumes.VOLUMES, self._binder.volumes.note_volume)
         for resource in (volumes.CLAIMS, volumes.VOLUMES, volumes.CLASSES):
             self._api.subscribe(resource, self._note_storage)
+        for resource in ("resourcequotas", "limitranges"):
+            self._api.subscribe(resource, self._retry_those_short_of_claims)
 
     def retry_all(self) -> None:
         self._note_room(nodes_changed=True)
@@ -87,10 +89,13 @@ class Scheduler:
         elif old is not None and _is_revised(old, pod) and self._ledger.revise(uid, pod):
             self._note_room()
 
-    def _note_storage(self, _: component.Change) -> None:
+    def _note_storage(self, change: component.Change) -> None:
+        self._retry_those_short_of_claims(change)
+        self._note_room()
+
+    def _retry_those_short_of_claims(self, _: component.Change) -> None:
         for key in self._short_of_claims:
             self._pods.add(key)
-        self._note_room()
 
     def _note_room(self, *, nodes_changed: bool = False) -> None:
         if self._short_of_room:

@@ -95,3 +95,27 @@ def test_a_claim_cannot_have_the_volume_of_another():
     with pod_rig.start(objects=[taken, claim]) as rig:
         rig.add_pod(**mounting("a"))
         assert "unbound immediate" in rig.condition("PodScheduled")["message"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "said"),
+    [
+        ("ResourceQuota", {"hard": {"requests.storage": "1Mi"}}, "exceeded quota: cap"),
+        (
+            "LimitRange",
+            {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "1Mi"}}]},
+            "maximum storage usage",
+        ),
+        ("ResourceQuota", {"hard": {"requests.storage": "1Ti"}}, "volumes use of the quota cap"),
+    ],
+)
+def test_the_claim_of_an_ephemeral_volume_must_be_admitted(kind, spec, said):
+    cap = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "cap"}, "spec": spec}
+    template = {"spec": workloads.claim()["spec"]}
+    with pod_rig.start(Rule(outcome=Hang()), objects=[cap]) as rig:
+        rig.add_pod(volumes=[{"name": "v", "ephemeral": {"volumeClaimTemplate": template}}])
+        assert said in "".join(rig.events())
+        assert rig.phases() == {"p": "Running" if "1Ti" in str(spec) else "Pending"}
+        rig.client.call("DELETE", f"{pod_rig.CORE}/{kind.lower()}s/cap")
+        rig.fake.settle()
+        assert rig.phases() == {"p": "Running"}

@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
-from fake_apiserver._accounting import claim_volumes
+from fake_apiserver._accounting import claim_volumes, quota_admission
 from fake_apiserver._controllers import claims
+from fake_apiserver._kinds.pods import limits
 from fake_apiserver._kinds.storage import volumes as storage
-from fake_apiserver._machinery import component, objects
+from fake_apiserver._machinery import component, errors, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
 from fake_apiserver._registry import stand_ins
@@ -20,6 +21,7 @@ CLASSES = "storageclasses.storage.k8s.io"
 _ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
 _NOT_PROVISIONED = "node(s) didn't find available persistent volumes to bind"
 _UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
+_UNMADE = "waiting for ephemeral volume controller to create the persistentvolumeclaim"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _ZONE_LABELS = frozenset(
@@ -35,12 +37,14 @@ class Needs:
 
     Attributes:
         unusable: Why the pod must wait for a claim, whatever the node.
+        refusal: Why the claim of an ephemeral volume cannot be created.
         sole_claims: The names of the claims that only one pod may use.
         unmatched: By class, the claims that get existing volumes once the pod has a node.
         ignored: What a real scheduler would heed besides.
     """
 
     unusable: str = ""
+    refusal: str = ""
     sole_claims: list[str] = dataclasses.field(default_factory=list)
     reaches: list[placement.VolumeReach] = dataclasses.field(default_factory=list)
     unmatched: dict[str, list[Object]] = dataclasses.field(default_factory=dict)
@@ -82,7 +86,14 @@ class Volumes:
             self._add(claim, f"claim {name}", needs)
         for volume in pod["spec"].get("volumes", ()):
             if "ephemeral" in volume:
-                self._add(self._ephemeral_claim(pod, volume), f"volume {volume['name']}", needs)
+                claim, title = self._ephemeral_claim(pod, volume), f"volume {volume['name']}"
+                try:
+                    self._admit(claim, needs)
+                except errors.ApiError as error:
+                    name = claim["metadata"]["name"]
+                    why = f"ephemeral {title}: create PVC {name}: {error.message}"
+                    return Needs(f'{_UNMADE} "{name}"', refusal=why)
+                self._add(claim, title, needs)
         for wanted in needs.unmatched.values():
             if (terms := static_volumes.reach(wanted, self._candidates(wanted))) is not None:
                 needs.reaches.append(placement.VolumeReach(terms, _NOT_PROVISIONED))
@@ -112,6 +123,13 @@ class Volumes:
         if default := storage.default_class(self._api.list(CLASSES)):
             spec = {"storageClassName": default} | spec
         return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}
+
+    def _admit(self, claim: Object, needs: Needs) -> None:
+        """Raises if the claim would be refused. It is never stored, so no quota books it."""
+        namespace = claim["metadata"]["namespace"]
+        limits.approve_claim(claim, self._api.list("limitranges", namespace))
+        for quota in quota_admission.charge(self._api, CLAIMS, claim, None, dry_run=True):
+            needs.ignored.append(f"what other ephemeral volumes use of the quota {quota}")
 
     def _add(self, claim: Object, title: str, needs: Needs) -> None:
         spec = claim["spec"]
