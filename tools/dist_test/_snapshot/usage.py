@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from dist_test._api import objects, quantities
@@ -35,10 +35,12 @@ def of_pod(pod: Object) -> PodUsage:
     }
     if priority_class := spec.get("priorityClassName"):
         scopes["PriorityClass"] = priority_class
+    if any(term.get("namespaces") or "namespaceSelector" in term for term in _pod_terms(spec)):
+        scopes["CrossNamespacePodAffinity"] = ""
     return PodUsage(
         namespace=objects.namespace(pod),
-        requests={**_effective(spec, "requests"), "pods": Fraction(1)},
-        limits=_effective(spec, "limits"),
+        requests={**_effective(pod, "requests"), "pods": Fraction(1)},
+        limits=_effective(pod, "limits"),
         scopes=scopes,
     )
 
@@ -83,11 +85,35 @@ def _is_in_scope(pod: PodUsage, quota: Object) -> bool:
     return True
 
 
-def _effective(spec: Object, side: str) -> dict[str, Fraction]:
+def _pod_terms(spec: Object) -> Iterator[Object]:
+    for side in ("podAffinity", "podAntiAffinity"):
+        rules = objects.mapping(spec, "affinity", side)
+        yield from objects.items(rules, "requiredDuringSchedulingIgnoredDuringExecution")
+        for weighted in objects.items(rules, "preferredDuringSchedulingIgnoredDuringExecution"):
+            yield objects.mapping(weighted, "podAffinityTerm")
+
+
+def _effective(pod: Object, side: str) -> dict[str, Fraction]:
     """Init containers run one at a time, each beside the sidecars that were started before it."""
+    spec, status = objects.mapping(pod, "spec"), objects.mapping(pod, "status")
+    states = (
+        *objects.items(status, "initContainerStatuses"),
+        *objects.items(status, "containerStatuses"),
+    )
+    granted = {each["name"]: each for each in states if "resources" in each}
+    is_infeasible = any(
+        (each["type"], each.get("reason")) == ("PodResizePending", "Infeasible")
+        for each in objects.items(status, "conditions")
+    )
 
     def declared(holder: Object) -> dict[str, Fraction]:
-        return _parsed(objects.mapping(holder, "resources", side))
+        """A container that is being resized counts at the larger size, if it can ever get that."""
+        wanted = _parsed(objects.mapping(holder, "resources", side))
+        if (state := granted.get(holder.get("name"))) is None:
+            return wanted
+        held = [objects.mapping(state, "resources", side)]
+        held += [objects.mapping(state, "allocatedResources")] if side == "requests" else []
+        return _largest([*map(_parsed, held), {} if is_infeasible else wanted])
 
     sidecars: list[Amounts] = []
     stages = []
@@ -96,15 +122,18 @@ def _effective(spec: Object, side: str) -> dict[str, Fraction]:
         if container.get("restartPolicy") == "Always":
             sidecars.append(declared(container))
     stages.append(_sum([*sidecars, *map(declared, objects.items(spec, "containers"))]))
-    names = {name for stage in stages for name in stage}
-    peak = {name: max(stage.get(name, Fraction()) for stage in stages) for name in names}
-    peak |= declared(spec)
+    peak = _largest(stages) | declared(spec)
     overhead = _parsed(objects.mapping(spec, "overhead"))
     return _sum([peak, {k: v for k, v in overhead.items() if side == "requests" or k in peak}])
 
 
 def _parsed(amounts: Object) -> dict[str, Fraction]:
     return {name: quantities.parse(quantity) for name, quantity in amounts.items()}
+
+
+def _largest(parts: Sequence[Amounts]) -> dict[str, Fraction]:
+    names = {name for part in parts for name in part}
+    return {name: max(part.get(name, Fraction()) for part in parts) for name in names}
 
 
 def _sum(parts: Iterable[Amounts]) -> dict[str, Fraction]:

@@ -57,3 +57,27 @@ def test_only_pods_in_a_quotas_scope_give_room_back():
     ]
     assert usage.of_quota(quota, leaving) == {"requests.cpu": "3", "pods": "1", "secrets": "3"}
     assert usage.of_quota(quota, None) == {"secrets": "3"}
+
+
+def test_a_pod_whose_affinity_crosses_namespaces_gives_room_back_in_that_scope():
+    quota = {
+        "metadata": {"namespace": "lab"},
+        "spec": {"scopes": ["CrossNamespacePodAffinity"]},
+        "status": {"used": {"pods": "3"}},
+    }
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    terms = ({"namespaces": ["other"]}, {"namespaceSelector": {}}, {})
+    leaving = [usage_of(affinity={"podAffinity": {required: [term]}}) for term in terms]
+    assert usage.of_quota(quota, leaving) == {"pods": "1"}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reason", "counted"), [("1", "", 4), ("9", "Deferred", 9), ("9", "Infeasible", 4)]
+)
+def test_a_pod_that_is_being_resized_takes_the_larger_size_that_it_can_get(wanted, reason, counted):
+    status = {
+        "containerStatuses": [asking("4", name="main")],
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+    pod = {"metadata": {}, "spec": {"containers": [asking(wanted, name="main")]}, "status": status}
+    assert usage.of_pod(pod).requests["cpu"] == counted
