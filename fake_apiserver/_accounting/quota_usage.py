@@ -51,6 +51,8 @@ def is_in_scope(quota: Object, resource: str, obj: Object) -> bool:
     spec = quota["spec"]
     scopes = [{"scopeName": name, "operator": "Exists"} for name in spec.get("scopes", ())]
     scopes += spec.get("scopeSelector", {}).get("matchExpressions", ())
+    if resource == "persistentvolumeclaims":
+        return all(_claim_is_in(scope, obj["spec"]) for scope in scopes)
     return all(resource == "pods" and _pod_is_in(scope, obj["spec"]) for scope in scopes)
 
 
@@ -90,15 +92,21 @@ def _pod_is_in(scope: Object, spec: Object) -> bool:
         case "BestEffort" | "NotBestEffort":
             return (pod_resources.qos_class(spec) == "BestEffort") == (name == "BestEffort")
         case "PriorityClass":
-            priority_class = spec.get("priorityClassName")
-            is_hit = (
-                priority_class in scope["values"] if "values" in scope else bool(priority_class)
-            )
-            return is_hit == (scope["operator"] in ("In", "Exists"))
+            return _selects(scope, spec.get("priorityClassName"))
         case "CrossNamespacePodAffinity":
             terms = _pod_affinity_terms(spec.get("affinity", {}))
             return any("namespaces" in term or "namespaceSelector" in term for term in terms)
     return False
+
+
+def _claim_is_in(scope: Object, spec: Object) -> bool:
+    is_of_claims = scope["scopeName"] == "VolumeAttributesClass"
+    return is_of_claims and _selects(scope, spec.get("volumeAttributesClassName"))
+
+
+def _selects(scope: Object, class_name: str | None) -> bool:
+    is_hit = class_name in scope["values"] if "values" in scope else bool(class_name)
+    return is_hit == (scope["operator"] in ("In", "Exists"))
 
 
 def _pod_affinity_terms(affinity: Object) -> Iterator[Object]:

@@ -121,3 +121,14 @@ def test_a_snapshot_loads_although_the_fake_refuses_an_object(tmp_path, caplog):
         assert "high" in names(client, "/apis/scheduling.k8s.io/v1/priorityclasses")
     assert "Only its name is used." in caplog.text
     assert 'unknown field "new", so it has no effect.' in caplog.text
+
+
+def test_a_quota_can_be_scoped_to_a_class_of_claims():
+    gold = {"scopeName": "VolumeAttributesClass", "operator": "In", "values": ["gold"]}
+    spec = {"hard": {"persistentvolumeclaims": 0}, "scopeSelector": {"matchExpressions": [gold]}}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": spec}
+    with FakeCluster(Scenario(objects=[quota])) as fake:
+        client = raw_client.RawClient(fake.kubeconfig)
+        path = f"{NAMESPACES}/default/persistentvolumeclaims"
+        claims = (workloads.claim(n, volumeAttributesClassName=n) for n in ("gold", "tin"))
+        assert [client.request("POST", path, each).code for each in claims] == [403, 201]
