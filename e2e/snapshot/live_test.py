@@ -308,8 +308,7 @@ def real_answer(cluster, client, manifest):
         answer = seen.summary.partition("cannot create its pods: ")[2].rstrip(".")
     submitted.delete(delete_all=True)
     watch_until(client, pods, lambda found: not own(found))
-    # A snapshot takes what others use off a quota's limit, so those two figures differ.
-    return answer.partition(", used: ")[0]
+    return answer
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 
-from fake_apiserver._accounting import quota_usage
+import orjson
+
+from fake_apiserver._accounting import pod_resources, quota_usage
 from fake_apiserver._machinery import component, errors, quantities
 from fake_apiserver._machinery.objects import Object
+
+# On a quota: in JSON, what is used of it by objects that only the real cluster has.
+USED_ELSEWHERE = "simulate.dist-test.dev/used-elsewhere"
 
 # A quota on one of these obliges every container to declare it.
 _MANDATORY = {
@@ -84,6 +89,9 @@ def _excess(quota: Object, requested: Mapping[str, str]) -> str:
     )
     if unknown := sorted(requested.keys() - used.keys()):
         return f"status unknown for quota: {name}, resources: {','.join(unknown)}"
+    if elsewhere := quota["metadata"].get("annotations", {}).get(USED_ELSEWHERE):
+        used = dict(used)
+        pod_resources.add_to(used, orjson.loads(elsewhere))
     exceeded = [
         key
         for key, amount in requested.items()

@@ -8,6 +8,7 @@ import orjson
 
 from _dist_test_formats.documents import Node
 from _dist_test_formats.errors import FormatError
+from fake_apiserver._accounting import quota_admission
 from fake_apiserver._existing import blanks, entries, spelling
 from fake_apiserver._existing.entries import Entry
 from fake_apiserver._machinery import errors, objects, quantities, workqueue
@@ -63,7 +64,7 @@ class ObjectLoader:
         await self._work.idle()
         for entry in listed:
             if entry.kind == "ResourceQuota":
-                self._deduct_usage(entry)
+                self._book_usage(entry)
             elif entry.kind == "Namespace" and _status_of(entry).get("phase") == "Terminating":
                 self._close(entry.name)
         if self._for_every_namespace:
@@ -187,20 +188,22 @@ class ObjectLoader:
             closed = {"metadata": metadata, "spec": {}, "status": {"phase": "Terminating"}}
             registry.overwrite("namespaces", namespace | closed)
 
-    def _deduct_usage(self, entry: Entry) -> None:
-        """Lowers a quota by what its status says is used by objects that the cluster lacks."""
+    def _book_usage(self, entry: Entry) -> None:
+        """Notes on a quota what its status says is used by objects that the cluster lacks."""
         registry, given = self._registry, _status_of(entry).get("used") or {}
         for quota in registry.list("resourcequotas", entry.namespace or None) if given else ():
             if quota["metadata"]["name"] != entry.name:
                 continue
-            hard, counted = dict(quota["spec"].get("hard", {})), quota["status"].get("used", {})
-            for name in hard.keys() & given.keys():
-                elsewhere = quantities.subtract(str(given[name]), counted.get(name, "0"))
-                if quantities.parse(elsewhere) > 0:
-                    left = quantities.subtract(hard[name], elsewhere)
-                    hard[name] = left if quantities.parse(left) > 0 else "0"
-            spec = quota["spec"] | {"hard": hard}
-            registry.update("resourcequotas", objects.clone(quota) | {"spec": spec})
+            counted = quota["status"].get("used", {})
+            beyond = {
+                name: quantities.subtract(str(given[name]), counted.get(name, "0"))
+                for name in sorted(quota["spec"].get("hard", {}).keys() & given.keys())
+            }
+            if beyond := {
+                name: each for name, each in beyond.items() if quantities.parse(each) > 0
+            }:
+                note = quota_admission.USED_ELSEWHERE, orjson.dumps(beyond).decode()
+                registry.overwrite("resourcequotas", stand_ins.annotated(quota, *note))
 
 
 def _status_of(entry: Entry) -> Object:

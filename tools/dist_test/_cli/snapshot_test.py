@@ -410,3 +410,13 @@ def test_claims_and_ephemeral_volumes_get_the_newest_default_class(snapshot, run
     assert run(claim, workloads.pod(**workloads.mounting()))["outcome"] == "passed"
     volume = {"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}
     assert run(workloads.pod(volumes=[volume]))["outcome"] == "passed"
+
+
+def test_a_quota_keeps_its_limit_and_tells_what_others_use(snapshot, run):
+    quota = thing("v1", "ResourceQuota", "q", spec={"hard": {f"requests.{GPU}": 4}})
+    with start(objects=[quota], rules=[Rule(outcome=Hang())]) as fake:
+        notebook = using(1, workloads.pod("notebook"))
+        raw_client.RawClient(fake.kubeconfig).call("POST", f"{LAB}/pods", notebook)
+        snapshot(fake)
+    figures = f"used: requests.{GPU}=1, limited: requests.{GPU}=4"
+    assert figures in run(quota, using(4))["message"]
