@@ -164,9 +164,10 @@ class Assumer:
         """Stands in for what an object names, and for what that names in turn."""
         registry = self._registry
         snapshot = self._snapshot
-        lacks_pods = snapshot and (snapshot.pods is None or not snapshot.lists("pods"))
-        if lacks_pods and resource == "pods" and "uid" in obj["metadata"]:
-            yield from ((_ASSUMED, note) for note in self._about_other_pods(obj))
+        if snapshot and resource == "pods" and "uid" in obj["metadata"]:
+            if snapshot.pods is None or not snapshot.lists("pods"):
+                yield from ((_ASSUMED, note) for note in self._about_other_pods(obj))
+            yield from ((_ASSUMED, note) for note in _about_storage(obj, snapshot))
         for reference in references.of(resource, obj):
             served = registry.resources.named(reference.resource)
             if served is None:
@@ -287,6 +288,15 @@ class Assumer:
                 break
             obj = owner
         return obj
+
+
+def _about_storage(pod: Object, snapshot: model.Snapshot) -> Iterator[str]:
+    """Either may tie a claim to some nodes, or leave it unbound, though no pod names them."""
+    sources = pod["spec"].get("volumes", ())
+    if any("persistentVolumeClaim" in each or "ephemeral" in each for each in sources):
+        for resource, title in ((volumes.VOLUMES, "volumes"), (volumes.CLASSES, "storage classes")):
+            if not snapshot.lists(resource):
+                yield f"the {title}, which the snapshot lacks, serve its claims on any node"
 
 
 def _assumptions_about(blank: Object, reference: Reference) -> Iterator[str]:

@@ -420,3 +420,15 @@ def test_a_quota_keeps_its_limit_and_tells_what_others_use(snapshot, run):
         snapshot(fake)
     figures = f"used: requests.{GPU}=1, limited: requests.{GPU}=4"
     assert figures in run(quota, using(4))["message"]
+
+
+def test_storage_and_webhooks_that_it_may_not_read_are_named_as_assumed(snapshot, run):
+    hidden = ("persistentvolumes", "storageclasses", "validatingwebhookconfigurations")
+    faults = [ApiFault("error", code=403, resource=name, times=None) for name in hidden]
+    with start(faults=faults) as fake:
+        snapshot(fake)
+    assert sorted(run(workloads.claim(), workloads.pod(**workloads.mounting()))["assumed"]) == [
+        "the admission webhooks and policies (any that could not be read) let the job in as it is",
+        "the storage classes, which the snapshot lacks, serve its claims on any node",
+        "the volumes, which the snapshot lacks, serve its claims on any node",
+    ]

@@ -64,6 +64,9 @@ def _scenario(inventory: Inventory, *, busy: bool) -> Object:
         schedulers.add("volcano")
     if schedulers:
         scenario["schedulers"] = sorted(schedulers)
+    policies = sorted({name for each in sources.POLICIES for _, name in listings[each].items})
+    if any(listings[each].refusal for each in sources.POLICIES):
+        policies.insert(0, "any that could not be read")
     scenario["objects"] = list(_objects(inventory, busy=busy))
     scenario["snapshot"] = {
         "listed": {
@@ -71,7 +74,7 @@ def _scenario(inventory: Inventory, *, busy: bool) -> Object:
             for source, listing in listings.items()
             if listing.places and source not in sources.POLICIES
         },
-        "policies": sorted({name for each in sources.POLICIES for _, name in listings[each].items}),
+        "policies": policies,
         "kinds": inventory.kinds,
         "pods": pods.grouped(pod for pod in running if busy or pod.stays),
     }
