@@ -18,6 +18,7 @@ from fake_apiserver._scheduling import (
 )
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_DOWN = ("node.kubernetes.io/not-ready", nodes.UNREACHABLE)
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -92,6 +93,8 @@ class Binder:
             ignored.append("its resourceClaims")
         if not self.is_elastic and _has_preferences(pod["spec"]):
             ignored.append("its preferred affinity or spread")
+        if _is_down(self._api.get("nodes", "", node) or {}):
+            ignored.append(f"the state of node {node}, which is not ready and may never start it")
         self._api.bind(pod, node)
         namespace, name = objects.key_of(pod)
         self._record(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
@@ -118,6 +121,12 @@ class Binder:
     def _record(self, pod: Object, reason: str, message: str, *, warning: bool = False) -> None:
         source = pod["spec"].get("schedulerName", "default-scheduler")
         self._api.record_event(pod, source=source, reason=reason, message=message, warning=warning)
+
+
+def _is_down(node: Object) -> bool:
+    """Tells whether a node is tainted as not ready, while its simulated kubelet works."""
+    is_tainted = any(each["key"] in _DOWN for each in node.get("spec", {}).get("taints", ()))
+    return is_tainted and conditions.holds(node["status"], "Ready")
 
 
 def _has_preferences(spec: Object) -> bool:

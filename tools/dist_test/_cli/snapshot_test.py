@@ -432,3 +432,10 @@ def test_storage_and_webhooks_that_it_may_not_read_are_named_as_assumed(snapshot
         "the storage classes, which the snapshot lacks, serve its claims on any node",
         "the volumes, which the snapshot lacks, serve its claims on any node",
     ]
+
+
+def test_a_pod_that_tolerates_a_node_that_is_down_is_warned_of(snapshot, run):
+    with start(nodes=[Nodes(taints=["node.kubernetes.io/unreachable:NoSchedule"])]) as fake:
+        snapshot(fake)
+    result = run(workloads.pod(tolerations=[{"operator": "Exists"}]))
+    assert "node-0, which is not ready" in str(result["diagnosis"]["warnings"])
