@@ -10,6 +10,7 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry.registry import Registry
 from fake_apiserver._registry.resources import DEFINITIONS
 from fake_apiserver._scenario import model
+from fake_apiserver._scheduling.kueue import api as kueue
 
 
 class HostCluster(Protocol):
@@ -32,6 +33,9 @@ def serve_unchecked(plane: HostCluster, api_version: str, kind: str) -> str:
 
 def withdraw_absent(registry: Registry, snapshot: model.Snapshot, kept: Collection[str]) -> None:
     """Stops serving each version of a CRD that the real cluster lacks, but for those `kept`."""
+    if snapshot.serves(f"{kueue.GROUP}/v1beta1", kueue.WORKLOADS.kind):
+        # They have one version here, and without them no verdict says why a job is held.
+        kept = [*kept, kueue.WORKLOADS.name]
     for crd in registry.list(DEFINITIONS):
         spec = crd["spec"]
         versions = [

@@ -439,3 +439,12 @@ def test_a_pod_that_tolerates_a_node_that_is_down_is_warned_of(snapshot, run):
         snapshot(fake)
     result = run(workloads.pod(tolerations=[{"operator": "Exists"}]))
     assert "node-0, which is not ready" in str(result["diagnosis"]["warnings"])
+
+
+def test_an_older_kueue_says_why_it_holds_a_job(snapshot, run):
+    with start(queues=[Queue("team", quota={GPU: 4})]) as fake:
+        scenario, _ = snapshot(fake)
+    kinds = scenario["snapshot"]["kinds"]
+    kinds["kueue.x-k8s.io/v1beta1"] = kinds.pop("kueue.x-k8s.io/v1beta2")
+    Path("cluster.yaml").write_text(yaml.safe_dump(scenario).replace("v1beta2", "v1beta1"))
+    assert "insufficient quota" in run(queued(using(5), "team"))["message"]
