@@ -130,6 +130,10 @@ class JobReconciler:
         }
         self._api.create(kueue.WORKLOADS.name, workload)
         self._tell(job, "CreatedWorkload", f"Created Workload: {_title(workload)}")
+        # Told before admission, as what is ignored may be why the job is never admitted.
+        local = self._api.get(kueue.LOCAL_QUEUES.name, metadata["namespace"], _queue_of(job)) or {}
+        for note in self._notes_on_queue(local.get("spec", {}).get("clusterQueue", "")):
+            self._tell(job, "NotModelled", note, warning=True)
 
     def _priority(self, job: Object, pod_sets: Sequence[Object]) -> int:
         """Raises, so that the job is tried again, while its priority class is missing."""
@@ -198,13 +202,15 @@ class JobReconciler:
     def _notes(self, workload: Workload, job: Object) -> list[str]:
         name = workload.admitted_by or ""
         notes = [f"dist-test does not model {mark}." for mark in kueue.ignored_marks(job)]
-        if (queue := self._api.get(kueue.CLUSTER_QUEUES.name, "", name)) is None:
+        if self._api.get(kueue.CLUSTER_QUEUES.name, "", name) is None:
             said = f"The queue {name} is taken to exist and to have room, as none is described."
             return [said, *notes]
+        return notes + self._notes_on_queue(name)
+
+    def _notes_on_queue(self, name: str) -> list[str]:
+        queue = self._api.get(kueue.CLUSTER_QUEUES.name, "", name) or {}
         ignored = kueue.ignored_fields(queue, self._api.list(kueue.COHORTS.name))
-        return notes + [
-            f"dist-test does not model the {f} of ClusterQueue {name}." for f in ignored
-        ]
+        return [f"dist-test does not model the {f} of ClusterQueue {name}." for f in ignored]
 
     def _set(self, workload: Workload, **said: tuple[bool, str, str]) -> None:
         status = workloads.with_conditions(workload.status, self._clock.now(), **said)

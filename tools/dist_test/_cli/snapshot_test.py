@@ -448,3 +448,21 @@ def test_an_older_kueue_says_why_it_holds_a_job(snapshot, run):
     kinds["kueue.x-k8s.io/v1beta1"] = kinds.pop("kueue.x-k8s.io/v1beta2")
     Path("cluster.yaml").write_text(yaml.safe_dump(scenario).replace("v1beta2", "v1beta1"))
     assert "insufficient quota" in run(queued(using(5), "team"))["message"]
+
+
+def test_a_job_that_is_held_is_told_that_its_cohorts_quota_does_not_count(snapshot, run):
+    def quota(gpus):
+        flavor = {"name": "f", "resources": [{"name": GPU, "nominalQuota": gpus}]}
+        return {"resourceGroups": [{"coveredResources": [GPU], "flavors": [flavor]}]}
+
+    version, member = "kueue.x-k8s.io/v1beta2", {"cohortName": "all", "namespaceSelector": {}}
+    objects = [
+        thing(version, "ResourceFlavor", "f"),
+        thing(version, "Cohort", "all", spec=quota(8)),
+        thing(version, "ClusterQueue", "team", spec=quota(1) | member),
+        thing(version, "LocalQueue", "team", spec={"clusterQueue": "team"}),
+    ]
+    with start(objects=objects) as fake:
+        snapshot(fake)
+    (warning,) = run(queued(using(2), "team"))["diagnosis"]["warnings"]
+    assert "does not model the Cohort object" in warning

@@ -184,6 +184,7 @@ OBJECTS = (
     CLAIMS,
     _source(_KUEUE, "ResourceFlavor", _whole, namespaced=False),
     _source(_KUEUE, "ClusterQueue", _whole, namespaced=False),
+    _source(_KUEUE, "Cohort", _whole, namespaced=False),
     _source(_KUEUE, "LocalQueue", _whole, namespaced=True),
     _source(_KUEUE, "WorkloadPriorityClass", _whole, namespaced=False),
     VOLCANO_QUEUES,
