@@ -133,6 +133,7 @@ FURNITURE = [
     workloads.claim("picky", selector={"matchLabels": {"media": "hdd"}}, **LOCAL),
     volume("datasets", "ReadWriteMany"),
     workloads.claim("datasets", accessModes=["ReadWriteMany"], volumeName="datasets"),
+    workloads.claim("early", volumeName="late", **LOCAL),
     workloads.claim("stuck", storageClassName="gone"),
     thing(
         "apps/v1",
@@ -189,6 +190,9 @@ CASES = {
     "no-volume-so-labelled": (job(**mounting("picky")), "didn't find available"),
     "one-volume-for-two": (claiming(LOCAL, LOCAL), "didn't find available"),
     "a-promised-volume": (claiming(LOCAL, **on_host("cpu-b")), "didn't find available"),
+    "absent-volume": (claiming({"volumeName": "gone"}), "unbound immediate"),
+    "anothers-volume": (claiming({"volumeName": "datasets"}), "unbound immediate"),
+    "claim-that-awaits-its-volume": (job(**mounting("early")), "unbound immediate"),
     "claim-in-use": (job(**mounting("sole")), "ReadWriteOncePod"),
     "port-taken": (job(ports=port(9400)), "2 node(s) didn't have free ports"),
     "port-taken-from-a-sidecar": (job(initContainers=[PROXY]), "didn't have free ports"),
