@@ -123,10 +123,10 @@ class Provisioner:
         volume = self._api.get(_VOLUMES, "", name)
         if volume is None and "volumeName" not in claim["spec"]:
             volume = self._api.create(_VOLUMES, _new_volume(name, claim))
-        reference = reference_to(claim)
-        if volume is None or not volume["spec"].get("claimRef", {}).items() <= reference.items():
+        if volume is None or not may_take(claim, volume):
             return
-        self._api.update(_VOLUMES, volume | {"spec": volume["spec"] | {"claimRef": reference}})
+        reserved = volume["spec"] | {"claimRef": reference_to(claim)}
+        self._api.update(_VOLUMES, volume | {"spec": reserved})
         claim = self._api.update(_CLAIMS, claim | {"spec": claim["spec"] | {"volumeName": name}})
         granted = {field: volume["spec"][field] for field in ("accessModes", "capacity")}
         self._api.set_status(_CLAIMS, claim, {"phase": "Bound", **granted})
@@ -148,6 +148,13 @@ def size_of(claim: Object) -> Fraction:
 def reference_to(claim: Object) -> Object:
     identity = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}
+
+
+def may_take(claim: Object, volume: Object) -> bool:
+    """A volume that the claim names need not match its selector."""
+    if reserved := volume["spec"].get("claimRef"):
+        return bool(reserved.items() <= reference_to(claim).items())
+    return _suits(volume, claim | {"spec": claim["spec"] | {"selector": {}}})
 
 
 def _suits(volume: Object, claim: Object) -> bool:

@@ -66,6 +66,22 @@ def test_claim_waits_for_the_volume_that_it_names(call):
     assert call("GET", f"{_VOLUMES}/disk")["status"]["phase"] == "Released"
 
 
+@pytest.mark.parametrize(
+    ("wish", "phase"),
+    [
+        ({"resources": {"requests": {"storage": "6Gi"}}}, "Pending"),
+        ({"accessModes": ["ReadWriteMany"]}, "Pending"),
+        ({"storageClassName": "fast"}, "Pending"),
+        ({"selector": {"matchLabels": {"tier": "gold"}}}, "Bound"),
+    ],
+)
+def test_a_named_volume_must_suit_the_claim(call, wish, phase):
+    spec = _MODES | {"capacity": {"storage": "5Gi"}, "hostPath": {"path": "/data"}}
+    call("POST", _VOLUMES, {"metadata": {"name": "disk"}, "spec": spec})
+    call("POST", _CLAIMS, _claim(volumeName="disk", **wish))
+    assert call("GET", f"{_CLAIMS}/data")["status"]["phase"] == phase
+
+
 def test_claim_takes_the_smallest_volume_that_suits_it(call):
     offers = {
         "large": {"capacity": {"storage": "9Gi"}},

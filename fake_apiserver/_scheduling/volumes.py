@@ -166,13 +166,7 @@ class Volumes:
 
         A snapshot leaves out only such volumes as are taken or released.
         """
-        if volume is None:
-            return self._has_all_volumes
-        # A selector has no say over a volume that is named.
-        spec = {key: value for key, value in claim["spec"].items() if key != "selector"}
-        holder = volume["spec"].get("claimRef", {})
-        is_its_own = holder and holder.items() <= claims.reference_to(claim).items()
-        return not is_its_own and claims.best_volume(claim | {"spec": spec}, [volume]) is None
+        return self._has_all_volumes if volume is None else not claims.may_take(claim, volume)
 
     def _add_static(self, claim: Object, storage_class: Object, title: str, needs: Needs) -> None:
         has_volume = static_volumes.match([claim], self._candidates([claim])) is not None
