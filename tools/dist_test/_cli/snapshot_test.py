@@ -357,12 +357,7 @@ def test_what_a_finalizer_holds_is_still_in_force(snapshot, run):
         assert "exceeded quota" in run(workloads.batch_job())["message"]
         client.call("DELETE", LAB)
         snapshot(fake)
-    with FakeCluster(Path("cluster.yaml"), simulated_time=True) as fake:
-        fake.advance("1m")
-        answer = raw_client.RawClient(fake.kubeconfig).request(
-            "POST", f"{LAB}/pods", workloads.pod()
-        )
-    assert b"because it is being terminated" in answer.body
+    assert "because it is being terminated" in run(workloads.batch_job())["message"]
 
 
 def test_a_claim_without_the_volume_that_it_names_holds_its_pods_up(snapshot, run):

@@ -1,12 +1,10 @@
 """Creates a plan's objects, or shares those companions that exist already."""
 
-import asyncio
 import dataclasses
 import http
 import itertools
 import re
 import secrets
-import time
 from collections.abc import Callable, Sequence
 
 from dist_test import _errors, _values
@@ -295,7 +293,8 @@ class Submission:
         return made
 
     async def _create(self, made: creation.Creation, item: plan.Item, body: Object) -> Object:
-        began = time.monotonic()
+        clock = self._session.clock
+        began = clock.now()
         for attempt in itertools.count():
             try:
                 obj, warnings = await made.create(self._session.api, body)
@@ -306,12 +305,12 @@ class Submission:
                 # Its namesake went between the server's answer and our look at it.
                 was_taken = objects.text(error.status, "reason") == "AlreadyExists"
                 is_transient = lacks_namespace or was_taken or _TRANSIENT.search(str(error))
-                if not is_transient or time.monotonic() - began > _PATIENCE:
+                if not is_transient or clock.now() - began > _PATIENCE:
                     raise self._explained(error, item) from None
                 if lacks_namespace:
                     await self._provide_namespace(item, is_missing=True)
                 if attempt or not lacks_namespace:
-                    await asyncio.sleep(transport.backoff(attempt))
+                    await clock.sleep(transport.backoff(attempt))
         self._warnings += [f"The server warns of {made.title}: {warning}" for warning in warnings]
         return obj
 
