@@ -56,7 +56,7 @@ class Folders:
             references.mounted_volumes(pod) if token is None else pod["spec"].get("volumes", ())
         )
         volumes = {volume["name"]: volume for volume in listed}
-        mounts = {inside: child.Mount(here, inside) for inside, here in given.items()}
+        mounts: dict[str, child.Mount] = {}
         is_read_only = {
             "/": bool(container.get("securityContext", {}).get("readOnlyRootFilesystem"))
         }
@@ -68,17 +68,17 @@ class Folders:
             is_read_only[inside] = _is_read_only(mount, volume)
             if inside in given and not is_read_only[inside]:
                 self._note_reuse(pod, volume, inside, given[inside])
-            if volume and not (is_machines or inside in mounts):
+            if volume and not (is_machines or inside in given or inside in mounts):
                 part = mount.get("subPath") or references.expand(mount.get("subPathExpr", ""), env)
                 path = self._folder_of(pod, volume, inside, token or "") / part
                 here = str(path if path.exists() or not part else _made(path))
                 mounts[inside] = child.Mount(here, inside, is_read_only[inside])
         # These are the user's real files, so they get the protection of what they stand in for.
-        for inside, here in given.items():
-            around = map(str, (Path("/", inside), *Path("/", inside).parents))
-            nearest = next(each for each in around if each in is_read_only)
-            mounts[inside] = child.Mount(here, inside, is_read_only[nearest])
-        return list(mounts.values())
+        mapped = [
+            child.Mount(here, inside, _of_the_nearest(is_read_only, inside))
+            for inside, here in given.items()
+        ]
+        return [*mapped, *mounts.values()]
 
     def new_message_file(self, pod: Object, container: Object) -> Path:
         """Returns an empty file that stands for a container's `terminationMessagePath`."""
@@ -198,6 +198,11 @@ def _is_read_only(mount: Object, volume: Object) -> bool:
     sources = (each for each in volume.values() if isinstance(each, dict))
     is_said = any(each.get("readOnly") for each in (mount, *sources))
     return is_said or "image" in volume or bool(_FILLED_BY_THE_KUBELET & volume.keys())
+
+
+def _of_the_nearest(by_mount_path: Mapping[str, bool], inside: str) -> bool:
+    around = map(str, (Path("/", inside), *Path("/", inside).parents))
+    return next(by_mount_path[each] for each in around if each in by_mount_path)
 
 
 def _made(folder: Path) -> Path:
