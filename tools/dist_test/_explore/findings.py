@@ -133,7 +133,8 @@ def why_it_fails_undisturbed(launch: Launch) -> str:
         lines.append(launch.failed_assertion or launch.detail)
     if output := _last_lines(launch.output, 15):
         lines += ["Its last output:", output]
-    if not was_stopped:
+    # A guard that has refused something says itself what to do.
+    if not was_stopped and "dist-test explore: " not in output:
         lines.append(
             "If it needs a namespace, a Secret or a log line, describe them in a scenario."
         )

@@ -356,6 +356,15 @@ def test_a_run_that_was_stopped_is_not_blamed_on_the_launcher(sound_runs):
     assert "Secret" not in str(error.value)
 
 
+@pytest.mark.parametrize("prefix", ["", "dist-test explore: "])
+def test_a_guards_refusal_gets_no_advice_about_scenarios(prefix):
+    launch = launches.Launch(ending="error", output=f"PermissionError: {prefix}no")
+
+    with pytest.raises(dist_test.UsageError, match="fails with no fault") as error:
+        search.explore(lambda *_: [launch], search.Settings(rules=rules.BUILT_IN))
+    assert ("Secret" in str(error.value)) == (not prefix)
+
+
 def test_a_launcher_that_does_not_repeat_itself_is_told_so(explore):
     counts = itertools.count(1)
 
