@@ -39,7 +39,7 @@ def find(witnesses: Sequence[Witness]) -> Finding | None:
     if cut_off := list(filter(severed.error_of, witnesses)):
         found = _weigh(list(map(severed.as_victim, witnesses)))
         if found and found.culprit and severed.explains(found.culprit, cut_off):
-            return found
+            return severed.undecided(found.culprit, cut_off) or found
     return _weigh(witnesses)
 
 

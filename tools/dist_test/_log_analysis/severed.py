@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dist_test._log_analysis import signatures
 from dist_test._log_analysis.readings import Error, Reading
-from dist_test._log_analysis.witnesses import TOO_CLOSE_TO_TELL, Witness
+from dist_test._log_analysis.witnesses import TOO_CLOSE_TO_TELL, Finding, Witness, in_time, listing
 
 _BROKEN = re.compile(
     r"(?:Connection(?:Reset|Aborted|Refused)|BrokenPipe|[\w.]*IncompleteRead)Error\b|EOFError$"
@@ -22,6 +22,8 @@ _IN_A_PACKAGE = re.compile(r'File "[^"]*/(?:site|dist)-packages/')
 _NO_PEER = re.compile(r'File "[^"]*/(?:http/client\.py|urllib3?/|ssl\.py|torch/utils/data/)')
 _LOST_PEER = signatures.Signature(role="victim", cause="lost_peer")
 _PEER_TIMEOUT = signatures.Signature(role="victim", cause="peer_timeout")
+# Seconds from closing its connections to its end, for a process that does nothing in between.
+_SLOW_EXIT = 2
 
 
 def error_of(witness: Witness) -> Error | None:
@@ -51,7 +53,7 @@ def as_victim(witness: Witness) -> Witness:
 
 
 def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
-    """Whether the suspect's end, and not some service's, is what broke their connections."""
+    """Whether the suspect's end, and not some service's, may be what broke their connections."""
     if any(each.name == suspect.name for each in severed):
         return False  # It began the trouble, so its error is its own.
     lag, are_several = suspect.at - min(each.at for each in severed), len(severed) > 1
@@ -64,3 +66,25 @@ def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
     if suspect.fate == "running":  # It alone has not complained, and has long been silent.
         return are_several and lag < -TOO_CLOSE_TO_TELL
     return suspect.fate in ("failed", "killed") and not is_later
+
+
+def undecided(suspect: Witness, severed: Sequence[Witness]) -> Finding | None:
+    """One that fails well after them may have been cleaning up, or waiting for them in vain."""
+    first = min(severed, key=in_time)
+    if not suspect.at > first.at + _SLOW_EXIT:
+        return None
+    error = as_victim(first).suffered[0]
+    return Finding(
+        cause=error.signature.cause,
+        teller=first,
+        error=error,
+        account=(
+            f"the logs cannot tell who began it, as {listing(severed)} lost a connection, "
+            f"and only later did {suspect.name} raise another error"
+        ),
+        advice=(
+            f"See what those connections led to. If it was {suspect.name}, mend its error; "
+            "if not, look at that service and the network."
+        ),
+        suspects=(*severed, suspect),
+    )

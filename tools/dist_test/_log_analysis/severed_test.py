@@ -67,6 +67,20 @@ def test_who_is_named(name):
     assert found.culprit.name == str(index)
 
 
+@pytest.mark.parametrize("fate", ["failed", "running", "unknown"])
+@pytest.mark.parametrize("log", [RESET, TIMEOUT])
+def test_an_error_well_after_several_broken_connections_names_no_one(log, fate):
+    replicas = [(KEY, fate, 5), (log, "failed", 0.5), (log, "failed", 0)]
+    found = culprit.find(
+        [
+            witnesses.Witness(name=str(number), fate=fate, at=at, log=reader.read_text(log))
+            for number, (log, fate, at) in enumerate(replicas)
+        ]
+    )
+    assert (found.culprit, found.teller.name) == (None, "2")
+    assert sorted(each.name for each in found.suspects) == ["0", "1", "2"]
+
+
 def test_a_replica_that_its_peers_name_keeps_its_own_error():
     barrier = (
         "DEADLINE_EXCEEDED: Barrier timed out. Id: Shutdown::76::0.\n"
