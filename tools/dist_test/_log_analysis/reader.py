@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 
-from dist_test._log_analysis import lines, readings, signatures, tracebacks
+from dist_test._log_analysis import json_lines, lines, readings, signatures, tracebacks
 from dist_test._log_analysis.readings import ChildExit, Error, Reading
 
 _TAIL_BYTES = 64 * 1024
@@ -53,7 +53,11 @@ def read(blocks: Iterable[bytes]) -> Reading:
     for block in lines.whole(blocks):
         tail = block[-_TAIL_BYTES:] if len(block) > _TAIL_BYTES else (tail + block)[-_TAIL_BYTES:]
         reader.scan(block.replace(b"\r", b"\n"))
-    ending = [_as_shown(line) for line in tail.decode(errors="replace").rstrip().split("\n")]
+    ending = [
+        _as_shown(each.decode(errors="replace"))
+        for line in tail.rstrip().split(b"\n")[-_SEARCHED_LINES:]
+        for each in json_lines.unfold(line) or [line]
+    ]
     losses = (found for line in reversed(ending[-_TAIL_LINES:]) if (found := _LOSS.search(line)))
     loss = next(losses, None)
     reading = reader.result()
@@ -121,7 +125,7 @@ def _has_ended_with_it(error: Error | None, tail: bytes) -> bool:
 
 class _Reader:
     def __init__(self) -> None:
-        self._find = signatures.finder(_BOX_RANK, *tracebacks.MARKS).search
+        self._find = signatures.finder(_BOX_RANK, json_lines.MARK, *tracebacks.MARKS).search
         self._tracebacks = tracebacks.Collector()
         self._sightings: dict[object, _Sighting] = {}
         self._last_raised: Error | None = None
@@ -145,8 +149,11 @@ class _Reader:
                 start = line_start
             end = block.find(b"\n", at)
             end = len(block) if end < 0 else end
-            start = max(start, at - lines.LONGEST // 2)
-            if line := block[start : min(end, start + lines.LONGEST)]:
+            cut = max(start, at - lines.LONGEST // 2)
+            if unfolded := json_lines.unfold(block[start:end]):
+                for line in filter(None, unfolded):
+                    self._take(line[: lines.LONGEST])
+            elif line := block[cut : min(end, cut + lines.LONGEST)]:
                 self._take(line)
             start = end + 1
 
