@@ -32,6 +32,8 @@ _STEP = re.compile(
 )
 # A program may well do that as it dies.
 _SAVING = re.compile(rb"(?i)\bsav(?:ed|ing)\b")
+# tqdm's, with the end of its label, its count and its total.
+_BAR = re.compile(rb"([A-Za-z]{0,20})[: ]{0,4}\d{1,3}%\|[^|]*\| *(\d+)/(\d+) \[")
 _LOSS = re.compile(r"(?i)loss\w{0,12}['\"]?[\s:=]{1,4}['\"]?(?:tensor\()?(-?(?:nan|inf)\b|-?[\d.])")
 _HARMLESS = re.compile(r"(?<!NCCL )\bWARN|\b(?:INFO|DEBUG)\b|Warning:|(?i:\b(?:retry|skipp))")
 _SIGNAL_WORDS = {f"SIG{name}": number for number, name in readings.SIGNALS.items()}
@@ -135,6 +137,7 @@ class _Reader:
         self._box_rank: int | None = None
         self._has_box = self._has_torchs = self._has_left = False
         self._addresses: set[str] = set()
+        self._bars: dict[tuple[bytes, bytes], bytes] = {}
         self._steps = self._steps_at_last_news = self._attention = 0
 
     def scan(self, block: bytes) -> None:
@@ -202,9 +205,18 @@ class _Reader:
             start = block.find(b"\n", found.end(), end) + 1 or end
             if _SAVING.search(block, line_start, found.start()):
                 continue
-            self._steps += 1
-            if self._steps == self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
+            bar = _BAR.search(block, line_start, start)
+            self._steps += self._steps_of(bar) if bar else 1
+            if self._steps >= self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
                 self._forget_what_was_survived()
+
+    def _steps_of(self, bar: re.Match[bytes]) -> int:
+        """A dying program draws each bar once more, so two drawings count only if they differ."""
+        if len(self._bars) >= _MOST_REMEMBERED:
+            self._bars.clear()
+        key, count = (bar[1], bar[3]), bar[2]
+        before, self._bars[key] = self._bars.get(key, count), count
+        return 0 if count == before else 2
 
     def _forget_what_was_survived(self) -> None:
         """Only a launcher's restart gets past an exception that nothing caught."""
@@ -254,6 +266,7 @@ class _Reader:
     ) -> None:
         role, fields = found.signature.role, found.fields
         if raised:
+            self._bars.clear()
             chains = ((key, seen.raised) for key, seen in self._sightings.items() if seen.raised)
             for earlier in [key for key, other in chains if other.chain is raised.chain]:
                 del self._sightings[earlier]

@@ -131,6 +131,24 @@ def test_a_harmless_exception_is_only_doubtful(log):
     assert (found.own, bool(found.doubtful)) == (None, True)
 
 
+def bar(label, count, total=9):
+    return f"\r{label}:  11%|#   | {count}/{total} [00:01<00:08,  1.37it/s]"
+
+
+@pytest.mark.parametrize(
+    ("after", "is_fatal"),
+    [
+        (bar("epochs", 0, 3) + "\n" + bar("train", 6), True),
+        (bar("epochs", 1) + bar("train", 6) + bar("eval", 2), True),
+        (bar("train", 6) * 5, True),
+        (bar("train", 0) + bar("train", 9), False),
+    ],
+)
+def test_a_progress_bar_shows_survival_only_if_it_moves(after, is_fatal):
+    found = reader.read_text(bar("train", 5) + "\n" + traceback("KeyError: 'a'") + after)
+    assert bool(found.own) == is_fatal
+
+
 def test_each_host_of_a_shared_log_has_its_own_exit():
     end = "%s: [ERROR] ['t.py'] exits with return code = %d\n"
     log = end % ("gpu-b", -9) + traceback(LOST, "gpu-a: [rank0]: ") + end % ("gpu-a", 1)
