@@ -6,6 +6,8 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 
+import re2
+
 from dist_test._log_analysis import json_lines, lines, readings, signatures, tracebacks
 from dist_test._log_analysis.readings import ChildExit, Error, Reading
 
@@ -27,8 +29,12 @@ _FINISHED = re.compile(
     r"(?i)(?:training|run) (?:is )?(?:complete|finished|done)|finished training|^done\b"
 )
 _BOX_ENTRY = re.compile(_BOX_RANK)
-_STEP = re.compile(
-    rb"(?i)\b(?:step|epoch|iter(?:ation)?|batch|\w{0,12}loss)['\"]?[\s:=#\[]{0,4}(?:\d|nan)|it/s"
+# RE2's, as a log with no steps is searched from end to end.
+_STEP = re2.compile(
+    rb"(?i)\b(?:\d{1,2}m)?"  # The end of a colour.
+    rb"(?:(?:global_)?step|epoch|iter(?:ation)?|batch|\w{0,12}loss)['\"]?"
+    rb"(?:[\s:=#\[]|\x1b\[[\d;]{0,20}m){0,6}(?:\d|nan)"
+    rb"|it/s|batch/s|step/s|s/(?:it|batch|step|epoch)[\],]"
 )
 # A program may well do that as it dies.
 _SAVING = re.compile(rb"(?i)\bsav(?:ed|ing)\b")
@@ -60,8 +66,8 @@ def read(blocks: Iterable[bytes]) -> Reading:
         for line in tail.rstrip().split(b"\n")[-_SEARCHED_LINES:]
         for each in json_lines.unfold(line) or [line]
     ]
-    losses = (found for line in reversed(ending[-_TAIL_LINES:]) if (found := _LOSS.search(line)))
-    loss = next(losses, None)
+    plain = (lines.COLOUR.sub("", line) for line in reversed(ending[-_TAIL_LINES:]))
+    loss = next(filter(None, map(_LOSS.search, plain)), None)
     reading = reader.result()
     has_finished = any(map(_FINISHED.search, ending[-_KEPT_LINES:]))
     is_explained = reading.own or reading.suffered or reading.has_left or has_finished

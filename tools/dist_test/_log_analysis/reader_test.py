@@ -149,6 +149,27 @@ def test_a_progress_bar_shows_survival_only_if_it_moves(after, is_fatal):
     assert bool(found.own) == is_fatal
 
 
+COLOURED = "\x1b[36m{}\x1b[0m=\x1b[35m{}\x1b[0m\n"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        bar("train", "{}").replace("it/s", "s/it"),
+        bar("train", "{}").replace("it/s", "batch/s"),
+        COLOURED.format("step", "{}"),
+        "global_step={} reward=3\n",
+    ],
+)
+def test_steps_in_any_usual_form_show_survival(step):
+    log = traceback("ImportError: a") + "".join(map(step.format, range(5)))
+    assert reader.read_text(log).own is None
+
+
+def test_a_loss_in_colours_is_read():
+    assert reader.read_text(COLOURED.format("loss", "nan")).nan == "loss=nan"
+
+
 def test_each_host_of_a_shared_log_has_its_own_exit():
     end = "%s: [ERROR] ['t.py'] exits with return code = %d\n"
     log = end % ("gpu-b", -9) + traceback(LOST, "gpu-a: [rank0]: ") + end % ("gpu-a", 1)
