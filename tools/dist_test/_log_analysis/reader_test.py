@@ -170,6 +170,29 @@ def test_a_loss_in_colours_is_read():
     assert reader.read_text(COLOURED.format("loss", "nan")).nan == "loss=nan"
 
 
+@pytest.mark.parametrize(
+    ("frames", "is_fatal"),
+    [
+        ('> File "t.py", line 9, in <module>\n    main()\n\n  File "t.py", line 2, in main', True),
+        ('  File "t.py", line 9, in <module>\n    load()\n\n> File "t.py", line 2, in load', False),
+    ],
+)
+def test_logurus_traceback_begins_where_it_was_caught(frames, is_fatal):
+    found = reader.read_text(f"Traceback (most recent call last):\n\n{frames}\n\nKeyError: 'a'")
+    assert bool(found.own) == is_fatal
+
+
+@pytest.mark.parametrize(("function", "is_fatal"), [("<module>", True), ("load", False)])
+def test_a_member_of_an_exception_group_is_as_fatal_as_the_group(function, is_fatal):
+    found = reader.read_text(
+        "  + Exception Group Traceback (most recent call last):\n"
+        f'  |   File "t.py", line 9, in {function}\n'
+        "  | ExceptionGroup: unhandled errors in a TaskGroup (1 sub-exception)\n"
+        "  +-+---------------- 1 ----------------\n" + traceback("KeyError: 'a'", "    | ", "fetch")
+    )
+    assert (bool(found.own), (found.own or found.doubtful).text) == (is_fatal, "KeyError: 'a'")
+
+
 def test_each_host_of_a_shared_log_has_its_own_exit():
     end = "%s: [ERROR] ['t.py'] exits with return code = %d\n"
     log = end % ("gpu-b", -9) + traceback(LOST, "gpu-a: [rank0]: ") + end % ("gpu-a", 1)

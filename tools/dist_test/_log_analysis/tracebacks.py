@@ -22,6 +22,8 @@ _IS_HEADER, _IS_LINK, _IS_ASIDE, _IS_EXCEPTION = map(
 _IS_LAST_LINE = re.compile(r"(?:[\w<>]++\.)*+(?:_?[A-Z](?=\w*?[a-z])|(?<=\.))\w++(?:: |:?$)")
 _IS_OUTERMOST = re.compile(r"in (?:<module>|_run_module_as_main|_bootstrap|_wrap)(?!\w)")
 _IN_TORCHRUNS_BOX = "  traceback : "
+# loguru also shows the frames above the one that caught the exception, and marks that one.
+_CAUGHT_HERE = '> File "'
 _MOST_LINES = 30
 _MOST_DETAILS = 8
 _MOST_OPEN = 256
@@ -76,7 +78,10 @@ class Collector:
             del self._streams[next(iter(self._streams))]
         stream = self._streams.setdefault(source, _Stream())
         if header := _IS_HEADER.search(text):
-            stream.frames, stream.outermost = collections.deque(maxlen=_MOST_LINES), ""
+            # A member of an exception group ends what the group does.
+            if stream.frames is None or not text.lstrip().startswith("| "):
+                stream.outermost = ""
+            stream.frames = collections.deque(maxlen=_MOST_LINES)
             stream.details_left = 0
             stream.is_in_a_box = text.startswith(_IN_TORCHRUNS_BOX)
             is_whole = stream.is_in_a_box or text.lstrip().startswith("Traceback")
@@ -99,6 +104,8 @@ class Collector:
         text = text[stream.indent :] if stream.frames is not None else text
         if stream.margin and lines.shape(text[: len(stream.margin)]) == lines.shape(stream.margin):
             text = text[len(stream.margin) :]
+        if stream.frames is not None and text.startswith(_CAUGHT_HERE):
+            stream.outermost = text = f" {text[1:]}"
         if stream.frames is not None and (not text or text[0] in " \t│╭╰"):
             stream.outermost = stream.outermost or text
             if text.strip(" ^~"):
