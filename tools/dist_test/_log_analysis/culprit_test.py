@@ -117,3 +117,15 @@ def test_a_sound_run_is_not_doubted(log):
 def test_a_rank_past_the_world_size_is_a_wrong_size():
     error = LOST.replace(closed_by(1), "RuntimeError: [enforce fail at a.cc:2] rank < size. 2 vs 2")
     assert find("", "", error).cause == "wrong_size"
+
+
+def test_a_checkpoint_that_does_not_fit_is_a_full_disk():
+    first, then = (
+        LOST.replace(closed_by(1), f"RuntimeError: {words}")
+        for words in (
+            "basic_ios::clear: iostream error",
+            "[enforce fail at inline_container.cc:672] . unexpected pos 704 vs 598",
+        )
+    )
+    link = "During handling of the above exception, another exception occurred:\n"
+    assert find(first + link + then, closed_by(0)).cause == "disk_full"

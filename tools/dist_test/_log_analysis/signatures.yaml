@@ -146,6 +146,7 @@
   lines:
     'No space left on device|Disk quota exceeded': 'OSError: [Errno 28] No space left on device'
     'PytorchStreamWriter failed writing': 'RuntimeError: PytorchStreamWriter failed writing file data/3: file write failed'
+    'inline_container\.cc:\d+\] \. unexpected pos': 'RuntimeError: [enforce fail at inline_container.cc:672] . unexpected pos 704 vs 598'
 
 - role: culprit
   cause: missing_module
