@@ -359,7 +359,7 @@ def _of_obstacle(
     )
     for held, _ in state.obstacles.oldest() if obstacle.cause == "queued" else ():
         # A PodGroup only counts the pods that do not fit.
-        if held.cause == "unschedulable" and placement_rules.advice_for(held.text):
+        if held.cause == "unschedulable" and placement_rules.names_a_rule(held.text):
             why = f"{wording.sentence(why)} A pod {held.text}"
             advice = (held.advice, "" if held.needs_a_change else advice[1])
     if obstacle.cause == "sidecar" and (culprits := _ongoing_failure(state)):

@@ -154,7 +154,7 @@ def of_scheduler(message: str, pod: Object) -> Obstacle:
     text = f"cannot be scheduled: {message.replace('not found. not found', 'not found')}"
     if _MISSING.search(message):
         return _missing(text, objects.namespace(pod))
-    if advice := placement_rules.advice_for(message):
+    if advice := placement_rules.advice_for(message, pod):
         return Obstacle("unschedulable", text, advice, deadline="queue")
     if "Insufficient" in message or "Too many pods" in message:
         advice = "Ask for less, or add nodes: `kubectl describe nodes` shows what is free."

@@ -2,6 +2,10 @@
 
 import re
 
+from dist_test import _values
+from dist_test._api import objects
+
+_UNBOUND = "unbound immediate PersistentVolumeClaims"
 # A scheduler asks about these last, so a node that raised one has room and the right labels.
 _ADVICE = {
     "ReadWriteOncePod": (
@@ -38,6 +42,28 @@ _ADVICE = {
 }
 
 
-def advice_for(message: str) -> str:
+def names_a_rule(message: str) -> bool:
+    return _UNBOUND in message or any(re.search(pattern, message) for pattern in _ADVICE)
+
+
+def advice_for(message: str, pod: _values.Object) -> str:
     """Returns nothing for a scheduler's message that names no such rule."""
+    if _UNBOUND in message and (claims := _claims_of(pod)):
+        # The scheduler does not say which.
+        which = "Its claim" if len(claims) == 1 else "One of its claims"
+        return (
+            f"{which} {_values.listing(claims)} is bound to no volume. See why with `kubectl "
+            f"describe pvc {' '.join(claims)} -n {objects.namespace(pod)}`, and check the claim's "
+            "storageClassName, volumeName, accessModes and size."
+        )
     return next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, message)), "")
+
+
+def _claims_of(pod: _values.Object) -> list[str]:
+    names = (
+        f"{objects.name(pod)}-{objects.text(volume, 'name')}"
+        if objects.mapping(volume, "ephemeral")
+        else objects.text(volume, "persistentVolumeClaim", "claimName")
+        for volume in objects.items(pod, "spec", "volumes")
+    )
+    return list(dict.fromkeys(filter(None, names)))

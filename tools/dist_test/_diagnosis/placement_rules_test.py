@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from dist_test._cli import main
+from dist_test._diagnosis import obstacles
 from test_support import constraints, training_jobs
 from test_support.constraints import apart, mounting, near, spread, term
 
@@ -59,6 +60,26 @@ def test_a_job_that_cannot_be_placed_is_told_why(run, flags, spec, nodes, cause,
     assert status == 3
     assert cause in diagnosis["summary"]
     assert advice in diagnosis["advice"][0]
+
+
+@pytest.mark.parametrize(
+    ("spec", "which", "names"),
+    [
+        (mounting("data"), "Its claim data is", "data"),
+        (mounting("data", "out"), "One of its claims data and out is", "data out"),
+        (
+            {"volumes": [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {}}}]},
+            "Its claim p-tmp is",
+            "p-tmp",
+        ),
+    ],
+)
+def test_a_pod_with_an_unbound_claim_is_pointed_to_it(spec, which, names):
+    pod = {"metadata": {"name": "p", "namespace": "ml"}, "spec": spec}
+    message = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found"
+    advice = obstacles.of_scheduler(message, pod).advice
+    assert advice.startswith(which)
+    assert f"`kubectl describe pvc {names} -n ml`" in advice
 
 
 @pytest.mark.parametrize("is_companions", [False, True])
