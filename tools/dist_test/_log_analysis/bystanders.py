@@ -1,7 +1,7 @@
 """Tells which of a folder's logs are not a rank's, so that their silence means nothing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from dist_test._log_analysis import lines, log_files
 from dist_test._log_analysis.readings import Reading
@@ -23,14 +23,17 @@ def sidecars(logs: Mapping[str, Reading]) -> set[str]:
     return {name for name in logs if pods[name] in with_main and forms[name] not in main_forms}
 
 
-def strangers(logs: Mapping[str, Reading]) -> set[str]:
-    """Returns those of something else, such as nvidia-smi.log or tensorboard-1."""
+def strangers(logs: Mapping[str, Reading], containers: Container[str]) -> set[str]:
+    """Returns those of something else, such as nvidia-smi.log or tensorboard-1.
+
+    Any file may have a copy of a rank's steps, but one of the `containers` has only its own.
+    """
     stems = {name: re.split(r"\d", name)[0] for name in logs}
     training = {stems[name] for name, log in logs.items() if _trains(log)}
     return {
         name
         for name, log in logs.items()
-        if not (log.ranks or log_files.leads(name))
+        if not (log.ranks or log_files.leads(name) or (log.has_steps and name in containers))
         and (stems[name] == name or not (stems[name] in training or _ROLE.search(name)))
     }
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from _dist_test_formats import temporary
@@ -30,7 +30,8 @@ def diagnose(folder: Path) -> _values.Diagnosis:
         logs, first = _read({name: own[max(own)] for name, own in files.items()}), {}
         if any(len(own) > 1 for own in files.values()):
             first = _read({name: own[min(own)] for name, own in files.items()})
-    last = _witnesses(logs)
+    containers = {name for name, own in files.items() if own[max(own)][0].is_relative_to(scratch)}
+    last = _witnesses(logs, containers)
     found = culprit.find(last)
     if found and _ran_to_its_end(last):
         found = None
@@ -45,7 +46,7 @@ def diagnose(folder: Path) -> _values.Diagnosis:
     later = folder / log_files.LATER_JOBS
     if later.is_dir() and not any(name.startswith(f"{later.name}/") for name in logs):
         warnings.append(f"The folders in {later} are other jobs'. To diagnose one, name it.")
-    if earlier := culprit.find(_witnesses(first)):
+    if earlier := culprit.find(_witnesses(first, containers)):
         warnings.append(f"In the first attempt, {' '.join(_story(earlier).splitlines())}")
     base = _values.Diagnosis(
         kind="Logs",
@@ -150,7 +151,7 @@ def _read(files: Mapping[str, Sequence[Path]]) -> dict[str, Reading]:
     }
 
 
-def _witnesses(logs: Mapping[str, Reading]) -> list[Witness]:
+def _witnesses(logs: Mapping[str, Reading], containers: Container[str]) -> list[Witness]:
     """Leaves sidecars out if the main logs tell how the job ended. Else one may be a stderr."""
     sidecars = bystanders.sidecars(logs)
     main = {name: log for name, log in logs.items() if name not in sidecars}
@@ -158,7 +159,7 @@ def _witnesses(logs: Mapping[str, Reading]) -> list[Witness]:
     has_finished = any(log.has_finished for log in main.values())
     if has_failed or (has_finished and not any(log.suffered for log in main.values())):
         logs = main
-    asides = sidecars | bystanders.strangers(logs)
+    asides = sidecars | bystanders.strangers(logs, containers)
     told = (log for name, log in logs.items() if name not in asides and log.tail)
     has_times = all(log.at or _NO_LOG.fullmatch(log.tail) for log in told)
     return [

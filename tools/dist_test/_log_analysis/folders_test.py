@@ -141,6 +141,16 @@ def test_a_merged_log_gives_what_its_pods_do(tmp_path, name, collector, is_inter
     assert found.summary.partition("failed:")[2] == apart.summary.partition("failed:")[2] != ""
 
 
+@pytest.mark.parametrize("names", [("master", "worker"), ("master", "worker-1"), ("a-1", "gpu_b")])
+@pytest.mark.parametrize("name", ["stall", "nproc2b"])
+def test_composes_containers_need_no_numbers(tmp_path, name, names):
+    files = sorted((LOGS / name).iterdir())
+    with (tmp_path / "run1.log").open("wb") as merged:
+        for container, file in zip(names, files, strict=True):
+            merged.write(prefixed(f"{container:9} | ".encode())(file.read_bytes().rstrip() + b"\n"))
+    assert folders.diagnose(tmp_path).culprit == names[1]
+
+
 def test_sterns_json_is_read_too(tmp_path):
     with (tmp_path / "all.log").open("w") as merged:
         for file in (LOGS / "nproc2b").iterdir():
@@ -166,10 +176,24 @@ STEPS = "".join(f"step {n} loss 0.5\n" for n in range(50))
 LOST = raised("RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.7]:4411")
 
 
-@pytest.mark.parametrize("prefixes", [(b"worker-0 ", b"worker-0 "), (b"fold-1 | ", b"fold-2 | ")])
+@pytest.mark.parametrize(
+    "prefixes",
+    [
+        (b"worker-0 ", b"worker-0 "),
+        (b"fold-1 | ", b"fold-2 | "),
+        (b"INFO     | ", b"DEBUG    | "),
+        (b"train  | ", b"eval   | "),
+    ],
+)
 def test_a_programs_own_prefix_is_no_collectors(tmp_path, prefixes):
     before, after = (prefixed(each)(STEPS.encode()).decode() for each in prefixes)
     assert NO_ERROR in diagnose(tmp_path, worker_0=before + raised(KEY_ERROR) + after).summary
+
+
+def test_a_programs_own_words_do_not_split_a_replicas_file(tmp_path):
+    log = "train  | step 1\neval   | step 1\n"
+    found = diagnose(tmp_path, worker_0=log, worker_1=log)
+    assert [each.name for each in found.replicas] == ["worker-0", "worker-1"]
 
 
 @pytest.mark.parametrize(

@@ -38,18 +38,21 @@ def by_replica(folder: Path, scratch: Path) -> dict[str, Attempts]:
     ]
     logs.sort(key=lambda log: "err" in log[2].name.removeprefix(log[0]))
     for number, (name, attempt, file) in enumerate(logs):
-        for replica, part in _parts_of(file, name, scratch / str(number)).items():
+        parts = _parts_of(file, name, scratch / str(number), is_alone=len(logs) == 1)
+        for replica, part in parts.items():
             found[replica].setdefault(attempt, []).append(part)
     return {name: found[name] for name in sorted(found, key=_rank_order)}
 
 
-def _parts_of(file: Path, name: str, scratch: Path) -> dict[str, Path]:
+def _parts_of(file: Path, name: str, scratch: Path, *, is_alone: bool) -> dict[str, Path]:
     try:
         parts = merged.split(blocks_of(file), scratch)
     except OSError as error:
         raise _errors.UsageError(
             f"cannot take {file} apart in {scratch.parent}: {error.strerror}; set TMPDIR"
         ) from None
+    if not is_alone and all(each.may_be_a_word for each in parts):
+        return {name: file}
     if not parts or (len(parts) == 1 and re.search(r"\d", name)):
         return {name: next(iter(parts.values()), file)}
     has_sidecars = len({each.pod for each in parts}) < len(parts)

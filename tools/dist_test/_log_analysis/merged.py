@@ -30,13 +30,20 @@ _PREFIXES = (
     rb"\[pod/(?P<pod>[^/\s]{1,253})/(?P<container>\S{1,63})\] ?",
     rb"[a-z\d-]{1,63} " + _STERN,  # With the namespace.
     _STERN,
-    rb"(?P<pod>[\w.-]{1,250}[-_]\d+)(?P<container>) {2,}\| ?",  # Compose always pads.
+    # Compose always pads. So does a logger, after the level.
+    rb"(?!(?i:trace|debug|info|success|warn|warning|error|critical|fatal) )"
+    rb"(?P<pod>[A-Za-z][\w.-]{0,250}|[\w.-]{1,250}[-_]\d+)(?P<container>) {2,}\| ?",
 )
 
 
 class Container(NamedTuple):
     pod: str
     name: str
+
+    @property
+    def may_be_a_word(self) -> bool:
+        """A program's own "train  | step 1" looks like a line of Compose's container "train"."""
+        return not (self.name or re.search(r"[-_]\d+$", self.pod))
 
 
 def split(blocks: Iterator[bytes], folder: Path) -> dict[Container, Path]:
@@ -53,15 +60,20 @@ def split(blocks: Iterator[bytes], folder: Path) -> dict[Container, Path]:
         for line in _lines_in(block):
             if found := prefix.match(line):
                 owner = found.group("pod", "container")
+            elif owner and b"Traceback (" in line and _container(owner).may_be_a_word:
+                return {}  # Compose prefixes every line.
             if owner:
                 texts[owner].append(line[found.end() if found else 0 :] + b"\n")
         for names, text in texts.items():
-            container = Container(*(each.decode(errors="replace") for each in names))
-            with files.setdefault(container, folder / str(len(files))).open("ab") as file:
+            with files.setdefault(_container(names), folder / str(len(files))).open("ab") as file:
                 file.writelines(text)
         if len(files) > _MOST_CONTAINERS:
             return {}
     return files
+
+
+def _container(names: tuple[bytes, ...]) -> Container:
+    return Container(*(each.decode(errors="replace") for each in names))
 
 
 def _lines_in(block: bytes) -> list[bytes]:
