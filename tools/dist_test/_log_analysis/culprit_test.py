@@ -129,3 +129,11 @@ def test_a_checkpoint_that_does_not_fit_is_a_full_disk():
     )
     link = "During handling of the above exception, another exception occurred:\n"
     assert find(first + link + then, closed_by(0)).cause == "disk_full"
+
+
+@pytest.mark.parametrize(("between", "is_shown"), [("", True), (STEPS, False)])
+def test_a_caught_error_just_before_a_lost_peer_is_pointed_out(between, is_shown):
+    caught = LOST.replace("<module>", "main").replace(closed_by(1), "KeyError: 'a'")
+    found = find(LOST, caught + between + closed_by(0))
+    assert found.culprit is None
+    assert ("worker-1 ended on an error that it logged (KeyError: 'a')" in found.advice) == is_shown

@@ -269,8 +269,18 @@ class Victims:
             is_open=replica.fate == "running",
         )
 
+    def _lead(self) -> str:
+        """A rank that logs its error and exits leaves no sign that this ended it."""
+        doubts = {each.name: each.log.doubtful for each in self._peers if each.log}
+        caught = [(name, error) for name, error in doubts.items() if error and error.traceback]
+        if len(caught) != 1:
+            return ""
+        ((name, error),) = caught
+        return f"See whether a rank of {name} ended on an error that it logged ({error.text}). "
+
     def _undecided(self, base: Finding, error: Error) -> Finding:
-        base = dataclasses.replace(base, advice=error.signature.advice or _UNDECIDED_ADVICE)
+        advice = self._lead() + (error.signature.advice or _UNDECIDED_ADVICE)
+        base = dataclasses.replace(base, advice=advice)
         if len(self._everyone) == 1:
             fields = {
                 key: value for _, e in self._complaints[::-1] for key, value in e.fields.items()
