@@ -119,6 +119,10 @@ class Redactor:
         self._pattern: re.Pattern[str] | None = None
         self.read(list(objects))
 
+    @property
+    def knows_any(self) -> bool:
+        return self._pattern is not None
+
     def read(self, value: _T) -> _T:
         """Learns the credentials of objects or a command line, and returns a copy without them."""
         copy = self._walk(value)

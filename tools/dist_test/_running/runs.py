@@ -4,10 +4,12 @@ import contextlib
 import copy
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from _dist_test_formats import temporary
 from dist_test import _errors, _values
 from dist_test._manifest import loading
 from dist_test._process import interrupts
@@ -89,15 +91,14 @@ def run(
     listener: RunListener | None = None,
 ) -> results.Result:
     """Runs one job. It raises nothing: an error, or an interrupt, is the result's problem."""
+    this = _Run(cluster, case, settings, listener or RunListener())
 
-    def submit(folder: Path | None) -> "Job":
+    def submit() -> "Job":
         manifest = loading.load(spec)
-        if folder:
-            artifacts.save_manifest(folder, manifest.objects, copy.deepcopy(settings.redactor))
         return cluster.submit(
             manifest,
             keep_name=settings.keep_name,
-            log_dir=folder and folder / artifacts.LOGS,
+            log_dir=this.begin_artifacts(manifest.objects),
             fresh_claims=settings.fresh_claims,
             delete_all=settings.delete_all,
             hold=True,
@@ -107,7 +108,7 @@ def run(
             on_hold=listener.note if listener else None,
         )
 
-    return _Run(cluster, case, settings, listener or RunListener()).through(submit, check)
+    return this.through(submit, check)
 
 
 def attend(
@@ -120,7 +121,7 @@ def attend(
     listener: RunListener | None = None,
 ) -> results.Result:
     """Like `run`, for a job that something else created, and which is therefore left in place."""
-    return _Run(cluster, case, settings, listener or RunListener()).through(lambda _: job, check)
+    return _Run(cluster, case, settings, listener or RunListener()).through(lambda: job, check)
 
 
 class _Run:
@@ -132,9 +133,20 @@ class _Run:
         self._listener = listener
         self._job: Job | None = None
         self._redactor = copy.deepcopy(settings.redactor)  # Runs may be side by side.
+        self._private: temporary.Folder | None = None
         self._result = results.Result(case=case)
 
-    def through(self, obtain: Callable[[Path | None], "Job"], check: Check) -> results.Result:
+    def begin_artifacts(self, objects: Sequence[_values.Object]) -> Path | None:
+        """Saves the manifest, and returns where the logs are to be written as they come."""
+        if not (folder := self._result.artifacts):
+            return None
+        artifacts.save_manifest(folder, objects, self._redactor)
+        if self._redactor.knows_any:
+            # Among the artifacts, a kill would leave them raw, as would lines printed in clean-up.
+            self._private = temporary.Folder()
+        return (self._private.path if self._private else folder) / artifacts.LOGS
+
+    def through(self, obtain: Callable[[], "Job"], check: Check) -> results.Result:
         began = time.monotonic()
         with self._recording_problems():
             self._start_and_check(obtain, check)
@@ -150,11 +162,13 @@ class _Run:
                 self._redactor.read(job.submitted or job.objects())
         return dataclasses.replace(self._redactor.hide(self._result), case=self._result.case)
 
-    def _start_and_check(self, obtain: Callable[[Path | None], "Job"], check: Check) -> None:
+    def _start_and_check(self, obtain: Callable[[], "Job"], check: Check) -> None:
         if root := self._settings.artifacts_path:
             self._update(artifacts=artifacts.prepare(root, self._result.case))
         self._update(cluster=self._cluster.mode)
-        self._job = job = obtain(self._result.artifacts)
+        self._job = job = obtain()
+        if self._private:  # A job that is kept goes on logging after its run.
+            weakref.finalize(job, self._private.remove)
         self._listener.note(f"{'Created' if job.submitted else 'Found'} {_named(job)}")
         with self._listener.watching(job) as on_progress:
             if on_progress and self._result.cluster == "local":
@@ -188,7 +202,10 @@ class _Run:
         if self._result.cluster == "local":
             self._listener.ran_locally(job)
         if folder := self._result.artifacts:
-            events, logs = artifacts.save_job(folder, job, diagnosis, self._redactor)
+            if not job.submitted:  # None of its logs is among the artifacts yet.
+                self._private = temporary.Folder()
+            private = self._private.path if self._private else None
+            events, logs = artifacts.save_job(folder, job, diagnosis, self._redactor, private)
             self._update(events=events, logs=logs)
 
     def _clean_up(self, job: "Job") -> None:

@@ -8,7 +8,7 @@ from dist_test._process import interrupts
 from dist_test._results import results
 from dist_test._running import runs
 from fake_apiserver import ApiFault, Exit
-from test_support import training_jobs
+from test_support import training_jobs, workloads
 
 pytest_plugins = ["dist_test.pytest_plugin"]
 
@@ -111,3 +111,24 @@ def test_a_new_run_clears_the_logs_of_every_job_in_its_folder(cluster, tmp_path)
     assert (logs / "others").exists()
     (log,) = run(cluster, settings).logs
     assert list(logs.rglob("*.log")) == [log.path] == [logs / "worker-0" / "tensorflow.0.log"]
+
+
+@pytest.mark.parametrize(("variable", "early"), [("HF_TOKEN", []), ("MODEL", ["hunter2hunter2\n"])])
+def test_a_kill_would_leave_the_logs_unless_they_may_hold_a_credential(
+    fake_cluster, cluster, tmp_path, variable, early
+):
+    env = [{"name": variable, "value": "hunter2hunter2"}]
+    pod = workloads.pod(containers=[{"name": "main", "image": "i", "env": env}])
+    fake_cluster.script(outcome=Exit(0, log="hunter2hunter2"))
+
+    def look_midway(live):
+        live.wait()
+        live.job.save_logs()
+        assert [log.read_text() for log in tmp_path.rglob("*.log")] == early
+
+    settings = runs.Settings(artifacts_path=tmp_path)
+    result = runs.run(cluster, results.Case("job", "job"), pod, settings, check=look_midway)
+    assert result.problem is None
+    (log,) = result.logs
+    assert log.path.is_relative_to(tmp_path / "job" / "logs")
+    assert [log.path.read_text()] == (early or ["**************\n"])
