@@ -251,6 +251,12 @@ def test_errors_repeat_no_credential_of_the_command_line(capsys, words):
     assert "SWORDFISH" not in error
 
 
+def test_a_credential_in_the_name_of_a_spec_reaches_no_result(capsys):
+    assert run("https://a:SWORDFISH@b/c?token=SWORDFISH2", "--output=json", *RESULTS) == 2
+    saved = [f"{file}{file.read_text()}" for file in Path().rglob("*.*ml")]
+    assert "SWORDFISH" not in "".join([*saved, *capsys.readouterr()])
+
+
 def test_a_credential_of_the_command_line_is_not_saved_under_another_name(capsys):
     container = {"name": "main", "image": "i", "command": ["fetch", "{{ hf_token }}"]}
     save("job.yaml", json.dumps(workloads.pod(containers=[container])))

@@ -14,9 +14,10 @@ from dist_test._running import expectations, runs
 def _execute(invocation: commands.Invocation) -> int:
     paths, flags = specs.named(invocation), invocation.flags
     settings = _settings(invocation)
+    names = invocation.console.redactor.hide(paths)
     cases = [
         dataclasses.replace(case, spec=reporting.located(case.name, invocation.console))
-        for case in recording.cases_of(paths, flags.num_trials)
+        for case in recording.cases_of(names, flags.num_trials)
     ]
     with reporting.reported(invocation, "dist-test run", cases) as reporter:
         manifests = _load_all(invocation, cases, reporter)
@@ -54,9 +55,10 @@ def _load_all(
 ) -> dict[str, loading.Manifest]:
     """Reads every spec first, so that a typo in the last does not wait for the first job to end."""
     manifests = {}
-    for case in (case for case in cases if case.trial in (None, 1)):
+    firsts = (case for case in cases if case.trial in (None, 1))
+    for case, path in zip(firsts, invocation.operands, strict=True):
         try:
-            manifests[case.label] = specs.load(invocation, case.name)
+            manifests[case.label] = specs.load(invocation, path)
         except FormatError as error:
             reporter.add(results.Result(case=case, problem=results.Problem.of(error)))
     return manifests
