@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dist_test
 from dist_test._cli import clusters, commands, existing, reporting, values
-from dist_test._results import text
+from dist_test._results import results, text
 
 _MOST_ROWS = 40
 _LOGS = commands.Option(
@@ -16,7 +16,9 @@ _LOGS = commands.Option(
 
 
 def _execute(invocation: commands.Invocation) -> int:
-    diagnoses = _of_files(invocation) if invocation.flags.logs else _of_jobs(invocation)
+    diagnoses, errors = (
+        _of_files(invocation) if invocation.flags.logs else (_of_jobs(invocation), [])
+    )
     for diagnosis in diagnoses:
         if invocation.flags.output == "json":
             invocation.console.json(diagnosis.to_dict())
@@ -27,7 +29,10 @@ def _execute(invocation: commands.Invocation) -> int:
         invocation.console.result(str(diagnosis), label=label, tone=tone)
         if diagnosis.replicas:
             invocation.console.result(f"\nReplicas:\n{_table(diagnosis.replicas)}")
-    return max(diagnosis.verdict.exit_status for diagnosis in diagnoses)
+    for error in errors:
+        invocation.console.problem(results.Problem.of(error), str(error))
+    verdicts = [diagnosis.verdict for diagnosis in diagnoses]
+    return max([*(one.exit_status for one in verdicts), *(one.exit_status for one in errors)])
 
 
 def _of_jobs(invocation: commands.Invocation) -> list[dist_test.Diagnosis]:
@@ -36,7 +41,9 @@ def _of_jobs(invocation: commands.Invocation) -> list[dist_test.Diagnosis]:
         return [job.diagnose() for job in existing.find_all(invocation, target)]
 
 
-def _of_files(invocation: commands.Invocation) -> list[dist_test.Diagnosis]:
+def _of_files(
+    invocation: commands.Invocation,
+) -> tuple[list[dist_test.Diagnosis], list[dist_test.UsageError]]:
     from dist_test._kinds import catalog
     from dist_test._results import saved_runs
 

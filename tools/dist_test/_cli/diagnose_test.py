@@ -1,9 +1,17 @@
 """`dist-test diagnose --logs` on the artifacts of a run."""
 
 import json
+from pathlib import Path
+
+import pytest
 
 from dist_test._cli import main
 from test_support import training_jobs
+
+TRACEBACK = """Traceback (most recent call last):
+  File "train.py", line 1, in <module>
+KeyError: 'label'
+"""
 
 
 def test_a_saved_run_keeps_its_warnings(tmp_path, capsys):
@@ -18,3 +26,35 @@ def test_a_saved_run_keeps_its_warnings(tmp_path, capsys):
 
     assert "could not pull image" in warnings[0]
     assert json.loads(capsys.readouterr().out)["warnings"] == warnings
+
+
+@pytest.fixture
+def two_passes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.json", "b.json"):
+        Path(name).write_text(json.dumps(training_jobs.job("TFJob", {"Worker": 1})))
+    assert main.PROGRAM.main(["run", "a.json", "b.json", "--fake", "--artifacts_path=out"]) == 0
+
+
+@pytest.mark.usefixtures("two_passes")
+def test_a_run_that_started_no_job_is_no_pass(capsys):
+    words = ["run", "a.json", "--fake", "--artifacts_path=out", "--scenario=absent"]
+    assert main.PROGRAM.main(words) == 2
+    capsys.readouterr()
+
+    assert main.PROGRAM.main(["diagnose", "--logs=out"]) == 2
+
+    out, err = capsys.readouterr()
+    assert out.count("SUCCEEDED") == 1
+    assert "out/a has no verdict" in err
+    assert main.PROGRAM.main(["diagnose", "--logs=out/a"]) == 2
+    assert main.PROGRAM.main(["diagnose", "--logs=out/a/logs"]) == 0
+
+
+@pytest.mark.usefixtures("two_passes")
+@pytest.mark.parametrize(("log", "status"), [("step 1\n", 2), (TRACEBACK, 1)], ids=["none", "one"])
+def test_a_killed_run_is_judged_only_if_its_logs_show_a_failure(log, status):
+    for name in ("diagnosis.json", "objects.yaml", "events.json"):
+        Path("out/a", name).unlink()
+    Path("out/a/logs/worker-0/tensorflow.0.log").write_text(log)
+    assert main.PROGRAM.main(["diagnose", "--logs=out"]) == status

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import os
 import re
 import shutil
 import threading
@@ -27,6 +28,7 @@ LOGS = "logs"
 _MARK = ".dist-test"
 _MARK_HEADING = b"version 1\n"
 _MARKING = threading.Lock()  # Trials that start at once share a mark.
+_TRIAL = re.compile(r"trial-\d+")
 _MANIFEST = "manifest.yaml"
 OBJECTS = "objects.yaml"
 EVENTS = "events.json"
@@ -74,6 +76,23 @@ def remove(top: Path) -> None:
         if list(top.iterdir()) == [top / _MARK]:
             (top / _MARK).unlink()
             top.rmdir()
+
+
+def runs_in(root: Path) -> list[Path]:
+    """Returns the runs' folders at or under `root`, with those that have no verdict."""
+    found = {root, *root.glob("*/"), *root.glob("*/trial-*/")}
+    return sorted(filter(_is_of_a_run, found))
+
+
+def _is_of_a_run(folder: Path) -> bool:
+    def has(name: str) -> bool:
+        return os.path.exists(folder / name)  # noqa: PTH110 (It raises nothing.)
+
+    if has(DIAGNOSIS) or all(map(has, (OBJECTS, EVENTS, LOGS))):  # An upload may drop the mark.
+        return True
+    if _TRIAL.fullmatch(folder.name) and has(f"../{_MARK}"):
+        return True
+    return has(_MARK) and not _trials_in(folder)
 
 
 def save_manifest(
@@ -162,9 +181,12 @@ def _replaced_by(case: results.Case, top: Path) -> list[Path]:
     """Returns the folders whose files the case replaces."""
     if (case.trial or 1) > 1:
         return [top / f"trial-{case.trial}"]
-    trials = (one for one in top.glob("trial-*/") if re.fullmatch(r"trial-\d+", one.name))
-    spared = range(2, case.spared_trials + 1)
-    return [top, *(one for one in trials if int(one.name.removeprefix("trial-")) not in spared)]
+    spared = {f"trial-{number}" for number in range(2, case.spared_trials + 1)}
+    return [top, *(one for one in _trials_in(top) if one.name not in spared)]
+
+
+def _trials_in(top: Path) -> list[Path]:
+    return [one for one in top.glob("trial-*/") if _TRIAL.fullmatch(one.name)]
 
 
 def _logs_in(folder: Path) -> list[Path]:

@@ -17,11 +17,36 @@ from dist_test._results import artifacts
 from dist_test._values import Verdict
 
 
-def diagnose(folder: Path, kinds: catalog.Catalog) -> list[_values.Diagnosis]:
-    """Takes `--artifacts_path`, one run's folder in it, or any folder of logs."""
-    saved = (folder.glob(f"{above}{artifacts.DIAGNOSIS}") for above in ("", "*/", "*/trial-*/"))
-    runs = sorted(file.parent for files in saved for file in files)
-    return [_of_run(each, kinds) for each in runs] or [folders.diagnose(folder)]
+def diagnose(
+    folder: Path, kinds: catalog.Catalog
+) -> tuple[list[_values.Diagnosis], list[_errors.UsageError]]:
+    """Takes `--artifacts_path`, one run's folder in it, or any folder of logs.
+
+    Returns the diagnoses, and an error for each run that has none.
+    """
+    if not (runs := artifacts.runs_in(folder)):
+        return [folders.diagnose(folder)], []
+    found, errors = [], []
+    for run in runs:
+        try:
+            has_verdict = (run / artifacts.DIAGNOSIS).exists()
+            found.append(_of_run(run, kinds) if has_verdict else _of_unjudged_run(run))
+        except _errors.UsageError as error:
+            errors.append(error)
+    return found, errors
+
+
+def _of_unjudged_run(folder: Path) -> _values.Diagnosis:
+    logs = folder / artifacts.LOGS
+    # The objects are saved after the verdict, so with them the logs are an earlier run's.
+    if not (folder / artifacts.OBJECTS).exists():
+        with contextlib.suppress(_errors.UsageError):
+            if (found := folders.diagnose(logs)).verdict is Verdict.FAILED:
+                return found
+    advice = f" For the logs alone, which may be an earlier run's, name {logs}" * logs.is_dir()
+    raise _errors.UsageError(
+        f"{folder} has no verdict: its latest run started no job, was killed or goes on.{advice}"
+    )
 
 
 def _of_run(folder: Path, kinds: catalog.Catalog) -> _values.Diagnosis:
