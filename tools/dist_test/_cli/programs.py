@@ -10,7 +10,7 @@ from typing import NoReturn
 import dist_test
 from _dist_test_formats import errors
 from dist_test import _version
-from dist_test._cli import commands, reporting
+from dist_test._cli import commands, stale_results
 from dist_test._cli import console as consoles
 from dist_test._process import interrupts
 from dist_test._results import results
@@ -64,7 +64,7 @@ class Program:
                 return 0
             try:
                 words = start_up.enter_context(
-                    reporting.voiding_earlier(self.name, name, words, console)
+                    stale_results.start_up(self.name, name, words, console)
                 )
                 if name:
                     words.remove(name)

@@ -4,7 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 
 from _dist_test_formats.errors import FormatError
-from dist_test._cli import check, clusters, commands, deadlines, progress, reporting, specs, values
+from dist_test._cli import (
+    check,
+    clusters,
+    commands,
+    deadlines,
+    progress,
+    reporting,
+    specs,
+    stale_results,
+    values,
+)
 from dist_test._cli.commands import Option
 from dist_test._manifest import loading
 from dist_test._results import recording, results
@@ -16,7 +26,7 @@ def _execute(invocation: commands.Invocation) -> int:
     settings = _settings(invocation)
     names = invocation.console.redactor.hide(paths)
     cases = [
-        dataclasses.replace(case, spec=reporting.located(case.name, invocation.console))
+        dataclasses.replace(case, spec=stale_results.located(case.name, invocation.console))
         for case in recording.cases_of(names, flags.num_trials)
     ]
     with reporting.reported(invocation, "dist-test run", cases) as reporter:
