@@ -44,6 +44,19 @@ def pod(name):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
+@pytest.mark.parametrize("wrong", ["--wrong", "--context=absent"])
+def test_a_wait_that_finds_nothing_voids_its_own_selectors_results(
+    command, cluster, tmp_path, wrong
+):
+    cluster.submit(tfjob(), keep_name=True)
+    flags = [f"--artifacts_path={tmp_path}"]
+    assert command("wait", "-l", "team=ml", *flags)[0] == 0
+    assert command("wait", "-l", "team=other", *flags, wrong)[0]
+    assert (tmp_path / "junit_demo.xml").exists()
+    assert command("wait", "-l", "team=ml", *flags, wrong)[0]
+    assert not (tmp_path / "junit_demo.xml").exists()
+
+
 def test_a_failed_job_from_wait_to_delete(fake_cluster, create, command, tmp_path):
     fake_cluster.script(role="worker", index=1, outcome=OOMKill(after="5m", log="allocating"))
     create(tfjob())

@@ -64,7 +64,7 @@ class Program:
                 return 0
             try:
                 words = start_up.enter_context(
-                    stale_results.start_up(self.name, name, words, console)
+                    stale_results.start_up(self.name, name, words, console, self.load)
                 )
                 if name:
                     words.remove(name)

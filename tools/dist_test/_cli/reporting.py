@@ -65,6 +65,7 @@ class Reporter:
         self._held = held
         self._report = report
         self._as_json = as_json
+        self._has_replanned = False
         self._figures: list[figures.Table | figures.Plot] = []
         self._more_json: dict[str, object] = {}
         self._early_warnings: dict[str, list[str]] = collections.defaultdict(list)
@@ -84,6 +85,7 @@ class Reporter:
 
     def plan(self, cases: Iterable[results.Case]) -> None:
         """Replaces the cases still to come, for a command that learns of them as it goes."""
+        self._has_replanned = True
         self._recorder.plan(cases)
 
     def placed(self, case: results.Case) -> results.Case:
@@ -162,7 +164,7 @@ class Reporter:
             self._sum_up()
         if held := self._held:
             for label in dict.fromkeys(result.case.label for result in self.finished):
-                if (given := held.owner(label).label) != label:
+                if (given := held.origin(label).label) != label:
                     usual, own = held.junit_file(label), held.junit_file(given)
                     self._console.warning(f"{usual} is another run's; this one's is {own}")
         if self._report:
@@ -219,13 +221,15 @@ def reported(
         spec: The manifest or config that all cases come from.
     """
     flags, console = invocation.flags, invocation.console
-    origin = junit.Origin(title, tuple(console.redactor.hide(invocation.operands)))
+    origin = junit.Origin(
+        title,
+        tuple(console.redactor.hide(invocation.operands)),
+        spec=stale_results.located(console.redactor.hide(spec)),
+    )
     with contextlib.ExitStack() as stack:
         held = None
         if flags.artifacts_path:
-            held = stack.enter_context(
-                claims.held(flags.artifacts_path, stale_results.located(spec, console))
-            )
+            held = stack.enter_context(claims.held(flags.artifacts_path, origin))
         destination = recording.Destination(
             junit_path=flags.junit_path, artifacts=held, class_name=class_name
         )
@@ -242,11 +246,8 @@ def reported(
             error = raised
         with interrupts.postponed():
             reporter._close(error)
-            if held and reporter.exit_status and recorder.size == 1 and origin.operands:
-                # It ended before it could plan its other cases, whose files are an earlier run's.
-                held.discard(
-                    lambda of: of == origin and stale_results.is_of(of, origin.operands, console)
-                )
+            if held and reporter.exit_status and not reporter._has_replanned:
+                stale_results.discard_unplanned(held, origin)
             stack.close()
     if not has_begun:  # A signal came during start-up, and `with` has no way to skip its block.
         raise SystemExit(reporter.exit_status)

@@ -196,6 +196,75 @@ def test_specs_of_one_name_in_two_folders_keep_their_own_files(monkeypatch):
     assert names() == ["job", "junit_job.xml", "junit_kept.xml", "report.html"]
 
 
+def test_another_command_replaces_no_results_of_a_spec():
+    assert run("--artifacts_path=out", "--expect=failed") == 1
+    failure = Path("out/junit_job.xml").read_text()
+    for words in (["bench", "job.yaml", "--num_trials=1"], ["wait", "tfjob/job"]):
+        main.PROGRAM.main([*words, "--fake", "--artifacts_path=out"])
+        assert Path("out/junit_job.xml").read_text() == failure
+
+
+def test_a_spec_is_known_again_in_a_folder_with_any_name():
+    spec = str(save("100%41 \udcff\x1b/job.yaml", json.dumps(JOB)))
+    for _ in range(2):
+        assert main.PROGRAM.main(["run", spec, "--fake", "--artifacts_path=out"]) == 0
+    assert run("--artifacts_path=out") == 0
+    assert names("*.xml") == ["junit_job-2.xml", "junit_job.xml"]
+
+
+@pytest.mark.parametrize(
+    "words", [["run", "link/job.yaml", "--wrong"], ["chaos", "link/job.yaml", "--scenario=absent"]]
+)
+def test_a_spec_is_known_again_through_a_link(words):
+    Path("link").symlink_to(".")
+    main.PROGRAM.main([words[0], "job.yaml", "--fake", "--artifacts_path=out"])
+    assert passes()
+    assert main.PROGRAM.main([*words, "--fake", "--artifacts_path=out"]) == 2
+    assert passes() == []
+    assert not list(Path("out").rglob("diagnosis.json"))
+
+
+def test_a_failure_in_the_only_trial_removes_no_other_results():
+    words = ["bench", "job.yaml", "--fake", "--num_trials=1", "--artifacts_path=out"]
+    for sweep in ("replicas.worker=1", "replicas.worker=2"):
+        assert main.PROGRAM.main([*words, "--sweep", sweep, "--metric=absent=(x)"]) == 1
+    assert len(names("*.xml")) == len(names("*/diagnosis.json")) == 2
+
+
+def test_a_wrong_command_line_leaves_no_verdict_of_a_suite():
+    words = ["suite", "pod_names", "--fake", "--artifacts_path=out"]
+    assert main.PROGRAM.main(words) == 0
+    assert main.PROGRAM.main([*words, "--wrong"]) == 2
+    assert names("*.xml") == names("*/diagnosis.json") == []
+
+
+def test_a_wrong_command_line_is_told_in_a_junit_file_among_the_artifacts():
+    words = ["--junit_path=out/junit_all.xml", "--artifacts_path=out"]
+    assert run(*words) == 0
+    assert run(*words, "--wrong") == 2
+    assert "unknown flag" in Path("out/junit_all.xml").read_text()
+
+
+def test_a_wrong_command_line_removes_only_its_own_files_of_the_first_release():
+    for label in ("job", "other"):
+        save(f"out/junit_{label}.xml", FIRST_FORMAT)
+    assert run("--artifacts_path=out", "--wrong") == 2
+    assert names() == ["junit_other.xml"]
+
+
+def test_a_command_that_saves_no_results_removes_none():
+    assert run("--artifacts_path=out") == 0
+    assert main.PROGRAM.main(["diagnose", "--artifacts_path=out"]) == 2
+    assert names() == ["job", "junit_job.xml", "report.html"]
+
+
+def test_a_report_that_another_tool_writes_meanwhile_stays():
+    with another_command("other"):
+        mine = save("out/report.html", "mine")
+    assert mine.read_text() == "mine"
+    assert names("*.html") == ["dist-test-report.html", "report.html"]
+
+
 @pytest.mark.parametrize("wrong", ["--scenario=absent", "--wrong"])
 def test_a_run_that_starts_no_job_leaves_no_earlier_verdict(wrong):
     assert run(*RESULTS, "--num_trials=2") == 0

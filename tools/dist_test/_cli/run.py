@@ -26,7 +26,7 @@ def _execute(invocation: commands.Invocation) -> int:
     settings = _settings(invocation)
     names = invocation.console.redactor.hide(paths)
     cases = [
-        dataclasses.replace(case, spec=stale_results.located(case.name, invocation.console))
+        dataclasses.replace(case, spec=stale_results.located(case.name))
         for case in recording.cases_of(names, flags.num_trials)
     ]
     with reporting.reported(invocation, "dist-test run", cases) as reporter:

@@ -2,11 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import dist_test
-from _dist_test_formats import terminal
 from dist_test._cli import commands
 from dist_test._cli import console as consoles
 from dist_test._report import report as html_report
@@ -15,7 +14,11 @@ from dist_test._results import claims, files, junit, recording, results
 
 @contextlib.contextmanager
 def start_up(
-    program: str, name: str, words: Sequence[str], console: consoles.Console
+    program: str,
+    name: str,
+    words: Sequence[str],
+    console: consoles.Console,
+    load: Callable[[str], commands.Command],
 ) -> Iterator[list[str]]:
     """Encloses a command's start-up, and voids the results of an earlier run if that fails.
 
@@ -31,40 +34,58 @@ def start_up(
     except (Exception, KeyboardInterrupt) as error:
         if path := _peek_path(words, "junit_path"):
             recording.void(path, title, console.redactor.hide(results.Problem.of(error)))
-        if folder := _peek_path(words, "artifacts_path"):
-            _discard_artifacts(Path(folder), program, name, words, console)
+        if os.path.isdir(folder := _peek_path(words, "artifacts_path")):  # noqa: PTH112
+            with contextlib.suppress(dist_test.UsageError):
+                _discard(Path(folder), program, name, console.redactor.hide(words))
+                if not name or "artifacts_path" in (one.name for one in load(name).all_options):
+                    html_report.remove_earlier(Path(folder))
         raise
+
+
+def discard_unplanned(held: claims.Claims, command: junit.Origin) -> None:
+    """Is for a command that failed before it learnt of its cases, as `bench` does from a config."""
+
+    def is_stale(earlier: junit.Origin) -> bool:
+        if earlier.title != command.title:
+            return False
+        if earlier.spec or command.spec:
+            return earlier.is_of(command.spec)
+        return bool(command.operands) and earlier.operands == command.operands
+
+    held.discard(is_stale)
+
+
+def located(spec: str) -> str:
+    """Returns the path by which a later command knows a spec again, or nothing for a pipe."""
+    if spec in ("", "-") or files.is_stream(spec):
+        return ""
+    return os.path.abspath(spec)  # noqa: PTH100 (It must not follow a link, which may be moved.)
 
 
 def _peek_path(words: Sequence[str], name: str) -> str:
     return os.path.expanduser(commands.peek(words, name) or "")  # noqa: PTH111 (It may be a URL.)
 
 
-def _discard_artifacts(
-    folder: Path, program: str, name: str, words: Sequence[str], console: consoles.Console
-) -> None:
-    """Other commands may share the folder, so this goes by the command and its operands."""
+def _discard(folder: Path, program: str, name: str, words: Sequence[str]) -> None:
+    """Other commands may share the folder, so this goes by the command and what its words name."""
+    junit_path = os.path.realpath(_peek_path(words, "junit_path"))
+    values = (word.partition("=")[2] if word.startswith("--") else word for word in words)
+    named = [os.path.normpath(value) for value in values if value]
+    labels = {case.label for case in recording.cases_of(named)}
 
-    def is_stale(origin: junit.Origin) -> bool:
-        is_same_program = origin.title in (program, name.rpartition(".")[2])
-        is_same_command = is_same_program or origin.title.startswith(f"{program} {name}")
-        return is_same_command and (not origin.operands or is_of(origin, words, console))
+    def is_stale(earlier: junit.Origin) -> bool:
+        is_same_script = earlier.title in (program, name.rpartition(".")[2])
+        if not (is_same_script or earlier.title.startswith(f"{program} {name}")):
+            return False
+        if os.path.realpath(held.junit_file(earlier.label)) == junit_path:  # It tells of the error.
+            return False
+        if earlier.spec:
+            return any(earlier.is_of(located(value)) for value in named)
+        if (earlier.part or earlier.label) in labels:
+            return True
+        if earlier.operands:
+            return set(named).issuperset(map(os.path.normpath, earlier.operands))
+        return earlier.title != "dist-test run"  # An earlier release's, which its label rules out.
 
-    if os.path.isdir(folder):  # noqa: PTH112 (It raises nothing.)
-        with contextlib.suppress(dist_test.UsageError), claims.held(folder) as held:
-            held.discard(is_stale)
-            html_report.remove_earlier(folder)
-
-
-def is_of(origin: junit.Origin, words: Sequence[str], console: consoles.Console) -> bool:
-    """Tells whether one of the words names what the results are of."""
-    if origin.owner and origin.owner.spec:
-        return origin.owner.spec in (located(word, console) for word in words)
-    return not set(map(os.path.normpath, words)).isdisjoint(map(os.path.normpath, origin.operands))
-
-
-def located(spec: str, console: consoles.Console) -> str:
-    """Returns the path by which a later command knows a spec again, or nothing for a pipe."""
-    if spec in ("", "-") or files.is_stream(spec):
-        return ""
-    return terminal.printable(os.path.abspath(console.redactor.hide(spec)))  # noqa: PTH100
+    with claims.held(folder, junit.Origin(program)) as held:
+        held.discard(is_stale)

@@ -1,5 +1,7 @@
 """`dist-test wait`: the verdict on a job that something else created."""
 
+import dataclasses
+
 import dist_test
 from _dist_test_formats import durations
 from dist_test._cli import clusters, commands, deadlines, existing, progress, reporting, values
@@ -19,8 +21,10 @@ def _execute(invocation: commands.Invocation) -> int:
     )
     display = progress.Display(invocation.console)
     cases = recording.cases_of(references)
+    # A later command knows these results by their selector, as others by their operands.
+    named = dataclasses.replace(invocation, arguments=references) if flags.selector else invocation
     with (
-        reporting.reported(invocation, "dist-test wait", cases) as reporter,
+        reporting.reported(named, "dist-test wait", cases) as reporter,
         clusters.connected(invocation) as target,
     ):
         # All are found first, so that each is observed while the ones before it are waited for.

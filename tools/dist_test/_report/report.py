@@ -21,23 +21,30 @@ class Report:
 
     def __init__(self, folder: Path, title: str, number: int = 1) -> None:
         remove_earlier(folder)
+        self._folder = folder
         self._title = title
-        self.path = folder / "report.html"
-        if number > 1:
-            self.path = folder / f"dist-test-report-{number}.html"
-        elif self.path.is_file():  # Other tools like that name too.
-            self.path = folder / "dist-test-report.html"
-        files.check_replaceable(self.path, _is_ours, "name another --artifacts_path")
+        self._number = number
+        self.path = self._free_path()  # So that a file in the way shows before any job starts.
 
     def write(
         self, found: Sequence[results.Result], extras: Sequence[figures.Table | figures.Plot]
     ) -> None:
         from dist_test._report import page  # Jinja takes long to import.
 
+        self.path = self._free_path()  # Another tool may have taken the name meanwhile.
         try:
-            files.write(self.path, page.render(self._title, found, extras, self.path.parent))
+            files.write(self.path, page.render(self._title, found, extras, self._folder))
         except OSError as error:
             raise _errors.UsageError(f"cannot write {self.path}: {error.strerror}") from None
+
+    def _free_path(self) -> Path:
+        path = self._folder / "report.html"
+        if self._number > 1:
+            path = self._folder / f"dist-test-report-{self._number}.html"
+        elif path.is_file():  # Other tools like that name too.
+            path = self._folder / "dist-test-report.html"
+        files.check_replaceable(path, _is_ours, "name another --artifacts_path")
+        return path
 
 
 def remove_earlier(folder: Path) -> None:

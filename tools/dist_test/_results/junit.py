@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import io
+import os
+import urllib.parse
 from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
@@ -17,32 +19,32 @@ _MOST_TEXT = 200_000  # Well inside the 10 MB at which libxml2 refuses a text no
 
 
 @dataclasses.dataclass(frozen=True)
-class Owner:
-    """Whose results a file among the artifacts holds.
-
-    Attributes:
-        spec: The absolute path of the manifest or config, if there is one.
-        part: The label that the cases asked for, unless they are all that the spec has.
-        label: The one that they got.
-    """
-
-    spec: str
-    part: str
-    label: str
-
-
-@dataclasses.dataclass(frozen=True)
 class Origin:
-    """The command that a document is from.
+    """The command that a document is from and, among the artifacts, which of its cases it holds.
 
     Attributes:
         title: Such as "dist-test run". It names the suite.
         operands: What the command was to run, such as its specs.
+        spec: The absolute path of the manifest or config, if there is one.
+        part: The label that the cases asked for, unless they are all that the spec has.
+        label: The one that they got.
+        folders: Those of the cases, if they do not share the one that the label names.
     """
 
     title: str
     operands: tuple[str, ...] = ()
-    owner: Owner | None = dataclasses.field(default=None, compare=False)
+    spec: str = ""
+    part: str = ""
+    label: str = ""
+    folders: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> tuple[str, str, str]:
+        """Is equal for two runs of the same cases."""
+        return self.title, self.spec and os.path.realpath(self.spec), self.part
+
+    def is_of(self, spec: str) -> bool:
+        return bool(spec and self.spec) and os.path.realpath(spec) == os.path.realpath(self.spec)
 
 
 def origin_of(head: bytes) -> Origin | None:
@@ -58,11 +60,14 @@ def origin_of(head: bytes) -> Origin | None:
     # The totals differ if other suites have been merged in.
     if first.get("name") != "simulated" or root.get("tests") != suite.get("tests"):
         return None
-    operands = tuple(one.get("value") for one in properties if one.get("name") == "operand")
-    named = {one.get("name"): one.get("value", "") for one in properties}
-    owner = Owner(*(named.get(key, "") for key in ("spec", "part", "label")))
+
+    def values(name: str) -> tuple[str, ...]:
+        found = (one.get("value", "") for one in properties if one.get("name") == name)
+        return tuple(urllib.parse.unquote(value, errors="surrogateescape") for value in found)
+
     title = suite.get("name", "").removesuffix(" (simulated)")
-    return Origin(title, operands, owner if owner.label else None)
+    spec, part, label = ("".join(values(name)) for name in ("spec", "part", "label"))
+    return Origin(title, values("operand"), spec, part, label, values("folder"))
 
 
 def render(origin: Origin, found: Sequence[results.Result], class_name: str | None = None) -> bytes:
@@ -73,11 +78,12 @@ def render(origin: Origin, found: Sequence[results.Result], class_name: str | No
     title, simulated = origin.title, any(result.simulated for result in found)
     suite = library.TestSuite(f"{title} (simulated)" if simulated else title)
     suite.add_property("simulated", str(simulated).lower())
-    for key, value in dataclasses.asdict(origin.owner).items() if origin.owner else ():
+    properties = [("spec", origin.spec), ("part", origin.part), ("label", origin.label)]
+    properties += [("folder", folder) for folder in origin.folders]
+    properties += [("operand", operand) for operand in origin.operands]
+    for name, value in properties:
         if value:
-            suite.add_property(key, value)
-    for operand in origin.operands:
-        suite.add_property("operand", terminal.printable(operand))
+            suite.add_property(name, _quoted(value))
     class_name = class_name or title.replace(" ", ".") + (".simulated" if simulated else "")
     suite.add_testcases([_case(library, result, class_name) for result in found])
     document = library.JUnitXml()
@@ -108,6 +114,14 @@ def _case(library: Any, result: results.Result, class_name: str) -> Any:
     if result.warnings:
         case.system_err = _clipped("\n".join(result.warnings), _MOST_TEXT)
     return case
+
+
+def _quoted(path: str) -> str:
+    """Percent-encodes only what XML cannot hold, so that a path in any encoding is read back."""
+    return "".join(
+        one if one.isprintable() and one != "%" else urllib.parse.quote(os.fsencode(one))
+        for one in path
+    )
 
 
 def _clipped(raw: str, most: int) -> str:

@@ -113,7 +113,7 @@ class JUnitRecorder:
         """Saves what is left. A pipe, which cannot be rewritten, gets its one document now."""
         self._flush()
         if (path := self._destination.junit_path) and files.is_stream(path):
-            self._write(path, list(self._results.values()), "--junit_path")
+            self._write(path, self._origin, list(self._results.values()), "--junit_path")
 
     def _flush(self) -> None:
         began = time.monotonic()
@@ -129,22 +129,18 @@ class JUnitRecorder:
         if held := self._destination.artifacts:
             held.take(self._results)
             for label in labels:
-                file = held.junit_file((owner := held.owner(label)).label)
+                origin = held.origin(label)
+                file = held.junit_file(origin.label)
                 if of_label := [result for result in everything if result.case.label == label]:
-                    self._write(str(file), of_label, "--artifacts_path", owner)
+                    self._write(str(file), origin, of_label, "--artifacts_path")
                 elif junit.origin_of(files.head(file)):
                     file.unlink()
         if (path := self._destination.junit_path) and not files.is_stream(path):
-            self._write(path, everything, "--junit_path")
+            self._write(path, self._origin, everything, "--junit_path")
 
     def _write(
-        self,
-        path: str,
-        found: Sequence[results.Result],
-        flag: str,
-        owner: junit.Owner | None = None,
+        self, path: str, origin: junit.Origin, found: Sequence[results.Result], flag: str
     ) -> None:
-        origin = dataclasses.replace(self._origin, owner=owner)
         document = junit.render(origin, found, self._destination.class_name)
         advice = f"name another {flag}"
         try:
