@@ -179,6 +179,13 @@ def test_the_names_of_a_killed_command_are_free():
     assert names() == ["job", "junit_job.xml", "report.html"]
 
 
+def test_a_link_in_the_place_of_a_lock_is_not_written_through():
+    mine = save("out/notes", "mine")
+    Path("out/.dist-test.1.lock").symlink_to("notes")
+    assert run("--artifacts_path=out") == 2
+    assert mine.read_text() == "mine"
+
+
 def test_specs_of_one_name_in_two_folders_keep_their_own_files(monkeypatch):
     assert run("--artifacts_path=out", "--expect=failed") == 1
     save("b/job.yaml", json.dumps(JOB))

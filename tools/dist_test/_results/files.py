@@ -69,7 +69,8 @@ def locked(lock: Path, *, wait: bool = False) -> Iterator[bool]:
     """Tries to lock a file, which it makes and removes, and says if it could. Raises OSError."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     while True:
-        with lock.open("ab") as file:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW  # A link may lead to a file of the user's.
+        with os.fdopen(os.open(lock, flags, 0o666), "ab") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
                 if not os.fstat(file.fileno()).st_nlink:  # Its last holder has removed it.
