@@ -259,6 +259,13 @@ def test_a_wrong_command_line_removes_only_its_own_files_of_the_first_release():
     assert names() == ["junit_other.xml"]
 
 
+def test_chaos_that_cannot_begin_leaves_no_pass_of_the_first_release():
+    save("out/junit_loss-of-worker-0.xml", FIRST_FORMAT.replace("dist-test run", "dist-test chaos"))
+    save("out/junit_other.xml", FIRST_FORMAT)
+    assert main.PROGRAM.main(["chaos", "absent.yaml", "--fake", "--artifacts_path=out"]) == 2
+    assert passes() == ["out/junit_other.xml"]
+
+
 def test_a_command_that_saves_no_results_removes_none():
     assert run("--artifacts_path=out") == 0
     assert main.PROGRAM.main(["diagnose", "--artifacts_path=out"]) == 2

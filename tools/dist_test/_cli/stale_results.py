@@ -48,8 +48,10 @@ def discard_unplanned(held: claims.Claims, command: junit.Origin) -> None:
     def is_stale(earlier: junit.Origin) -> bool:
         if earlier.title != command.title:
             return False
-        if earlier.spec or command.spec:
+        if earlier.spec:
             return earlier.is_of(command.spec)
+        if command.spec:  # An earlier release's files do not say whose they are.
+            return not earlier.operands
         return bool(command.operands) and earlier.operands == command.operands
 
     held.discard(is_stale)
