@@ -5,18 +5,16 @@ import dataclasses
 import hashlib
 import os
 import re
-import shutil
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from _dist_test_formats import temporary
 from dist_test import _errors, _values
 from dist_test._log_analysis import log_files
 from dist_test._logs import folders
 from dist_test._manifest import loading
-from dist_test._results import credentials, files, results
+from dist_test._results import credentials, files, private_logs, results
 
 if TYPE_CHECKING:
     from dist_test._cluster import Job
@@ -106,43 +104,25 @@ def save_job(
     job: "Job",
     diagnosis: _values.Diagnosis,
     redactor: credentials.Redactor,
-    private: Path | None = None,
+    private: private_logs.PrivateLogs | None = None,
 ) -> tuple[tuple[_values.Event, ...], tuple[_values.LogFile, ...]]:
-    """Saves all that is known of a job but its credentials, and returns its events and logs.
-
-    Args:
-        private: Stands in for `folder` until the credentials in the logs have been hidden.
-    """
+    """Saves all that is known of a job but its credentials, and returns its events and logs."""
     redactor.read(job.submitted)
     objects = redactor.read(job.objects())
     _save(folder / DIAGNOSIS, files.as_json(redactor.hide(diagnosis).to_dict()))
     if job.submitted:
         save_manifest(folder, job.submitted, redactor)
     _save(folder / OBJECTS, loading.as_yaml(objects))
-    logs = tuple(job.save_logs((private or folder) / LOGS))
     if private:
-        logs = _copy_logs(logs, private, folder, redactor)
+        logs = private.publish(job.save_logs(private.path))
     else:
+        logs = tuple(job.save_logs(folder / LOGS))
         for log in _logs_in(folder):
             redactor.hide_in_file(log)
     events = redactor.hide(tuple(job.events()))
     listed = [dataclasses.asdict(event) for event in events]
     _save(folder / EVENTS, files.as_json({"version": results.FORMAT_VERSION, "events": listed}))
     return events, logs
-
-
-def _copy_logs(
-    logs: Sequence[_values.LogFile], private: Path, folder: Path, redactor: credentials.Redactor
-) -> tuple[_values.LogFile, ...]:
-    with temporary.Folder() as scratch:
-        for log in _logs_in(private):
-            draft = shutil.copyfile(log, scratch / "log")  # The log itself may still grow.
-            redactor.hide_in_file(draft)
-            (target := folder / log.relative_to(private)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(draft, target)
-    return tuple(
-        dataclasses.replace(log, path=folder / log.path.relative_to(private)) for log in logs
-    )
 
 
 def _marked(top: Path) -> bytes:

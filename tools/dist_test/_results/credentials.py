@@ -151,6 +151,13 @@ class Redactor:
             copy = dataclasses.replace(value, **{f: self.hide(getattr(value, f)) for f in fields})
         return copy  # type: ignore[no-any-return]
 
+    def starred(self, data: bytes) -> bytes:
+        """Returns a part of a log as `hide_in_file` would leave it."""
+        if not self._pattern:
+            return data
+        pattern = self._pattern.pattern.encode(errors="replace")
+        return re.sub(pattern, lambda found: b"*" * len(found[0]), data)
+
     def hide_in_file(self, path: Path) -> None:
         """Overwrites the known credentials with stars, so that a log's offsets stay true."""
         if not self._pattern or not path.stat().st_size:

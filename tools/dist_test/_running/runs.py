@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from _dist_test_formats import temporary
 from dist_test import _errors, _values
 from dist_test._manifest import loading
 from dist_test._process import interrupts
-from dist_test._results import artifacts, credentials, results
+from dist_test._results import artifacts, credentials, private_logs, results
 
 if TYPE_CHECKING:
     from dist_test._cluster import Cluster, Job
@@ -133,7 +132,7 @@ class _Run:
         self._listener = listener
         self._job: Job | None = None
         self._redactor = copy.deepcopy(settings.redactor)  # Runs may be side by side.
-        self._private: temporary.Folder | None = None
+        self._private: private_logs.PrivateLogs | None = None
         self._result = results.Result(case=case)
 
     def begin_artifacts(self, objects: Sequence[_values.Object]) -> Path | None:
@@ -141,10 +140,11 @@ class _Run:
         if not (folder := self._result.artifacts):
             return None
         artifacts.save_manifest(folder, objects, self._redactor)
-        if self._redactor.knows_any:
-            # Among the artifacts, a kill would leave them raw, as would lines printed in clean-up.
-            self._private = temporary.Folder()
-        return (self._private.path if self._private else folder) / artifacts.LOGS
+        if not self._redactor.knows_any:
+            return folder / artifacts.LOGS
+        # Among the artifacts, a kill would leave them raw, as would lines printed in clean-up.
+        self._private = private_logs.PrivateLogs(folder / artifacts.LOGS, self._redactor)
+        return self._private.path
 
     def through(self, obtain: Callable[[], "Job"], check: Check) -> results.Result:
         began = time.monotonic()
@@ -167,10 +167,12 @@ class _Run:
             self._update(artifacts=artifacts.prepare(root, self._result.case))
         self._update(cluster=self._cluster.mode)
         self._job = job = obtain()
-        if self._private:  # A job that is kept goes on logging after its run.
-            weakref.finalize(job, self._private.remove)
+        copying: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if self._private:
+            weakref.finalize(job, self._private.remove)  # A job that is kept goes on logging.
+            copying = self._private.copied_as_they_grow()
         self._listener.note(f"{'Created' if job.submitted else 'Found'} {_named(job)}")
-        with self._listener.watching(job) as on_progress:
+        with copying, self._listener.watching(job) as on_progress:
             if on_progress and self._result.cluster == "local":
                 on_progress = self._with_early_advice(on_progress)
             live = Live(self._cluster, job, self._settings.deadlines, on_progress)
@@ -203,9 +205,8 @@ class _Run:
             self._listener.ran_locally(job)
         if folder := self._result.artifacts:
             if not job.submitted:  # None of its logs is among the artifacts yet.
-                self._private = temporary.Folder()
-            private = self._private.path if self._private else None
-            events, logs = artifacts.save_job(folder, job, diagnosis, self._redactor, private)
+                self._private = private_logs.PrivateLogs(folder / artifacts.LOGS, self._redactor)
+            events, logs = artifacts.save_job(folder, job, diagnosis, self._redactor, self._private)
             self._update(events=events, logs=logs)
 
     def _clean_up(self, job: "Job") -> None:

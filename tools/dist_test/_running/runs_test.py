@@ -1,6 +1,7 @@
 """Every way out of a run, at the moments that the command line cannot choose."""
 
 import signal
+import time
 
 import pytest
 
@@ -113,9 +114,11 @@ def test_a_new_run_clears_the_logs_of_every_job_in_its_folder(cluster, tmp_path)
     assert list(logs.rglob("*.log")) == [log.path] == [logs / "worker-0" / "tensorflow.0.log"]
 
 
-@pytest.mark.parametrize(("variable", "early"), [("HF_TOKEN", []), ("MODEL", ["hunter2hunter2\n"])])
-def test_a_kill_would_leave_the_logs_unless_they_may_hold_a_credential(
-    fake_cluster, cluster, tmp_path, variable, early
+@pytest.mark.parametrize(
+    ("variable", "saved"), [("HF_TOKEN", "*" * 14), ("MODEL", "hunter2hunter2")]
+)
+def test_a_kill_would_leave_the_logs_without_credentials(
+    fake_cluster, cluster, tmp_path, variable, saved
 ):
     env = [{"name": variable, "value": "hunter2hunter2"}]
     pod = workloads.pod(containers=[{"name": "main", "image": "i", "env": env}])
@@ -124,11 +127,13 @@ def test_a_kill_would_leave_the_logs_unless_they_may_hold_a_credential(
     def look_midway(live):
         live.wait()
         live.job.save_logs()
-        assert [log.read_text() for log in tmp_path.rglob("*.log")] == early
+        while not (early := "".join(log.read_text() for log in tmp_path.rglob("*.log"))):
+            time.sleep(0.05)
+        assert early == f"{saved}\n"
 
     settings = runs.Settings(artifacts_path=tmp_path)
     result = runs.run(cluster, results.Case("job", "job"), pod, settings, check=look_midway)
     assert result.problem is None
     (log,) = result.logs
     assert log.path.is_relative_to(tmp_path / "job" / "logs")
-    assert [log.path.read_text()] == (early or ["**************\n"])
+    assert log.path.read_text() == f"{saved}\n"
