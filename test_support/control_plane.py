@@ -76,6 +76,11 @@ class RealControlPlane:
     def kubeconfig_of(self, user: str) -> Path:
         return self._folder / f"{user}.kubeconfig"
 
+    def await_right(self, user: str, path: str) -> None:
+        """Returns once a user may get a path. The authorizer learns of a binding a moment late."""
+        client = raw_client.RawClient(self.kubeconfig_of(user))
+        client.poll(lambda answer: answer.code != http.HTTPStatus.FORBIDDEN, "GET", path)
+
     def stop_api_server(self) -> None:
         """Kills the API server, as a crash would. The stored objects stay."""
         self._stop("kube-apiserver")

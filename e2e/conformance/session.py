@@ -140,16 +140,18 @@ class Session:
         self._client.poll(lambda got: got.code == http.HTTPStatus.NOT_FOUND, "GET", self.path(path))
 
     def wait_for_cache(self, path: str) -> None:
-        """Returns once the real server's watch cache has the object as it is now, or newer.
+        """Returns once the real server's watch cache has the object as it is, or knows it gone.
 
         `kubectl wait` and `kubectl rollout status` start from that copy, and so does a patch.
         """
 
-        def version(obj: Any) -> int:
-            return int(obj["metadata"]["resourceVersion"])
+        def version(answer: raw_client.Answer) -> object:
+            return answer.json["metadata"].get("resourceVersion")  # A 404 has none.
 
-        latest = version(self.wait(path))
-        self.wait(f"{path}?resourceVersion=0", lambda cached: version(cached) >= latest)
+        def is_current(cached: raw_client.Answer) -> bool:
+            return version(cached) == version(self._client.request("GET", self.path(path)))
+
+        self._client.poll(is_current, "GET", f"{self.path(path)}?resourceVersion=0")
 
     def post_until(
         self, code: int, path: str, body: object, headers: Mapping[str, str] | None = None

@@ -57,6 +57,7 @@ def tenant(plane, namespace, admin, cluster):
     """A connection that may patch nothing."""
     admin("create", "role", "runner", "--verb=get,list,watch,create,delete", "--resource=*.*")
     admin("create", "rolebinding", "runner", "--role=runner", "--user=tenant")
+    plane.await_right("tenant", f"/api/v1/namespaces/{namespace}/pods")
     with dist_test.connect(plane.kubeconfig_of("tenant"), namespace=namespace) as connected:
         yield connected
 
@@ -179,6 +180,7 @@ def test_a_namespace_that_cannot_be_searched_stays(plane, admin, namespace):
     rights = ("--verb=get,list,watch,create,delete", "--resource=namespaces,jobs,pods")
     admin("create", "clusterrole", namespace, *rights)
     admin("create", "clusterrolebinding", namespace, f"--clusterrole={namespace}", "--user=tenant")
+    plane.await_right("tenant", "/api/v1/pods")
     with dist_test.connect(plane.kubeconfig_of("tenant"), namespace=namespace) as tenant:
         (kept,) = tenant.submit(workloads.batch_job()).delete(TIMEOUT).kept
     assert kept.startswith(f"Namespace/{namespace}: what it holds cannot be told")
@@ -316,6 +318,8 @@ def test_a_name_is_too_long_only_if_it_is_so_without_a_suffix(cluster):
 def crash_loop(cluster, job, restarts):
     stage = hand_played.Stage(cluster)
     for count in range(1, restarts + 1):
+        # Only a crash that is seen counts, and these come far faster than a kubelet's.
+        job.wait_for(lambda now, n=count - 1: [r.restarts for r in now.replicas] == [n])
         last = {"restartCount": count, "lastState": hand_played.exited(1)}
         stage.report(job.name, "Running", hand_played.running(), **last)
 
@@ -323,7 +327,7 @@ def crash_loop(cluster, job, restarts):
 @pytest.mark.parametrize(("limits", "is_left"), [({}, True), ({"max_restarts": 100}, False)])
 def test_only_the_users_own_limit_ends_a_running_job(newcomer, admin, caplog, limits, is_left):
     with newcomer.submit([workloads.config_map(), workloads.pod(restart="OnFailure")]) as job:
-        crash_loop(newcomer, job, 102)
+        crash_loop(newcomer, job, 101)
         with pytest.raises(dist_test.JobTimeout, match="100 restarts"):
             job.wait(**limits)
     assert bool(admin("get", "pods", "-o", "name")) is is_left

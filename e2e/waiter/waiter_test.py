@@ -9,7 +9,7 @@ import pytest
 
 import dist_test
 from dist_test import Verdict
-from test_support import control_plane, hand_played, kubectl, workloads
+from test_support import control_plane, hand_played, kubectl, raw_client, workloads
 from test_support.hand_played import exited, running, waiting
 from test_support.workloads import unhappy
 
@@ -139,15 +139,21 @@ def test_a_mount_event_is_shown_at_the_start_deadline(cluster, stage):
     assert unhappy(job, TIMEOUT, start_timeout=0.2).cause == "missing_object"
 
 
-def test_the_real_controllers_refusals_are_read(cluster):
+def test_the_real_controllers_refusals_are_read(plane, cluster):
+    def await_refusal(pod, words):
+        client, dry_run = raw_client.RawClient(plane.kubeconfig), f"{path}/pods?dryRun=All"
+        client.poll(lambda answer: words in answer.body, "POST", dry_run, pod)
+
     path = f"/api/v1/namespaces/{cluster.namespace}"
     policy = {"pod-security.kubernetes.io/enforce": "baseline"}
     cluster.request("PATCH", path, {"metadata": {"labels": policy}})
+    await_refusal(workloads.pod(hostPID=True), b"violates PodSecurity")
     job = cluster.submit(workloads.batch_job(template=workloads.template(hostPID=True)))
     assert "violates PodSecurity" in unhappy(job, TIMEOUT).summary
 
     quota = {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
     cluster.request("POST", f"{path}/resourcequotas", quota)
+    await_refusal(workloads.pod(), b"exceeded quota")
     job = cluster.submit(workloads.batch_job())
     job.wait_for(lambda progress: "exceeded quota" in progress.summary, timeout=TIMEOUT)
     assert unhappy(job, TIMEOUT, queue_timeout=0.2).cause == "quota"
@@ -206,6 +212,7 @@ def test_rights_to_jobs_and_pods_in_one_namespace_are_enough(plane, cluster, sta
     kubectl.run(
         plane.kubeconfig, "create", "rolebinding", "r", *place, "--role=runner", "--user=tenant"
     )
+    plane.await_right("tenant", f"/api/v1/namespaces/{cluster.namespace}/pods")
     with dist_test.connect(plane.kubeconfig_of("tenant"), namespace=cluster.namespace) as tenant:
         job = tenant.submit(workloads.batch_job(backoffLimit=0))
         stage.finish(*pods_of(job), 3)

@@ -161,6 +161,7 @@ class Machine(stateful.RuleBasedStateMachine):
     @stateful.invariant()
     def stored_objects_agree(self) -> None:
         self._send("GET", "/a", lambda _: None)
+        self._sessions[0].wait_for_cache(f"{self._subject.collection}/a")
 
     def _base(self) -> Json:
         subject = self._subject
