@@ -47,6 +47,7 @@ class Route:
 class Call:
     user = users.ADMIN
     permit: options.Permit | None = None  # Has the last word on a write by any other user.
+    note_strike: Callable[[], None]  # Comes with `fault`, to be called when that is acted out.
 
     def __init__(
         self,

@@ -12,29 +12,36 @@ from fake_apiserver._server.calls import Call
 
 _REASONS = {422: "Invalid", 429: "TooManyRequests", 500: "InternalError", 504: "Timeout"}
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
+_STREAM_EFFECTS = (*faults.WATCH_EFFECTS, "cut_log")
 
 
 @dataclasses.dataclass(slots=True, eq=False)
 class _Armed:
     fault: ApiFault
     matched: int = 0
+    has_struck: bool = False
+
+    def note_strike(self) -> None:
+        self.has_struck = True
 
 
 class FaultPlan:
     def __init__(self) -> None:
-        self._armed: list[_Armed] = []
+        self._injected: list[_Armed] = []
+        self._armed: list[_Armed] = []  # Those with turns left.
 
     @property
     def unmatched(self) -> Sequence[ApiFault]:
         """The faults that have hit nothing, perhaps for a typo."""
-        return [armed.fault for armed in self._armed if armed.matched <= armed.fault.skip]
+        return [armed.fault for armed in self._injected if not armed.has_struck]
 
     @property
     def may_hit_the_operator(self) -> bool:
         return any(armed.fault.clients == "all" for armed in self._armed)
 
     def add(self, fault: ApiFault) -> None:
-        self._armed.append(_Armed(fault))
+        self._injected.append(armed := _Armed(fault))
+        self._armed.append(armed)
 
     def draw(self, call: Call, *, from_user: bool) -> ApiFault | None:
         """Returns the first fault whose turn it is. Later ones do not count this request."""
@@ -46,6 +53,10 @@ class FaultPlan:
                 if hits > 0:
                     if hits == fault.times:
                         self._armed.remove(armed)
+                    if fault.effect in _STREAM_EFFECTS:  # The stream may be refused, or end first.
+                        call.note_strike = armed.note_strike
+                    else:
+                        armed.note_strike()
                     return fault
         return None
 

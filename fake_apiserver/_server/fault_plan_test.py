@@ -136,6 +136,7 @@ def test_a_dropped_watch_breaks_after_its_events(fake, client):
         events.read()
 
     assert json.loads(broken.value.partial)["object"]["metadata"]["name"] == "a"
+    assert not fake.unmatched_faults
 
 
 def test_an_expired_watch_ends_with_410(fake, client):
@@ -173,7 +174,21 @@ def test_a_cut_log_breaks_after_its_bytes(fake, client):
         client.request("GET", f"{PODS}/a/log")
 
     assert broken.value.partial == b"one\nt"
+    assert not fake.unmatched_faults
     assert client.request("GET", f"{PODS}/a/log").body == b"one\ntwo\n"
+
+
+def test_a_fault_is_unmatched_if_its_stream_is_refused_or_ends_first(fake, client):
+    faults = [ApiFault("cut_log"), ApiFault("drop_watch", after_events=2)]
+    for fault in faults:
+        fake.inject(fault)
+    create(client, "a")
+
+    assert client.request("GET", f"{PODS}/absent/log").code == 404
+    with client.open("GET", f"{SECRETS}?watch=true") as events:
+        assert events.readline()
+
+    assert fake.unmatched_faults == faults
 
 
 @pytest.mark.parametrize("clients", ["user", "all"])

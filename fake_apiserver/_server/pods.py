@@ -103,6 +103,7 @@ async def log(
             if allowed is not None and (allowed := allowed - len(chunk)) <= 0:
                 break
     if call.fault:
+        call.note_strike()
         call.hang_up()
         registry.clock.has_news = True  # The client gets to resume before the pod can go.
     return response

@@ -75,6 +75,7 @@ class Watching:
 
     async def _misbehave(self, call: calls.Call, watch: Watch, resource_version: str) -> None:
         assert call.fault is not None
+        call.note_strike()
         match call.fault.effect:
             case "drop_watch":
                 call.hang_up()
