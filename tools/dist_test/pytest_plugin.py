@@ -52,6 +52,7 @@ class _Test:
     gave_up: list[str] = dataclasses.field(default_factory=list)
     failed: bool = False
     explored_run: "exploring.Run | None" = None
+    asked_in_all: "fake_apiserver.LeastRole | None" = None
 
 
 _TEST = pytest.StashKey[_Test]()
@@ -153,6 +154,7 @@ def fake_cluster(
         if run := test.explored_run:
             run.begin(fake)
         yield fake
+        test.asked_in_all = _asked(test)  # Other fixtures have now made their last requests.
 
 
 def _cluster_options(item: pytest.Item) -> dict[str, Any]:
@@ -323,9 +325,9 @@ def pytest_runtest_makereport(
                 add_section(title, found)  # This way it is in JUnit files too.
             else:
                 report.sections.append((title, found))
-    if call.when == "call" and test and (asked := _asked(test)):
-        setattr(report, _ASKED, (asked.user, [tuple(right) for right in asked.rights]))
     if call.when == "teardown" and test:
+        if asked := test.asked_in_all:
+            setattr(report, _ASKED, (asked.user, [tuple(right) for right in asked.rights]))
         del item.stash[_TEST]  # pytest keeps items to the end, and with them their clusters.
     return report
 

@@ -331,8 +331,14 @@ def test_reports_about_accounts_under_xdist(run):
             with pytest.raises(kubernetes.config.ConfigException):
                 kubernetes.config.load_incluster_config()
 
+        @pytest.fixture
+        def tidy(kubeconfig):
+            yield
+            with pytest.raises(kubernetes.client.ApiException):
+                kubernetes.client.CoreV1Api().delete_namespaced_service("a", "default")
+
         @pytest.mark.fake_cluster(service_account="app")
-        def test_refused(kubeconfig):
+        def test_refused(tidy):
             kubernetes.client.CoreV1Api().list_namespaced_event("default")
 
         @pytest.mark.fake_cluster(service_account="app")
@@ -350,6 +356,7 @@ def test_reports_about_accounts_under_xdist(run):
     assert "fake_cluster(role=...) needs a service_account" in output
     assert "resources: [pods, secrets]" in output
     assert "resources: [events]" in output
+    assert "resources: [services]\n  verbs: [delete]" in output
     assert "nodes" not in output.partition("least roles")[2]
 
 
