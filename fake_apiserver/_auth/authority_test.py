@@ -206,6 +206,23 @@ def test_the_admins_least_role_is_enough(fake, admin, manifest):
     assert codes_with(manifest, fake.least_role().rights) == codes
 
 
+@pytest.mark.parametrize(
+    ("metadata", "scopes"),
+    [
+        ({"name": "run"}, [None]),
+        ({"generateName": "run-"}, [None]),
+        ({"name": "default"}, [None, "default"]),
+    ],
+)
+def test_rights_in_a_namespace_that_the_account_makes_are_cluster_wide(fake, metadata, scopes):
+    user = client_for(fake, cluster_role="cluster-admin")
+    made = user.request("POST", "/api/v1/namespaces", {"metadata": metadata})
+    user.call("GET", f"/api/v1/namespaces/{made.json['metadata'].get('name', 'default')}/pods")
+    roles = fake.least_role("app").objects()[::2]
+    assert [role["metadata"].get("namespace") for role in roles] == scopes
+    assert READ_PODS in roles[-1]["rules"]
+
+
 def test_the_least_role_has_refused_requests_and_those_that_the_log_has_dropped(fake, monkeypatch):
     monkeypatch.setattr(request_log, "MOST_BYTES", 100)
     user = client_for(fake)

@@ -1,6 +1,7 @@
 """Puts the requests of anyone but the admin before the authority."""
 
 import contextlib
+import fnmatch
 import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ class Gate:
         self._admin_token = admin_token
         self._registry = registry
         self._work = work
+        self._own_namespaces: dict[str, set[str]] = {}  # By user: patterns of those that it made.
         for resource in (rules.CLUSTER_ROLES, rules.CLUSTER_ROLE_BINDINGS):
             registry.resources.on_first_request[resource] = lambda: self.authority
 
@@ -66,6 +68,14 @@ class Gate:
             user == users.ADMIN.name
         ):  # Its writes are not looked into, so what they grant is unknown.
             rights |= {each for right in rights for each in _to_grant_anything(right)}
+        # No Role can be put into a namespace before it is made.
+        own = self._own_namespaces.get(user, ())
+        rights = {
+            right._replace(namespace="")
+            if any(fnmatch.fnmatchcase(right.namespace, pattern) for pattern in own)
+            else right
+            for right in rights
+        }
         needed = frozenset(each for each in rights if not built_in_roles.is_everyones(each))
         return least_role.LeastRole(user, needed)
 
@@ -78,6 +88,11 @@ class Gate:
             self.authority.require(user, create)
         if right.group == rules.GROUP:
             self.authority.prevent_escalation(user, obj, old)
+        elif old is None and (right.group, right.resource) == ("", "namespaces"):
+            meta = obj["metadata"]
+            pattern = meta.get("name") or f"{meta.get('generateName')}*"
+            if self._registry.get("namespaces", "", pattern) is None:
+                self._own_namespaces.setdefault(user.name, set()).add(pattern)
 
 
 def _to_grant_anything(right: rules.Right) -> Iterator[rules.Right]:
