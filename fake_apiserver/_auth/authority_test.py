@@ -223,6 +223,11 @@ def test_rights_in_a_namespace_that_the_account_makes_are_cluster_wide(fake, met
     assert READ_PODS in roles[-1]["rules"]
 
 
+def test_the_least_role_for_exec_has_both_verbs(fake):
+    client_for(fake).request("GET", f"{PODS}/a/exec")
+    assert {right.verb for right in fake.least_role("app").rights} == {"create", "get"}
+
+
 def test_the_least_role_has_refused_requests_and_those_that_the_log_has_dropped(fake, monkeypatch):
     monkeypatch.setattr(request_log, "MOST_BYTES", 100)
     user = client_for(fake)

@@ -13,6 +13,7 @@ from fake_apiserver._server import calls
 _MOST_REQUESTS = 10_000
 _MOST_FIRST_REQUESTS = 2000
 MOST_BYTES = 8 << 20
+_CONNECTIONS = ("pods/attach", "pods/exec", "pods/portforward")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -70,6 +71,9 @@ class RequestRecord:
         yield right
         if self.code == http.HTTPStatus.CREATED and verb != "create":
             yield right._replace(verb="create")
+        if right.resource in _CONNECTIONS:
+            # A WebSocket is a `get`. SPDY takes `create`, and from Kubernetes 1.35 a WebSocket too.
+            yield from (right._replace(verb=each) for each in ("get", "create"))
 
 
 class RequestLog:
