@@ -7,6 +7,7 @@ from fake_apiserver._machinery import component, objects, workqueue
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import metadata, resources
 from fake_apiserver._registry.registry import Registry
+from fake_apiserver._registry.strategy import ServedResource
 
 _Key: TypeAlias = tuple[str, str, str]  # A resource, a namespace and a name.
 
@@ -17,8 +18,8 @@ class GarbageCollector:
         self._queue: workqueue.WorkQueue[_Key] = work.queue(self._reconcile)
         # The owners in foreground deletion, by UID, whom a dependent's change may set free.
         self._waiting: dict[str, _Key] = {}
-        # The owners that each queued dependent was seen to lose. Their kind may be gone too.
-        self._lost_owners: dict[_Key, set[str]] = {}
+        # The owners that each queued dependent was seen to lose, with their resources by UID.
+        self._lost_owners: dict[_Key, dict[str, str]] = {}
         # Spares each deletion a search of the many resources that never have an owner.
         self._owned_resources: set[str] = set()
         registry.subscribe(None, self._notice)
@@ -34,7 +35,7 @@ class GarbageCollector:
             self._waiting.pop(meta["uid"], None)
             for resource, dependent in self._dependents(meta["uid"]):
                 key = (resource, *objects.key_of(dependent))
-                self._lost_owners.setdefault(key, set()).add(meta["uid"])
+                self._lost_owners.setdefault(key, {})[meta["uid"]] = change.resource
                 self._queue.add(key)
         elif references_changed or _policy_of(meta):
             self._queue.add((change.resource, *objects.key_of(change.obj)))
@@ -44,7 +45,7 @@ class GarbageCollector:
                     self._queue.add(owner)
 
     def _reconcile(self, key: _Key) -> None:
-        lost_owners = self._lost_owners.pop(key, set())
+        lost_owners = self._lost_owners.pop(key, {})
         obj = self._registry.get(*key)
         if obj is None:
             return
@@ -69,14 +70,17 @@ class GarbageCollector:
             del self._waiting[uid]
             self._drop_finalizer(key, metadata.FOREGROUND)
 
-    def _collect_if_abandoned(self, resource: str, obj: Object, lost_owners: set[str]) -> None:
+    def _collect_if_abandoned(
+        self, resource: str, obj: Object, lost_owners: dict[str, str]
+    ) -> None:
         references = obj["metadata"].get("ownerReferences", ())
         absent, waiting = [], []
         for reference in references:
-            if reference["uid"] in lost_owners:
+            lost = lost_owners.get(reference["uid"])
+            if lost and self._registry.resources.named(lost) is None:  # It went with its CRD.
                 absent.append(reference["uid"])
                 continue
-            kind = self._registry.resources.of_kind(reference["apiVersion"], reference["kind"])
+            kind = self._kind_of(reference)
             namespace = obj["metadata"].get("namespace", "")
             if kind is None or (kind.namespaced and not namespace):
                 return  # The real collector cannot look such an owner up, and keeps trying.
@@ -95,6 +99,12 @@ class GarbageCollector:
             self._drop_owners(resource, obj, absent + waiting)
         else:
             self._delete(resource, obj, awaited=bool(waiting))
+
+    def _kind_of(self, reference: Object) -> ServedResource | None:
+        """The real collector also knows each kind in lower case."""
+        served, named = self._registry.resources, (reference["apiVersion"], reference["kind"])
+        lowered = (each for each in served if (each.api_version, each.kind.lower()) == named)
+        return served.of_kind(*named) or next(lowered, None)
 
     def _delete(self, resource: str, obj: Object, *, awaited: bool) -> None:
         finalizers = obj["metadata"].get("finalizers", ())

@@ -97,6 +97,24 @@ def case_owner_of_an_unknown_kind(s: Session) -> None:
     s.get("configmaps", pick=samples.names)
 
 
+@case.table({"background": "Background", "foreground": "Foreground"})
+def case_owner_in_a_wrong_version(s: Session, policy: str) -> None:
+    _create(s, "b", owner(_create(s, "a")) | {"apiVersion": "core/v1"})
+    _let_the_collector_catch_up(s)
+    s.quiet.delete("configmaps/a", {"propagationPolicy": policy})
+    s.wait_until_gone("configmaps/a")
+    _let_the_collector_catch_up(s)
+    s.get("configmaps", pick=samples.names)
+
+
+def case_owner_of_a_kind_in_lower_case(s: Session) -> None:
+    _create(s, "b", owner(_create(s, "a")) | {"kind": "configmap"})
+    _let_the_collector_catch_up(s)
+    s.get("configmaps", pick=samples.names)
+    s.quiet.delete("configmaps/a")
+    s.wait_until_gone("configmaps/b")
+
+
 def case_held_owner_keeps_its_dependents(s: Session) -> None:
     _create(s, "b", owner(_create(s, "a", held=True)))
     s.quiet.delete("configmaps/a")
