@@ -13,6 +13,8 @@ from fake_apiserver._scheduling.kueue import workloads
 from fake_apiserver._scheduling.kueue.workloads import Workload
 
 _Key = tuple[str, str, str]  # A job's resource, namespace and name.
+_JOB_UID = f"{kueue.GROUP}/job-uid"
+_OWNER_GONE = True, "OwnerNotFound", "The workload's owner no longer exists"
 
 
 class JobReconciler:
@@ -22,6 +24,7 @@ class JobReconciler:
         self._api = context.api
         self._clock = context.clock
         self._queue = context.work.queue(self._reconcile)
+        self._orphans = context.work.queue(self._finish_orphan)
         self.resources = {(r.api_version, r.kind): r.name for r in table.queued_resources()}
         for name in set(self.resources.values()):
             self._api.subscribe(name, self._note_job)
@@ -49,20 +52,31 @@ class JobReconciler:
             self._queue.add((change.resource, *objects.key_of(change.obj)))
 
     def _note_workload(self, change: component.Change) -> None:
-        owner = objects.controller_of(change.obj) or {}
+        metadata, owner = change.obj["metadata"], objects.controller_of(change.obj) or {}
         if resource := self.resources.get((owner.get("apiVersion", ""), owner.get("kind", ""))):
-            self._queue.add((resource, change.obj["metadata"]["namespace"], owner["name"]))
+            self._queue.add((resource, metadata["namespace"], owner["name"]))
+        elif _JOB_UID in metadata.get("labels", {}) and not metadata.get("ownerReferences"):
+            self._orphans.add(objects.key_of(change.obj))
+
+    def _finish_orphan(self, key: tuple[str, str]) -> None:
+        found = self._api.get(kueue.WORKLOADS.name, *key)
+        if found and not (workload := Workload(found)).is_finished:
+            self._set(workload, Finished=_OWNER_GONE)
 
     def _reconcile(self, key: _Key) -> None:
         job = self._api.get(*key)
-        if job is None or objects.is_deleting(job):
+        if job is None:
+            return
+        found = self._api.owned_by(kueue.WORKLOADS.name, job["metadata"]["uid"])
+        if objects.is_deleting(job):
+            for each in found:
+                self._orphans.add(objects.key_of(each))
             return
         if not _queue_of(job):
             note = f"It has no label {kueue.QUEUE_LABEL}, so no queue of the scenario holds it."
             self._tell(job, "NotModelled", note, warning=True)
             return
         resource, kind = table.queued(key[0], job)
-        found = self._api.owned_by(kueue.WORKLOADS.name, job["metadata"]["uid"])
         workload = Workload(found[0]) if found else None
         if ending := kind.ending(job):
             if workload and not workload.is_finished:
@@ -123,7 +137,7 @@ class JobReconciler:
             "metadata": {
                 "name": f"{resource.kind.lower()}-{metadata['name']}-{digest}",
                 "namespace": metadata["namespace"],
-                "labels": {f"{kueue.GROUP}/job-uid": metadata["uid"]},
+                "labels": {_JOB_UID: metadata["uid"]},
                 "ownerReferences": [owner],
             },
             "spec": spec | {"podSets": pod_sets},
