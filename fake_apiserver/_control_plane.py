@@ -132,6 +132,12 @@ class ControlPlane:
         """Lets `mutate` change each new object, before it is validated."""
         self._registry.writer.mutators.setdefault(resource, []).append(mutate)
 
+    def install_validator(
+        self, resource: str, validate: Callable[[Object, Object | None], None]
+    ) -> None:
+        """Lets `validate` refuse writes to any resource, after the resource's own checks."""
+        self._registry.writer.validators[resource] = validate
+
     def install_crd(self, crd: Object) -> None:
         """Serves a CRD that is known to be valid."""
         self._definitions.install(crd)

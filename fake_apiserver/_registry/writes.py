@@ -54,6 +54,8 @@ class Writer:
         self.follow_ups: dict[str, Callable[[Object], None]] = {}
         # By resource: the stand-ins for mutating webhooks, which may change a new object.
         self.mutators: dict[str, list[Callable[[Object], None]]] = {}
+        # By resource: those for validating webhooks, which get an object and the one it replaces.
+        self.validators: dict[str, Callable[[Object, Object | None], None]] = {}
         # Each sees every new object: as it comes, before any check, and once it is stored.
         self.before_create: list[Callable[[ServedResource, Object], None]] = []
         self.after_create: list[Callable[[ServedResource, Object], None]] = []
@@ -88,6 +90,8 @@ class Writer:
             obj.pop("status", None)
         hooks.prepare(obj, write)
         _approve(resource, obj, write, metadata.check_new(obj["metadata"], resource), options)
+        if validate := self.validators.get(resource.name):
+            validate(obj, None)
         unsettled = hooks.read_back(obj) or bool(options.residue)
         name = obj["metadata"]["name"]
         if meta.get("resourceVersion", "0") != "0" and meta["resourceVersion"].isdigit():
@@ -137,6 +141,8 @@ class Writer:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
         problems = metadata.check_update(obj["metadata"], old["metadata"], resource, subresource)
         _approve(resource, obj, write, problems, options)
+        if not subresource and (validate := self.validators.get(resource.name)):
+            validate(obj, old)
         self._charge(resource, obj, write)
         if deletion.is_finished(resource, obj, old):
             if not options.dry_run:

@@ -82,14 +82,14 @@ def definitions() -> Sequence[Object]:
     return [
         _with_status(
             WORKLOADS,
-            _ANY,
+            _ANY | record(active=schemas.BOOLEAN, priority=INT32, queueName=STRING),
             "wl",
             [("Queue", "string", ".spec.queueName"), ("Admitted", "string", admitted), schemas.AGE],
         ),
         _also_v1beta1(_with_status(LOCAL_QUEUES, local, "lq", _COUNTS)),
         _also_v1beta1(_with_status(CLUSTER_QUEUES, _cluster_queue(), "cq", _COUNTS)),
         _plain(FLAVORS, {"spec": flavor}),
-        _plain(PRIORITY_CLASSES, {"value": INT32, "description": STRING}),
+        _plain(PRIORITY_CLASSES, {"value": INT32, "description": STRING}, "value"),
         *(_plain(resource, {"spec": _ANY}) for resource in _INERT),
     ]
 
@@ -129,8 +129,9 @@ def _with_status(
     )
 
 
-def _plain(resource: ApiResource, properties: Object) -> Object:
-    return _also_v1beta1(schemas.definition(resource, properties, subresources={}))
+def _plain(resource: ApiResource, properties: Object, *required: str) -> Object:
+    crd = schemas.definition(resource, properties, subresources={}, required=required)
+    return _also_v1beta1(crd)
 
 
 def _also_v1beta1(crd: Object) -> Object:

@@ -10,7 +10,7 @@ from fake_apiserver._machinery import component, objects
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._scenario import model
 from fake_apiserver._scheduling.kueue import api as kueue
-from fake_apiserver._scheduling.kueue import jobs, scheduler
+from fake_apiserver._scheduling.kueue import jobs, scheduler, validation
 
 _FLAVOR = "default"
 
@@ -22,6 +22,10 @@ class HostCluster(Protocol):
 
     def install_mutator(self, resource: str, mutate: Callable[[Object], None]) -> None: ...
 
+    def install_validator(
+        self, resource: str, validate: Callable[[Object, Object | None], None]
+    ) -> None: ...
+
 
 def install(plane: HostCluster, queues: Sequence[model.Queue], *, is_described: bool) -> None:
     """Unless `is_described`, a cluster with no queues admits a job to any queue that it names."""
@@ -30,6 +34,9 @@ def install(plane: HostCluster, queues: Sequence[model.Queue], *, is_described: 
     reconciler = jobs.JobReconciler(plane.context, expects_labels=bool(queues))
     for resource in reconciler.resources.values():
         plane.install_mutator(resource, functools.partial(reconciler.suspend_if_queued, resource))
+        plane.install_validator(resource, functools.partial(validation.admit_job, resource))
+    plane.install_validator(kueue.LOCAL_QUEUES.name, validation.admit_local_queue)
+    plane.install_validator(kueue.CLUSTER_QUEUES.name, validation.admit_cluster_queue)
     scheduler.Scheduler(plane.context, queues, is_described=is_described)
     if queues:
         _describe(plane.context, queues)

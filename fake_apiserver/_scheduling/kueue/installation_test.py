@@ -11,6 +11,7 @@ API = "kueue.x-k8s.io/v1beta2"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 CLUSTER_QUEUES = f"/apis/{API}/clusterqueues"
 LOCAL_QUEUES = f"/apis/{API}/namespaces/default/localqueues"
+PRIORITY_CLASSES = f"/apis/{API}/workloadpriorityclasses"
 WORKLOADS = f"/apis/{API}/namespaces/default/workloads"
 
 
@@ -76,3 +77,64 @@ def test_a_deleted_job_frees_its_quota_though_its_workload_stays(client, running
     assert "b" in running()
     status = workload_of(client, "a")["status"]
     assert conditions.find(status, "Finished")["reason"] == "OwnerNotFound"
+
+
+def relabel(client, name, labels):
+    return client.request("PATCH", f"{JOBS}/{name}", {"metadata": {"labels": labels}})
+
+
+def test_which_labels_of_a_job_are_refused(client, running):
+    submit(client, "a", "b")
+    client.call("POST", JOBS, job("c", {PRIORITY_LABEL: "high"}))
+    assert running() == ["a"]
+
+    for answer, problem in [
+        (client.request("POST", JOBS, job("d", {QUEUE_LABEL: "Team_A"})), "RFC 1123 subdomain"),
+        (relabel(client, "a", {QUEUE_LABEL: "other"}), "field is immutable"),
+        (relabel(client, "a", {QUEUE_LABEL: None}), "field is immutable"),
+        (relabel(client, "a", {PRIORITY_LABEL: "high"}), "cannot be added"),
+        (relabel(client, "c", {PRIORITY_LABEL: None}), "cannot be removed"),
+    ]:
+        assert answer.code == 403
+        assert answer.json["message"].startswith('admission webhook "vjob.kb.io" denied')
+        assert problem in answer.json["message"]
+    assert relabel(client, "b", {QUEUE_LABEL: "other"}).code == 200
+    assert running() == ["a", "b"]
+
+
+def group(covered=("cpu",), **quota):
+    flavor = {"name": "default", "resources": [{"name": "cpu", "nominalQuota": 1} | quota]}
+    return {"coveredResources": covered, "flavors": [flavor]}
+
+
+def test_which_cluster_queues_are_refused(client):
+    for groups, more, code, problem in [
+        ([group(["cpu", "memory"])], {}, 422, "same number of resources"),
+        ([group(borrowingLimit=1)], {}, 422, "borrowingLimit must be nil"),
+        ([group(["memory"])], {}, 403, "must match the name"),
+        ([group(nominalQuota=-1)], {}, 403, "greater than or equal to 0"),
+        ([group(lendingLimit=1)], {}, 403, "must be nil when cohort is empty"),
+        ([group(lendingLimit=2)], {"cohortName": "all"}, 403, "equal to the nominalQuota"),
+        ([group(), group()], {}, 403, 'Duplicate value: "cpu"'),
+        ([group(), group(["memory"], name="memory")], {}, 403, 'Duplicate value: "default"'),
+        ([group()], {"cohort": "all"}, 400, 'unknown field "spec.cohort"'),
+    ]:
+        queue = kueue_object("ClusterQueue", "new", spec={"resourceGroups": groups} | more)
+        answer = client.request("POST", CLUSTER_QUEUES, queue)
+        assert (answer.code, problem in answer.json["message"]) == (code, True), problem
+
+
+def test_a_cluster_queue_can_be_edited_in_another_version_than_it_was_made_in(client):
+    queue = kueue_object("ClusterQueue", "new", spec={"cohort": "all"})
+    older = {"apiVersion": API.replace("v1beta2", "v1beta1")}
+    client.call("POST", CLUSTER_QUEUES.replace("v1beta2", "v1beta1"), queue | older)
+    client.call("PATCH", f"{CLUSTER_QUEUES}/new", {"spec": {"stopPolicy": "Hold"}})
+
+
+def test_what_else_the_crds_refuse(client):
+    for method, path, body in [
+        ("PATCH", f"{LOCAL_QUEUES}/q", {"spec": {"clusterQueue": "other"}}),
+        ("POST", PRIORITY_CLASSES, kueue_object("WorkloadPriorityClass", "no-value")),
+        ("POST", WORKLOADS, kueue_object("Workload", "a", spec={"active": "false"})),
+    ]:
+        assert client.request(method, path, body).code == 422, path
