@@ -138,3 +138,29 @@ def test_what_else_the_crds_refuse(client):
         ("POST", WORKLOADS, kueue_object("Workload", "a", spec={"active": "false"})),
     ]:
         assert client.request(method, path, body).code == 422, path
+
+
+@pytest.mark.parametrize("first", [None, "low"])
+def test_a_waiting_job_that_is_given_a_higher_priority_preempts(client, running, first):
+    for name, value in (("low", 0), ("high", 9)):
+        priority = kueue_object("WorkloadPriorityClass", name, value=value)
+        client.call("POST", PRIORITY_CLASSES, priority)
+    submit(client, "a")
+    client.call("POST", JOBS, job("b", first and {PRIORITY_LABEL: first}))
+    assert running() == ["a"]
+
+    assert relabel(client, "b", {PRIORITY_LABEL: "high"}).code == 200
+
+    assert running() == ["b"]
+
+
+def test_a_job_with_no_priority_has_the_default_one(client, running):
+    for name, value in (("usual", 9), ("low", 1)):
+        body = {"metadata": {"name": name}, "value": value, "globalDefault": name == "usual"}
+        client.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", body)
+    submit(client, "a")
+    assert running() == ["a"]
+
+    client.call("POST", JOBS, job("b", priorityClassName="low"))
+
+    assert running() == ["a"]

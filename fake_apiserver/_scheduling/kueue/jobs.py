@@ -14,6 +14,7 @@ from fake_apiserver._scheduling.kueue.workloads import Workload
 
 _Key = tuple[str, str, str]  # A job's resource, namespace and name.
 _JOB_UID = f"{kueue.GROUP}/job-uid"
+_POD_PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
 _OWNER_GONE = True, "OwnerNotFound", "The workload's owner no longer exists"
 
 
@@ -90,7 +91,9 @@ class JobReconciler:
             return
         wanted = _pod_sets(kind.pod_sets(job, self._lookup))
         is_current = workload is not None and _is_alike(workload, job, wanted)
-        if workload and is_current:
+        if workload and is_current and _has_a_new_priority_class(job, workload):
+            self._update(workload, self._priority(job, wanted))
+        elif workload and is_current:
             self._follow(resource, kind, job, workload)
         elif not kind.is_suspended(job):
             self._stop(resource, kind, job, "No matching Workload")
@@ -130,7 +133,7 @@ class JobReconciler:
         words = "\n".join((resource.kind, resource.group, metadata["name"], metadata["uid"]))
         digest = hashlib.sha1(words.encode(), usedforsecurity=False).hexdigest()[:5]
         owner = objects.controller_reference(job | {"apiVersion": resource.api_version})
-        spec = {"queueName": _queue_of(job), "priority": priority, "active": True}
+        spec = {"queueName": _queue_of(job), **priority, "active": True}
         workload = {
             "apiVersion": kueue.WORKLOADS.api_version,
             "kind": kueue.WORKLOADS.kind,
@@ -149,20 +152,30 @@ class JobReconciler:
         for note in self._notes_on_queue(local.get("spec", {}).get("clusterQueue", "")):
             self._tell(job, "NotModelled", note, warning=True)
 
-    def _priority(self, job: Object, pod_sets: Sequence[Object]) -> int:
-        """Raises, so that the job is tried again, while its priority class is missing."""
+    def _update(self, workload: Workload, changes: Object) -> None:
+        self._api.update(kueue.WORKLOADS.name, workload.obj | {"spec": workload.spec | changes})
+
+    def _priority(self, job: Object, pod_sets: Sequence[Object]) -> Object:
+        """Returns the Workload's fields for it.
+
+        Raises, so that the job is tried again, while its priority class is missing.
+        """
         if name := job["metadata"]["labels"].get(kueue.PRIORITY_LABEL):
+            reference = {"group": kueue.GROUP, "kind": kueue.PRIORITY_CLASSES.kind}
             found = self._api.get(kueue.PRIORITY_CLASSES.name, "", name)
             if found is None and self._api.list(kueue.CLUSTER_QUEUES.name):
                 message = f'WorkloadPriorityClass.kueue.x-k8s.io "{name}" not found'
                 self._tell(job, "ErrWorkloadCompose", message, warning=True)
                 raise errors.ApiError(404, "NotFound", message)
         else:
-            names = (each["template"].get("spec", {}).get("priorityClassName") for each in pod_sets)
-            found = self._api.get(
-                "priorityclasses.scheduling.k8s.io", "", next(filter(None, names), "")
-            )
-        return int((found or {}).get("value", 0))
+            reference = {"group": "scheduling.k8s.io", "kind": "PriorityClass"}
+            names = [each["template"].get("spec", {}).get("priorityClassName") for each in pod_sets]
+            classes = self._api.list(_POD_PRIORITY_CLASSES)
+            names += [each["metadata"]["name"] for each in classes if each.get("globalDefault")]
+            name = next(filter(None, names), "")
+            found = self._api.get(_POD_PRIORITY_CLASSES, "", name)
+        named = {"priorityClassRef": reference | {"name": name}} if name else {}
+        return {"priority": int((found or {}).get("value", 0)), **named}
 
     def _start(
         self,
@@ -256,6 +269,14 @@ def _is_alike(workload: Workload, job: Object, pod_sets: Sequence[Object]) -> bo
         for sets in (workload.spec.get("podSets", ()), pod_sets)
     )
     return ours == theirs and workload.spec.get("queueName") == _queue_of(job)
+
+
+def _has_a_new_priority_class(job: Object, workload: Workload) -> bool:
+    """Kueue does not replace the pods' class, nor give a first one to a Workload with quota."""
+    name = job["metadata"]["labels"].get(kueue.PRIORITY_LABEL)
+    if reference := workload.spec.get("priorityClassRef"):
+        return bool(name and reference["group"] == kueue.GROUP and reference["name"] != name)
+    return bool(name) and workload.admitted_by is None
 
 
 def _take_placement(template: Object, placed: Object) -> None:
