@@ -164,3 +164,43 @@ def test_a_job_with_no_priority_has_the_default_one(client, running):
     client.call("POST", JOBS, job("b", priorityClassName="low"))
 
     assert running() == ["a"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"metadata": {"labels": {QUEUE_LABEL: "other"}}}, {"spec": {"parallelism": 0}}]
+)
+def test_a_deactivated_job_stays_so_when_it_is_edited(client, running, change):
+    submit(client, "a")
+    assert running() == ["a"]
+    name = workload_of(client, "a")["metadata"]["name"]
+    client.call("PATCH", f"{WORKLOADS}/{name}", {"spec": {"active": False}})
+    assert running() == []
+
+    client.call("PATCH", f"{JOBS}/a", change)
+
+    assert running() == []
+
+
+def test_a_new_toleration_opens_a_tainted_flavor(client, running):
+    taints = {"spec": {"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]}}
+    client.call("PATCH", f"/apis/{API}/resourceflavors/default", taints)
+    submit(client, "a")
+    assert running() == []
+
+    template = {"spec": {"tolerations": [{"operator": "Exists"}]}}
+    client.call("PATCH", f"{JOBS}/a", {"spec": {"template": template}})
+
+    assert running() == ["a"]
+
+
+def test_a_placement_that_is_edited_while_the_job_waits_reaches_its_pods(client, running):
+    submit(client, "a", "b")
+    assert running() == ["a"]
+    placement = {"nodeSelector": {"pool": "spot"}, "tolerations": [{"operator": "Exists"}]}
+
+    client.call("PATCH", f"{JOBS}/b", {"spec": {"template": {"spec": placement}}})
+    client.call("DELETE", f"{JOBS}/a")
+
+    assert running() == ["b"]
+    spec = client.call("GET", f"{JOBS}/b")["spec"]["template"]["spec"]
+    assert {field: spec.get(field) for field in placement} == placement

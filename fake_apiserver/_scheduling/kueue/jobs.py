@@ -97,6 +97,8 @@ class JobReconciler:
             self._follow(resource, kind, job, workload)
         elif not kind.is_suspended(job):
             self._stop(resource, kind, job, "No matching Workload")
+        elif workload and workload.admitted_by is None:  # It keeps its age, and `active`.
+            self._update(workload, {"queueName": _queue_of(job), "podSets": wanted})
         elif workload:
             self._api.delete(kueue.WORKLOADS.name, workload.obj)
         else:
@@ -186,8 +188,12 @@ class JobReconciler:
     ) -> None:
         if resource is resources.JOBS and (status := suspension.unstarted_status(job)) is not None:
             job = self._api.set_status(resource.name, job, status)
-        placed, templates = objects.clone(job), self._placed_templates(workload)
-        for pod_set in kind.pod_sets(placed, self._lookup):
+        placed = objects.clone(job)
+        pod_sets = kind.pod_sets(placed, self._lookup)
+        # After an eviction, the job's own templates still have the earlier flavor in them.
+        unplaced = workload.spec["podSets"] if workload.was_ever_evicted else _pod_sets(pod_sets)
+        templates = self._placed_templates(workload, unplaced)
+        for pod_set in pod_sets:
             _take_placement(pod_set.template, templates[pod_set.name])
         kind.place(placed, templates)
         kind.set_suspended(placed, False)
@@ -203,18 +209,20 @@ class JobReconciler:
         self._api.update(resource.name, stopped)
         self._tell(job, "Stopped", why)
 
-    def _placed_templates(self, workload: Workload) -> Mapping[str, Object]:
+    def _placed_templates(
+        self, workload: Workload, pod_sets: Sequence[Object]
+    ) -> Mapping[str, Object]:
         """Returns, by pod set, what admission makes of the metadata and the placement."""
         assigned = workload.status["admission"]["podSetAssignments"]
         flavors = {entry["name"]: sorted(set(entry["flavors"].values())) for entry in assigned}
         templates = {}
-        for pod_set in workload.spec["podSets"]:
+        for pod_set in pod_sets:
             own = pod_set["template"].get("spec", {})
             selector, tolerations = dict(own.get("nodeSelector", {})), [*own.get("tolerations", ())]
             for name in flavors.get(pod_set["name"], ()):
                 flavor = (self._api.get(kueue.FLAVORS.name, "", name) or {}).get("spec", {})
                 selector |= flavor.get("nodeLabels", {})
-                tolerations += flavor.get("tolerations", ())
+                tolerations += [t for t in flavor.get("tolerations", ()) if t not in tolerations]
             labels = {
                 "podset": pod_set["name"],
                 "local-queue-name": workload.spec["queueName"],
@@ -264,8 +272,14 @@ def _pod_sets(found: Sequence[queueing.PodSet]) -> list[Object]:
 
 
 def _is_alike(workload: Workload, job: Object, pod_sets: Sequence[Object]) -> bool:
+    is_placed = workload.admitted_by is not None or workload.was_ever_evicted
+
+    def outline(pod_set: Object) -> object:
+        tolerations = pod_set["template"].get("spec", {}).get("tolerations") or []
+        return pod_set["count"], workloads.requests_of(pod_set), [] if is_placed else tolerations
+
     ours, theirs = (
-        {each["name"]: (each["count"], workloads.requests_of(each)) for each in sets}
+        {each["name"]: outline(each) for each in sets}
         for sets in (workload.spec.get("podSets", ()), pod_sets)
     )
     return ours == theirs and workload.spec.get("queueName") == _queue_of(job)
