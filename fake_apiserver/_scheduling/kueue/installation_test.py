@@ -102,9 +102,9 @@ def test_which_labels_of_a_job_are_refused(client, running):
     assert running() == ["a", "b"]
 
 
-def group(covered=("cpu",), **quota):
-    flavor = {"name": "default", "resources": [{"name": "cpu", "nominalQuota": 1} | quota]}
-    return {"coveredResources": covered, "flavors": [flavor]}
+def group(covered=("cpu",), flavor="default", **quota):
+    quotas = [{"name": "cpu", "nominalQuota": 1} | quota]
+    return {"coveredResources": covered, "flavors": [{"name": flavor, "resources": quotas}]}
 
 
 def test_which_cluster_queues_are_refused(client):
@@ -204,3 +204,25 @@ def test_a_placement_that_is_edited_while_the_job_waits_reaches_its_pods(client,
     assert running() == ["b"]
     spec = client.call("GET", f"{JOBS}/b")["spec"]["template"]["spec"]
     assert {field: spec.get(field) for field in placement} == placement
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "reasons"),
+    [
+        (CLUSTER_QUEUES, {}, ["Ready", "Ready"]),
+        (CLUSTER_QUEUES, {"stopPolicy": "Hold"}, ["Stopped", "ClusterQueueIsInactive"]),
+        (LOCAL_QUEUES, {"stopPolicy": "Hold"}, ["Ready", "Stopped"]),
+        (
+            CLUSTER_QUEUES,
+            {"resourceGroups": [group(flavor="absent")]},
+            ["FlavorNotFound", "ClusterQueueIsInactive"],
+        ),
+    ],
+)
+def test_queues_say_whether_they_are_active(fake, client, path, change, reasons):
+    client.call("PATCH", f"{path}/q", {"spec": change})
+    fake.advance("1s")
+
+    for queues, reason in zip((CLUSTER_QUEUES, LOCAL_QUEUES), reasons, strict=True):
+        active = conditions.find(client.call("GET", f"{queues}/q")["status"], "Active")
+        assert (active["status"], active["reason"]) == (str(reason == "Ready"), reason)

@@ -235,13 +235,38 @@ class _Cycle:
                 ("", self._queue_name(workload)),
             )
         )
-        for resource in (kueue.LOCAL_QUEUES, kueue.CLUSTER_QUEUES):
+        for resource, activity_of in (
+            (kueue.LOCAL_QUEUES, self._activity_of_local),
+            (kueue.CLUSTER_QUEUES, lambda queue: self._activity(queue["metadata"]["name"])),
+        ):
             for queue in self._api.list(resource.name):
                 pending, admitted = (counts[objects.key_of(queue), each] for each in (False, True))
-                status = {"pendingWorkloads": pending}
+                old = queue.get("status", {})
+                status = workloads.with_conditions(old, self._now, Active=activity_of(queue))
+                status |= {"pendingWorkloads": pending}
                 status |= {"reservingWorkloads": admitted, "admittedWorkloads": admitted}
-                if status != queue.get("status"):
+                if status != old:
                     self._api.set_status(resource.name, queue, status)
+
+    def _activity(self, name: str) -> tuple[bool, str, str]:
+        """Returns the value, reason and message of a ClusterQueue's condition Active."""
+        queue = self._queues[name]
+        if queue.spec.get("stopPolicy", "None") != "None":
+            return False, "Stopped", "Can't admit new workloads: is stopped."
+        if missing := [flavor for flavor in queue.flavors if flavor not in self._ledger.flavors]:
+            detail = f"references missing ResourceFlavor(s): {','.join(missing)}"
+            return False, "FlavorNotFound", f"Can't admit new workloads: {detail}."
+        return True, "Ready", "Can admit new workloads"
+
+    def _activity_of_local(self, queue: Object) -> tuple[bool, str, str]:
+        spec, closed = queue.get("spec", {}), "Can't submit new workloads to clusterQueue"
+        if spec.get("stopPolicy", "None") != "None":
+            return False, "Stopped", "LocalQueue is stopped"
+        if spec.get("clusterQueue") not in self._queues:
+            return False, "ClusterQueueDoesNotExist", closed
+        if not self._activity(spec["clusterQueue"])[0]:
+            return False, "ClusterQueueIsInactive", closed
+        return True, "Ready", "Can submit new workloads to localQueue"
 
     def _is_due(self, when: float) -> bool:
         """If not, there will be a cycle when it is."""
