@@ -35,6 +35,8 @@ _NOT_MODELLED = ("admissionChecks", "admissionChecksStrategy", "admissionScope",
 _IGNORED_MARKS = (
     f"{GROUP}/max-exec-time-seconds",
     f"{GROUP}/job-min-parallelism",
+    f"{GROUP}/elastic-job",
+    f"{GROUP}/prebuilt-workload-name",
     f"{GROUP}/podset-required-topology",
     f"{GROUP}/podset-slice-required-topology",
 )

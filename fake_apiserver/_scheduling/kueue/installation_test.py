@@ -226,3 +226,13 @@ def test_queues_say_whether_they_are_active(fake, client, path, change, reasons)
     for queues, reason in zip((CLUSTER_QUEUES, LOCAL_QUEUES), reasons, strict=True):
         active = conditions.find(client.call("GET", f"{queues}/q")["status"], "Active")
         assert (active["status"], active["reason"]) == (str(reason == "Ready"), reason)
+
+
+@pytest.mark.parametrize("mark", ["prebuilt-workload-name", "elastic-job"])
+def test_a_mark_that_is_ignored_is_named(fake, client, mark):
+    marked = job("a")
+    marked["metadata"]["annotations"] = {f"kueue.x-k8s.io/{mark}": "true"}
+    client.call("POST", JOBS, marked)
+    fake.advance("1m")
+
+    assert any(mark in note for note in fake.not_modelled)
