@@ -10,7 +10,7 @@ from kubernetes.client import ApiException
 
 import fake_apiserver
 from fake_apiserver import Exit, Hang, LoseNode, Print, PullError, Reply, Rule, Scenario
-from test_support import pod_sessions, workloads
+from test_support import pod_sessions, raw_client, workloads
 from test_support.pod_sessions import V4, V5
 
 SIDECAR = "airflow-xcom-sidecar"
@@ -196,6 +196,16 @@ def test_a_lost_node():
         code, body = refusal(pods, "demo/exec?command=ls&stdout=1", V4)
         assert (code, "error dialing backend: dial tcp" in body) == (500, True)
         assert "no route to host" in pods.exec("ls").status["message"]
+
+
+def test_the_refusal_of_spdy_says_why_a_new_kubectl_uses_it(fake, pods):
+    fake.script(outcome=Hang())
+    fake.reply("ls")
+    pods.start()
+    path = "/api/v1/namespaces/default/pods/demo/exec?command=ls&stdout=1"
+    upgrade = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
+    answer = raw_client.RawClient(fake.kubeconfig).request("POST", path, headers=upgrade)
+    assert (answer.code, "a Role without `get`" in answer.json["message"]) == (400, True)
 
 
 @pytest.mark.parametrize(

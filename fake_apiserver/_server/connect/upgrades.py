@@ -114,7 +114,10 @@ def _choose(call: calls.Call, spoken: Sequence[str], default: str = "") -> str:
     the real cause, and not that SPDY is not modelled.
     """
     if call.method != "GET" or call.header("Upgrade").lower() != "websocket":
-        raise errors.not_modelled("SPDY outside a WebSocket, which kubectl used before 1.31")
+        raise errors.not_modelled(
+            "SPDY outside a WebSocket, which kubectl used before 1.31 and falls back to when "
+            "its WebSocket is refused, as by an API fault or a Role without `get`"
+        )
     for protocol in _offered(call) or [default]:
         if protocol in spoken:
             return protocol
