@@ -1,3 +1,5 @@
+from traceback import format_exception_only
+
 import hypothesis
 import pytest
 from hypothesis import strategies
@@ -211,10 +213,18 @@ def test_a_message_that_ends_in_a_colon_keeps_the_lines_below_it(prefix):
 
 
 @pytest.mark.parametrize(
+    "message", ["\nT5 needs a library.\nSee the site.", "\n\n  T5 needs a library."]
+)
+def test_a_message_that_begins_with_a_line_break_is_quoted(message):
+    (printed,) = format_exception_only(ValueError(message))
+    assert reader.read_text(traceback(printed)).own.text == "ValueError: T5 needs a library."
+
+
+@pytest.mark.parametrize(
     ("last", "after"),
     [
         ("KeyError: 'a'", "  closing"),
-        ("AssertionError:", "  closing"),
+        ("AssertionError", "  closing"),
         ("OSError: these failed:", "closing\n  files"),
     ],
 )

@@ -96,7 +96,7 @@ class Collector:
             stream.is_fatal = text.startswith(_FATAL)
             stream.is_aside = not stream.is_fatal
             return True, None
-        if stream.details_left and stream.last and _is_a_detail(text[stream.indent :]):
+        if stream.details_left and stream.last and _is_a_detail(text[stream.indent :], stream.last):
             stream.details_left -= 1
             stream.last = _with_detail(stream.last, text[stream.indent :])
             return True, stream.last
@@ -125,13 +125,19 @@ class Collector:
 def _announces_details(raised: Raised, text: str) -> bool:
     """As in "RuntimeError: Error(s) in loading state_dict for Net:", which lists the keys below."""
     is_its_own = raised.match is signatures.OWN_ERROR and raised.traceback.endswith(text)
-    return is_its_own and ": " in text and text.endswith(":")
+    return is_its_own and (_lacks_its_message(raised) or (": " in text and text.endswith(":")))
 
 
-def _is_a_detail(text: str) -> bool:
+def _lacks_its_message(raised: Raised) -> bool:
+    """Python prints a colon only before a message, so this one begins with a line break."""
+    return bool(re.fullmatch(r"[\w.]+: ?", raised.cause))
+
+
+def _is_a_detail(text: str, raised: Raised) -> bool:
     """A known message is left to be read for what it means."""
     found = signatures.match(text)
-    return text.startswith((" ", "\t")) and (found is None or found.signature.role == "hint")
+    is_in_place = text.startswith((" ", "\t")) or _lacks_its_message(raised)
+    return is_in_place and (found is None or found.signature.role == "hint")
 
 
 def _with_detail(raised: Raised, text: str) -> Raised:
