@@ -1,4 +1,7 @@
-"""A bare HTTP client for any cluster, which shows answers exactly as they came."""
+"""A bare HTTP client for any cluster, which shows answers exactly as they came.
+
+It only waits out a real server that is still filling its cache, as for a new or changed CRD.
+"""
 
 import base64
 import contextlib
@@ -115,10 +118,21 @@ class RawClient:
             all_headers["Content-Type"] = (
                 "application/merge-patch+json" if method == "PATCH" else "application/json"
             )
-        connection.request(method, path, payload, {**all_headers, **(headers or {})})
-        return connection.getresponse()
+        deadline = time.monotonic() + _POLL_SECONDS
+        while True:
+            connection.request(method, path, payload, {**all_headers, **(headers or {})})
+            response = connection.getresponse()
+            if not _is_too_early(response) or time.monotonic() > deadline:
+                return response
+            response.read()
+            time.sleep(0.05)
 
 
 @functools.cache  # The embedded clusters of a process share their certificate.
 def _trusting(authority_data: str) -> ssl.SSLContext:
     return ssl.create_default_context(cadata=base64.b64decode(authority_data).decode())
+
+
+def _is_too_early(response: http.client.HTTPResponse) -> bool:
+    is_refused = response.status == http.HTTPStatus.TOO_MANY_REQUESTS
+    return is_refused and b"storage is (re)initializing" in response.peek()
