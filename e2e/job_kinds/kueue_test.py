@@ -192,3 +192,42 @@ def test_a_verdict_names_what_the_job_or_its_queue_asked_for_in_vain(cluster):
     warnings = " ".join(submit(cluster, "timed", 1, max_exec_time_seconds="60").wait().warnings)
     for word in ("max-exec-time-seconds", "flavorFungibility", "Cohort object"):
         assert word in warnings
+
+
+def with_edited_selector(job, selector):
+    """Returns the job as a user who wants its pods elsewhere would rewrite it."""
+    if job["kind"] == "TrainJob":
+        pod = {"template": {"spec": {"template": {"spec": {"nodeSelector": selector}}}}}
+        runtime = {"template": {"spec": {"replicatedJobs": [{"name": "node", **pod}]}}}
+        job["spec"]["runtimePatches"].insert(
+            0, {"manager": "a.io/b", "trainingRuntimeSpec": runtime}
+        )
+        return job
+    unread = [job["spec"]]
+    for part in unread:
+        if isinstance(part, dict) and "containers" in part:
+            part["nodeSelector"] = part.get("nodeSelector", {}) | selector
+        elif isinstance(part, dict | list):
+            unread += part.values() if isinstance(part, dict) else part
+    return job
+
+
+@pytest.mark.fake_cluster(
+    Scenario(
+        queues=[Queue("q", preempt_after="10m", back_after="5m")], rules=[Rule(outcome=Hang())]
+    )
+)
+@pytest.mark.parametrize("kind", ["Job", "PyTorchJob", "JobSet", "TrainJob", "MPIJob"])
+def test_a_selector_that_is_edited_after_an_eviction_reaches_the_pods(fake_cluster, cluster, kind):
+    manifest = queued(KINDS[kind]())
+    job = cluster.submit(manifest)
+    fake_cluster.advance("12m")
+    prefix = f"/apis/{manifest['apiVersion']}/namespaces/default"
+    path, selector = f"{prefix}/{kind.lower()}s/{job.name}", {"kubernetes.io/os": "linux"}
+
+    cluster.request("PUT", path, with_edited_selector(cluster.request("GET", path), selector))
+    fake_cluster.advance("6m")
+
+    pods = cluster.request("GET", PODS)["items"]
+    assert pods
+    assert all(pod["spec"].get("nodeSelector") == selector for pod in pods)

@@ -206,6 +206,26 @@ def test_a_placement_that_is_edited_while_the_job_waits_reaches_its_pods(client,
     assert {field: spec.get(field) for field in placement} == placement
 
 
+@pytest.mark.parametrize("why", ["evicted", "resized"])
+def test_a_stopped_job_does_not_keep_its_flavor(client, running, why):
+    flavor = f"/apis/{API}/resourceflavors/default"
+    spot = {"nodeLabels": {"pool": "spot"}, "tolerations": [{"operator": "Exists"}]}
+    client.call("PATCH", flavor, {"spec": spot})
+    (made := job("a"))["spec"] |= {"parallelism": 1, "completions": 2}
+    before = client.call("POST", JOBS, made)["spec"]["template"]
+    assert running() == ["a"]
+    assert client.call("GET", f"{JOBS}/a")["spec"]["template"] != before
+
+    if why == "evicted":
+        name = workload_of(client, "a")["metadata"]["name"]
+        client.call("PATCH", f"{WORKLOADS}/{name}", {"spec": {"active": False}})
+    else:
+        client.call("PATCH", f"{JOBS}/a", {"spec": {"parallelism": 2}})
+
+    assert running() == []
+    assert client.call("GET", f"{JOBS}/a")["spec"]["template"] == before
+
+
 @pytest.mark.parametrize(
     ("path", "change", "reasons"),
     [

@@ -14,6 +14,9 @@ from fake_apiserver._scheduling.kueue.workloads import Workload
 
 _Key = tuple[str, str, str]  # A job's resource, namespace and name.
 _JOB_UID = f"{kueue.GROUP}/job-uid"
+_ADMISSION_LABELS = tuple(
+    f"{kueue.GROUP}/{name}" for name in ("podset", "local-queue-name", "cluster-queue-name")
+)
 _POD_PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
 _OWNER_GONE = True, "OwnerNotFound", "The workload's owner no longer exists"
 
@@ -96,7 +99,7 @@ class JobReconciler:
         elif workload and is_current:
             self._follow(resource, kind, job, workload)
         elif not kind.is_suspended(job):
-            self._stop(resource, kind, job, "No matching Workload")
+            self._stop(resource, kind, job, workload, "No matching Workload")
         elif workload and workload.admitted_by is None:  # It keeps its age, and `active`.
             self._update(workload, {"queueName": _queue_of(job), "podSets": wanted})
         elif workload:
@@ -116,9 +119,8 @@ class JobReconciler:
         if is_let_in and is_suspended:
             self._start(resource, kind, job, workload)
         elif not is_let_in and not is_suspended:
-            self._stop(
-                resource, kind, job, workload.reason_and_message("Evicted")[1] or "Not admitted"
-            )
+            why = workload.reason_and_message("Evicted")[1] or "Not admitted"
+            self._stop(resource, kind, job, workload, why)
         elif workload.admitted_by is not None and is_suspended and not kind.is_active(job):
             status = workloads.released(workload, self._clock.now())
             self._api.set_status(kueue.WORKLOADS.name, workload.obj, status)
@@ -186,13 +188,9 @@ class JobReconciler:
         job: Object,
         workload: Workload,
     ) -> None:
-        if resource is resources.JOBS and (status := suspension.unstarted_status(job)) is not None:
-            job = self._api.set_status(resource.name, job, status)
-        placed = objects.clone(job)
+        placed = self._movable(resource, job)
         pod_sets = kind.pod_sets(placed, self._lookup)
-        # After an eviction, the job's own templates still have the earlier flavor in them.
-        unplaced = workload.spec["podSets"] if workload.was_ever_evicted else _pod_sets(pod_sets)
-        templates = self._placed_templates(workload, unplaced)
+        templates = self._placed_templates(workload, pod_sets)
         for pod_set in pod_sets:
             _take_placement(pod_set.template, templates[pod_set.name])
         kind.place(placed, templates)
@@ -203,33 +201,50 @@ class JobReconciler:
             self._tell(job, "NotModelled", note, warning=True)
 
     def _stop(
-        self, resource: resources.ApiResource, kind: queueing.Queueable, job: Object, why: str
+        self,
+        resource: resources.ApiResource,
+        kind: queueing.Queueable,
+        job: Object,
+        workload: Workload | None,
+        why: str,
     ) -> None:
+        """Also takes the flavor out of the job, as the next admission may give it another."""
         kind.set_suspended(stopped := objects.clone(job), True)
-        self._api.update(resource.name, stopped)
+        stopped = self._api.update(resource.name, stopped)
         self._tell(job, "Stopped", why)
+        if workload is None:
+            return
+        restored = self._movable(resource, stopped)
+        unplaced = {each["name"]: each["template"] for each in workload.spec["podSets"]}
+        for pod_set in kind.pod_sets(restored, self._lookup):
+            if pod_set.name in unplaced:
+                _take_placement(pod_set.template, unplaced[pod_set.name])
+        kind.place(restored, {})
+        self._api.update(resource.name, restored)
+
+    def _movable(self, resource: resources.ApiResource, job: Object) -> Object:
+        """Returns a copy of a suspended job, once the server lets its placement change."""
+        if resource is resources.JOBS and (status := suspension.unstarted_status(job)) is not None:
+            job = self._api.set_status(resource.name, job, status)
+        return objects.clone(job)
 
     def _placed_templates(
-        self, workload: Workload, pod_sets: Sequence[Object]
+        self, workload: Workload, pod_sets: Sequence[queueing.PodSet]
     ) -> Mapping[str, Object]:
         """Returns, by pod set, what admission makes of the metadata and the placement."""
         assigned = workload.status["admission"]["podSetAssignments"]
         flavors = {entry["name"]: sorted(set(entry["flavors"].values())) for entry in assigned}
         templates = {}
         for pod_set in pod_sets:
-            own = pod_set["template"].get("spec", {})
+            own = pod_set.template.get("spec", {})
             selector, tolerations = dict(own.get("nodeSelector", {})), [*own.get("tolerations", ())]
-            for name in flavors.get(pod_set["name"], ()):
+            for name in flavors.get(pod_set.name, ()):
                 flavor = (self._api.get(kueue.FLAVORS.name, "", name) or {}).get("spec", {})
                 selector |= flavor.get("nodeLabels", {})
                 tolerations += [t for t in flavor.get("tolerations", ()) if t not in tolerations]
-            labels = {
-                "podset": pod_set["name"],
-                "local-queue-name": workload.spec["queueName"],
-                "cluster-queue-name": workload.admitted_by,
-            }
-            templates[pod_set["name"]] = {
-                "metadata": {"labels": {f"{kueue.GROUP}/{k}": v for k, v in labels.items()}},
+            values = pod_set.name, workload.spec["queueName"], workload.admitted_by
+            templates[pod_set.name] = {
+                "metadata": {"labels": dict(zip(_ADMISSION_LABELS, values, strict=True))},
                 "spec": {"nodeSelector": selector, "tolerations": tolerations},
             }
         return templates
@@ -272,7 +287,7 @@ def _pod_sets(found: Sequence[queueing.PodSet]) -> list[Object]:
 
 
 def _is_alike(workload: Workload, job: Object, pod_sets: Sequence[Object]) -> bool:
-    is_placed = workload.admitted_by is not None or workload.was_ever_evicted
+    is_placed = workload.admitted_by is not None
 
     def outline(pod_set: Object) -> object:
         tolerations = pod_set["template"].get("spec", {}).get("tolerations") or []
@@ -293,11 +308,18 @@ def _has_a_new_priority_class(job: Object, workload: Workload) -> bool:
     return bool(name) and workload.admitted_by is None
 
 
-def _take_placement(template: Object, placed: Object) -> None:
-    template.setdefault("metadata", {}).setdefault("labels", {}).update(
-        placed["metadata"]["labels"]
-    )
-    for field, value in placed["spec"].items():
-        template.setdefault("spec", {}).pop(field, None)
-        if value:
-            template["spec"][field] = value
+def _take_placement(template: Object, source: Object) -> None:
+    """Makes a pod template agree with another in all that admission writes."""
+    metadata, spec = template.setdefault("metadata", {}), template.setdefault("spec", {})
+    labels = {k: v for k, v in metadata.get("labels", {}).items() if k not in _ADMISSION_LABELS}
+    given = source.get("metadata", {}).get("labels", {})
+    _put(metadata, "labels", labels | {k: given[k] for k in _ADMISSION_LABELS if k in given})
+    for field in ("nodeSelector", "tolerations"):
+        _put(spec, field, source.get("spec", {}).get(field))
+
+
+def _put(obj: Object, field: str, value: object) -> None:
+    if value:
+        obj[field] = value
+    else:
+        obj.pop(field, None)

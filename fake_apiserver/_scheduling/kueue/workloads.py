@@ -26,7 +26,6 @@ class Workload:
         self.is_active: bool = self.spec.get("active", True)
         self.is_finished = conditions.holds(self.status, "Finished")
         self.is_evicted = conditions.holds(self.status, "Evicted")
-        self.was_ever_evicted = bool(conditions.find(self.status, "Evicted"))
         # The queue whose quota it holds.
         self.admitted_by: str | None = self.status.get("admission", {}).get("clusterQueue")
 
