@@ -8,6 +8,7 @@ import signal
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,7 +16,7 @@ import pytest
 
 import fake_apiserver
 from dist_test._cli import main
-from test_support import command_line, kubectl, raw_client, training_jobs
+from test_support import command_line, kubectl, raw_client, training_jobs, workloads
 
 
 @pytest.fixture
@@ -92,6 +93,30 @@ def test_a_signal_cleans_up_and_is_no_pass(spec, hanging, number):
     first, second = ElementTree.parse(junit).iter("testcase")
     assert first.find("error").get("message") == f"interrupted by {number.name}"
     assert second.find("skipped") is not None
+
+
+def test_a_kill_during_a_hold_leaves_the_companions_log_without_its_credential(tmp_path, hanging):
+    container = {"name": "db", "image": "db", "env": [{"name": "PASSWORD", "value": "hunter2"}]}
+    gates = [{"conditionType": "example.com/warm"}]
+    template = workloads.template(
+        {"a": "b"}, "Always", containers=[container], readinessGates=gates
+    )
+    server = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "db"}}
+    server["spec"] = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
+    (spec := tmp_path / "job.json").write_text(json.dumps([server, workloads.batch_job()]))
+    hanging.script(image="db", outcome=fake_apiserver.Hang(log="using hunter2"))
+    flags = ["--kubeconfig", hanging.kubeconfig, "--artifacts_path", tmp_path / "out"]
+
+    def saved():
+        return "".join(log.read_text() for log in tmp_path.rglob("*.log"))
+
+    with command_line.started("run", spec, *flags) as process:
+        deadline = time.monotonic() + 60
+        while not saved() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        process.kill()
+
+    assert saved() == "using *******\n"
 
 
 def test_a_cold_run_under_bazel_with_no_reader_saves_its_results(spec):

@@ -153,17 +153,18 @@ class Redactor:
 
     def starred(self, data: bytes) -> bytes:
         """Returns a part of a log as `hide_in_file` would leave it."""
-        if not self._pattern:
-            return data
-        pattern = self._pattern.pattern.encode(errors="replace")
-        return re.sub(pattern, lambda found: b"*" * len(found[0]), data)
+        self._overwrite(copy := bytearray(data))
+        return bytes(copy)
 
     def hide_in_file(self, path: Path) -> None:
         """Overwrites the known credentials with stars, so that a log's offsets stay true."""
-        if not self._pattern or not path.stat().st_size:
-            return
-        pattern = self._pattern.pattern.encode(errors="replace")
-        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        if self._pattern and path.stat().st_size:
+            with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+                self._overwrite(data)
+
+    def _overwrite(self, data: bytearray | mmap.mmap) -> None:
+        if self._pattern:
+            pattern = self._pattern.pattern.encode(errors="replace")
             for start, end in [match.span() for match in re.finditer(pattern, data)]:
                 data[start:end] = b"*" * (end - start)
 

@@ -42,6 +42,7 @@ class PrivateLogs:
         finally:
             has_ended.set()
             thread.join()
+            self.copy_new_lines()
 
     def copy_new_lines(self) -> None:
         """Holds back a line until it has ended, as it may stop in the middle of a credential."""
@@ -53,7 +54,7 @@ class PrivateLogs:
                     self._copied[log] = self._copied.get(log, 0) + len(lines)
 
     def publish(self, logs: Sequence[_values.LogFile]) -> tuple[_values.LogFile, ...]:
-        """Copies all logs anew, as more credentials may be known by now. Returns the copies."""
+        """Returns the copies, made anew: a credential may span lines, or be known only by now."""
         for log in self.path.rglob("*.log"):
             draft = shutil.copyfile(log, self._folder.path / "draft")  # The log may still grow.
             self._redactor.hide_in_file(draft)

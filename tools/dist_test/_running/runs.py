@@ -133,6 +133,7 @@ class _Run:
         self._job: Job | None = None
         self._redactor = copy.deepcopy(settings.redactor)  # Runs may be side by side.
         self._private: private_logs.PrivateLogs | None = None
+        self._copying = contextlib.ExitStack()
         self._result = results.Result(case=case)
 
     def begin_artifacts(self, objects: Sequence[_values.Object]) -> Path | None:
@@ -144,11 +145,12 @@ class _Run:
             return folder / artifacts.LOGS
         # Among the artifacts, a kill would leave them raw, as would lines printed in clean-up.
         self._private = private_logs.PrivateLogs(folder / artifacts.LOGS, self._redactor)
+        self._copying.enter_context(self._private.copied_as_they_grow())
         return self._private.path
 
     def through(self, obtain: Callable[[], "Job"], check: Check) -> results.Result:
         began = time.monotonic()
-        with self._recording_problems():
+        with self._recording_problems(), self._copying:
             self._start_and_check(obtain, check)
         self._update(seconds=time.monotonic() - began)
         if job := self._job:
@@ -167,12 +169,10 @@ class _Run:
             self._update(artifacts=artifacts.prepare(root, self._result.case))
         self._update(cluster=self._cluster.mode)
         self._job = job = obtain()
-        copying: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if self._private:
             weakref.finalize(job, self._private.remove)  # A job that is kept goes on logging.
-            copying = self._private.copied_as_they_grow()
         self._listener.note(f"{'Created' if job.submitted else 'Found'} {_named(job)}")
-        with copying, self._listener.watching(job) as on_progress:
+        with self._listener.watching(job) as on_progress:
             if on_progress and self._result.cluster == "local":
                 on_progress = self._with_early_advice(on_progress)
             live = Live(self._cluster, job, self._settings.deadlines, on_progress)
