@@ -13,10 +13,10 @@ class Selector(turns.Selector):
         super().__init__()
         self.idlers: list[asyncio.Future[None]] = []
 
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+    def poll(self, timeout: float | None) -> list[tuple[selectors.SelectorKey, int]]:
         if not self.idlers or timeout == 0:  # A loop with callbacks to run asks with 0.
-            return super().select(timeout)
-        if events := super().select(0):
+            return super().poll(timeout)
+        if events := super().poll(0):
             return events
         while self.idlers:
             if not (idler := self.idlers.pop()).done():

@@ -7,8 +7,11 @@ embedded cluster make many, and the switches cost them a tenth of their processo
 import contextlib
 import selectors
 import threading
+import time
 
 from _dist_test_formats import forks
+
+_SECONDS_BETWEEN_POLLS = 0.0005
 
 
 class Turn:
@@ -37,17 +40,23 @@ _OF_THE_PROCESS = Turn()
 
 
 class Selector(selectors.DefaultSelector):
-    """Its loop has the turn whenever it is not blocked. Forks wait until it is in `select`."""
+    """Its loop has the turn whenever it is not blocked. Forks wait until it is in `poll`."""
 
     def __init__(self, turn: Turn = _OF_THE_PROCESS) -> None:
         super().__init__()
         self._turn = turn
         self._callbacks = forks.Work()
+        self._next_poll = 0.0
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        """A loop with callbacks to run asks with 0, so often that it need not poll each time."""
+        return [] if timeout == 0 and _now() < self._next_poll else self.poll(timeout)
+
+    def poll(self, timeout: float | None) -> list[tuple[selectors.SelectorKey, int]]:
         self._callbacks.end()
         events = self._select_in_turn(timeout)
         self._callbacks.begin()
+        self._next_poll = _now() + _SECONDS_BETWEEN_POLLS
         return events
 
     def close(self) -> None:
@@ -62,3 +71,7 @@ class Selector(selectors.DefaultSelector):
         events = super().select(timeout)
         self._turn.take(self)
         return events
+
+
+def _now() -> float:
+    return time.clock_gettime(time.CLOCK_MONOTONIC)  # Tests freeze `time.monotonic`.
