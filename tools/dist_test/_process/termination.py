@@ -30,9 +30,8 @@ def deferred() -> Iterator[None]:
     block = object()
     try:
         _blocks.add(block)
-        for number in _with_handler(signal.SIG_DFL):
-            if not _is_caught_in_c(number):
-                signal.signal(number, _unwind)
+        for number in _not_caught_in_c(_with_handler(signal.SIG_DFL)):
+            signal.signal(number, _unwind)
         yield
     finally:
         _blocks.discard(block)
@@ -90,12 +89,13 @@ def _with_handler(*handlers: object) -> list[signal.Signals]:
     return [number for number in interrupts.STOPS if signal.getsignal(number) in handlers]
 
 
-def _is_caught_in_c(number: int) -> bool:
+def _not_caught_in_c(numbers: list[signal.Signals]) -> list[signal.Signals]:
     """`getsignal` does not know of the handlers that extensions install, as faulthandler does."""
     with contextlib.suppress(OSError):  # Only Linux tells.
-        if caught := re.search(rb"SigCgt:\s*(\w+)", Path("/proc/self/status").read_bytes()):
-            return bool(int(caught[1], 16) & 1 << (number - 1))
-    return False
+        status = Path("/proc/self/status").read_bytes() if numbers else b""
+        if caught := re.search(rb"SigCgt:\s*(\w+)", status):
+            return [number for number in numbers if not int(caught[1], 16) & 1 << (number - 1)]
+    return numbers
 
 
 def _before_fork() -> None:
