@@ -82,6 +82,10 @@ class ControlPlane:
         return self._listener.faults.unmatched
 
     @property
+    def has_faults_for_the_operator(self) -> bool:
+        return self._listener.faults.may_hit_the_operator
+
+    @property
     def not_modelled(self) -> list[str]:
         return list(self._not_modelled)
 
@@ -117,12 +121,8 @@ class ControlPlane:
     def inject(self, fault: ApiFault) -> None:
         self._listener.faults.add(fault)
 
-    def create_unless_faulty(self, resource: str, obj: Object, manager: str) -> bool:
-        """Creates an object without a request, unless a fault may lie in wait for that request."""
-        if self._listener.faults.may_hit_the_operator:
-            return False
+    def create_as(self, manager: str, resource: str, obj: Object) -> None:
         self._registry.create(resource, obj, manager)
-        return True
 
     def install_webhook(self, resource: str, version: str, admit: custom_kind.Admission) -> None:
         """Lets `admit` refuse writes at one version of a CRD that is yet to be installed."""

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import aiohttp
 import orjson
 
+from fake_apiserver._job_framework.decisions import JobEvent
 from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._machinery import errors
 from fake_apiserver._machinery.objects import Object
@@ -34,6 +35,7 @@ class Endpoint:
         transport: TLS, or the path of a Unix socket that serves plain HTTP.
         exchange: Stands in for a connection, for all but lists and watches.
         create: Is tried before a request to create an object.
+        record: Is tried before a request to post an Event, given its object and its source.
         timeout: Real seconds to wait for a reply.
     """
 
@@ -42,6 +44,7 @@ class Endpoint:
     headers: Mapping[str, str]
     exchange: Exchange | None = None
     create: Shortcut | None = None
+    record: Callable[[Object, str, JobEvent], bool] | None = None
     timeout: float = 60
 
 
@@ -96,6 +99,7 @@ class Client:
         )
         self._session = self.open_session()
         self._create = endpoint.create
+        self._record = endpoint.record
         self._exchange = endpoint.exchange or self._send
 
     def open_session(self) -> aiohttp.ClientSession:
@@ -115,6 +119,10 @@ class Client:
     async def create_directly(self, resource: ApiResource, obj: Object) -> bool:
         """Returns False if the object still has to be created with a request."""
         return self._create is not None and await self._create(resource, obj)
+
+    def record_directly(self, about: Object, source: str, event: JobEvent) -> bool:
+        """Returns False if the Event still has to be posted with a request."""
+        return self._record is not None and self._record(about, source, event)
 
     async def request(self, method: str, path: str, body: Object | None = None) -> Object:
         """Returns the reply. Every failure, of the network too, is an `ApiError`."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from _dist_test_formats import forks
 from fake_apiserver._job_framework import resources, schemas, webhooks
-from fake_apiserver._job_framework.decisions import OperatorFlags
+from fake_apiserver._job_framework.decisions import JobEvent, OperatorFlags
 from fake_apiserver._job_framework.resources import ApiResource
 from fake_apiserver._job_kinds import table
 from fake_apiserver._machinery import component, errors
@@ -59,7 +59,10 @@ class HostCluster(Protocol):
     @property
     def exchange(self) -> client.Exchange: ...
 
-    def create_unless_faulty(self, resource: str, obj: Object, manager: str) -> bool: ...
+    @property
+    def has_faults_for_the_operator(self) -> bool: ...
+
+    def create_as(self, manager: str, resource: str, obj: Object) -> None: ...
 
     def install_webhook(self, resource: str, version: str, admit: _Webhook) -> None: ...
 
@@ -241,7 +244,7 @@ class EmbeddedOperator:
     def _endpoint(self) -> client.Endpoint:
         plane = self._plane
         headers = {"Authorization": f"Bearer {plane.operator_token}"}
-        shortcuts = self._exchange, self._create
+        shortcuts = self._exchange, self._create, self._record
         if plane.socket_path is not None:
             return client.Endpoint("http://localhost", plane.socket_path, headers, *shortcuts)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -256,11 +259,25 @@ class EmbeddedOperator:
 
     async def _create(self, resource: ApiResource, obj: Object) -> bool:
         """Spares the commonest objects the trip through JSON. A refusal is left to a request."""
-        if resource in (resources.PODS, resources.SERVICES, resources.EVENTS):
-            await self._take_turn()
-            with contextlib.suppress(errors.ApiError):
-                return self._plane.create_unless_faulty(resource.name, obj, client.USER_AGENT)
-        return False
+        if resource not in (resources.PODS, resources.SERVICES):
+            return False
+        await self._take_turn()
+        if self._plane.has_faults_for_the_operator:
+            return False
+        try:
+            self._plane.create_as(client.USER_AGENT, resource.name, obj)
+        except errors.ApiError:
+            return False
+        return True
+
+    def _record(self, about: Object, source: str, event: JobEvent) -> bool:
+        """Leaves an Event to the cluster's recorder, which holds back those that nobody reads."""
+        if self._plane.has_faults_for_the_operator:
+            return False
+        self._api.record_event(
+            about, source=source, reason=event.reason, message=event.message, warning=event.warning
+        )
+        return True
 
     async def _take_turn(self) -> None:
         self._requests += 1

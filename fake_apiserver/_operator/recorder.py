@@ -58,7 +58,7 @@ class Recorder:
         """Posts an Event or counts a repeat. One that is refused is lost, as upstream's are."""
         now = self._clock.now()
         history = self._histories[about["metadata"]["uid"]]
-        if not history.admits(event, now):
+        if not history.admits(event, now) or self._client.record_directly(about, source, event):
             return
         namespace = about["metadata"]["namespace"]
         name, count = history.posted.pop((event.reason, event.message), ("", 0))
@@ -69,8 +69,7 @@ class Recorder:
             else:
                 name = self._new_name(about, now)
                 body = _body(name, about, source, event, objects.format_time(now))
-                if not await self._client.create_directly(resources.EVENTS, body):
-                    await self._client.request("POST", resources.EVENTS.path(namespace), body)
+                await self._client.request("POST", resources.EVENTS.path(namespace), body)
         except errors.ApiError as refusal:
             _logger.debug("An Event was refused: %s", refusal)
             if count and refusal.code == 404:  # It has expired.
