@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import signal
 from pathlib import Path
 from xml.etree import ElementTree
@@ -88,11 +89,46 @@ def test_what_the_user_put_among_the_artifacts_stays(capsys):
     names = ["trial-1/logs/notes.txt", "trial-2/objects.yaml", "trial-best/manifest.yaml"]
     mine = [save(f"out/job/{name}", "mine") for name in names]
     assert run(*RESULTS) == 0
-    assert not list(Path("out/job").glob("trial-*/logs/*/*"))
+    assert not list(Path("out").rglob("trial-*/logs*/*/*"))
+    mine[0] = Path("out/earlier-logs/job/trial-1/logs-1/notes.txt")
     mine.append(save("out/job/manifest.yaml", "mine"))
     assert run(*RESULTS) == 2
     assert "did not write out/job/manifest.yaml" in capsys.readouterr().err
     assert [file.read_text() for file in mine] == ["mine"] * 4
+
+
+def contents(folder):
+    return {file.relative_to(folder): file.read_text() for file in Path(folder).rglob("*.log")}
+
+
+def test_copied_edited_and_unlisted_logs_are_set_aside(capsys):
+    logs = Path("out/job/logs")
+    log = logs / "worker-0/tensorflow.0.log"
+    changes = [
+        lambda: shutil.copytree(log.parent, logs / "worker-1"),
+        lambda: shutil.copy2(log, log.with_name("before.0.log")),
+        lambda: log.write_text("with my remarks"),
+        lambda: save("out/job/.dist-test", ""),  # As the first release left it.
+    ]
+    assert run(*RESULTS) == 0
+    for number, change in enumerate(changes, 1):
+        change()
+        expected = contents(logs)
+        if len(expected) > 1:
+            del expected[log.relative_to(logs)]
+        assert run(*RESULTS) == 0
+        assert contents(aside := f"out/earlier-logs/job/logs-{number}") == expected
+        assert f"Moved to {aside}" in capsys.readouterr().err
+        assert list(logs.rglob("*.log")) == [log]
+
+
+def test_no_log_is_removed_through_a_link():
+    assert run(*RESULTS) == 0
+    (replica := Path("out/job/logs/worker-0")).rename("kept")
+    replica.symlink_to(Path("kept").absolute())
+    assert run(*RESULTS) == 0
+    assert contents("kept")
+    assert not replica.is_symlink()
 
 
 @pytest.mark.parametrize(
@@ -363,7 +399,7 @@ def test_a_companions_log_is_saved_without_credentials_and_replaced():
     assert log.read_text() == "using **************\n"
     save("job.yaml", json.dumps(JOB))
     assert run("--artifacts_path=out") == 0
-    assert not Path("out/job/logs/companions").exists()
+    assert not list(Path("out").rglob("companions"))
 
 
 def test_a_credential_in_an_exception_reaches_no_result(capsys):

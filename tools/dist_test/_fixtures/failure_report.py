@@ -33,6 +33,7 @@ def report(
             if folder:
                 saved = artifacts.prepare(folder, case)
                 artifacts.save_job(saved, job, diagnosis, credentials.Redactor())
+                artifacts.list_logs(folder, saved, job)
                 parts.append(f"Saved logs and more in {saved}")
         if len(jobs) > _MOST_JOBS:
             parts.append(f"There are {len(jobs) - _MOST_JOBS} more jobs.")

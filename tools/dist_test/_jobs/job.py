@@ -278,6 +278,9 @@ class Job:
         locate = None if folder is None else self._read(lambda: self._watcher.locator(Path(folder)))
         return [reading.save(each, locate) for each in self._run(refresh())]
 
+    def _log_names(self) -> set[Path]:
+        return self._read(self._watcher.log_names)
+
     def get(self) -> Object:
         """Returns the job's object as it is now, or as it last was."""
         self._path()  # Raises if there is no job object.

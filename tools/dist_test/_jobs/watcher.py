@@ -291,6 +291,10 @@ class Watcher:
         folder = self._folders.setdefault(new.root, new)
         return lambda name: root / folder.locate(name)
 
+    def log_names(self) -> set[Path]:
+        """Returns the paths of the job's logs and its companions', relative to their roots."""
+        return set().union(*(folder.located for folder in self._folders.values()))
+
     def stop(self) -> None:
         """Ends the watching, and keeps what has been seen."""
         self.is_stopped = True

@@ -25,10 +25,14 @@ class JobFolder:
     """Where one job's logs go: `root` itself for the first job, and `root/others/NAME` after it.
 
     The choice is made as the first log is written, so a job without logs leaves no trace.
+
+    Attributes:
+        located: Every path that `locate` has returned.
     """
 
     def __init__(self, root: Path, job_name: str) -> None:
         self.root = Path(os.path.realpath(root))
+        self.located: set[Path] = set()
         self._job_name = as_file_name(job_name)[:_LONGEST_NAME]
         self._place: Path | None = None
         _first_comers.setdefault(self.root, self)
@@ -43,7 +47,8 @@ class JobFolder:
                 # No other job has this name. A write most likely fails too, and that is reported.
                 self._place = Path(LATER_JOBS, f"{self._job_name}_{secrets.token_hex(4)}")
             self.give_way()
-        return self._place / name
+        self.located.add(path := self._place / name)
+        return path
 
     def give_way(self) -> None:
         """Lets the next job be the first, unless this one has left logs."""

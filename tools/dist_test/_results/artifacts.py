@@ -3,16 +3,16 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import os
 import re
+import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dist_test import _errors, _values
-from dist_test._log_analysis import log_files
-from dist_test._logs import folders
 from dist_test._manifest import loading
 from dist_test._results import credentials, files, private_logs, results
 
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from dist_test._cluster import Job
 
 LOGS = "logs"
+_EARLIER_LOGS = "earlier-logs"
 
-# Lists a digest of each saved file, so that a user's file is never replaced. Earlier releases left
-# it empty, and their files are recognised by name.
+# Lists a digest of each saved file and a stamp of each log, so that a user's file is never removed.
+# The first release left it empty, and its files other than logs are recognised by name.
 _MARK = ".dist-test"
 _MARK_HEADING = b"version 1\n"
 _MARKING = threading.Lock()  # Trials that start at once share a mark.
@@ -34,7 +35,7 @@ DIAGNOSIS = "diagnosis.json"
 _SAVED = (_MANIFEST, OBJECTS, EVENTS, DIAGNOSIS)
 
 
-def prepare(root: Path, case: results.Case) -> Path:
+def prepare(root: Path, case: results.Case, note: Callable[[str], object] = lambda _: None) -> Path:
     """Returns the case's folder, cleared of an earlier run's files and of nothing else."""
     top = root / (case.folder or case.label)
     folder = top if case.trial is None else top / f"trial-{case.trial}"
@@ -47,12 +48,13 @@ def prepare(root: Path, case: results.Case) -> Path:
                     "move it away, or choose another --artifacts_path"
                 )
         for earlier in _replaced_by(case, top):
-            _clear(earlier, listed)
+            if moved := _clear(earlier, listed, root):
+                note(f"Moved to {moved}: files in {earlier / LOGS} that may be yours")
         folder.mkdir(exist_ok=True)
         if (case.trial or 1) == 1 and not case.spared_trials:
             (top / _MARK).write_bytes(_MARK_HEADING)
     except OSError as error:
-        raise _errors.UsageError(f"cannot write to {folder}: {error.strerror}") from None
+        raise _errors.UsageError(f"cannot write to {folder}: {error.strerror or error}") from None
     return folder
 
 
@@ -70,7 +72,7 @@ def remove(top: Path) -> None:
     with contextlib.suppress(OSError):
         listed = (top / _MARK).read_bytes()
         for folder in _replaced_by(results.Case(top.name, top.name), top):
-            _clear(folder, listed)
+            _clear(folder, listed, top.parent)
         if list(top.iterdir()) == [top / _MARK]:
             (top / _MARK).unlink()
             top.rmdir()
@@ -117,12 +119,17 @@ def save_job(
         logs = private.publish(job.save_logs(private.path))
     else:
         logs = tuple(job.save_logs(folder / LOGS))
-        for log in _logs_in(folder):
+        for log in _logs_of(job, folder):
             redactor.hide_in_file(log)
     events = redactor.hide(tuple(job.events()))
     listed = [dataclasses.asdict(event) for event in events]
     _save(folder / EVENTS, files.as_json({"version": results.FORMAT_VERSION, "events": listed}))
     return events, logs
+
+
+def list_logs(root: Path, folder: Path, job: "Job") -> None:
+    """Lets the next run remove the job's logs, as long as they stay as they are now."""
+    _list(folder, b"".join(_stamp(log, root) for log in _logs_of(job, folder)))
 
 
 def _marked(top: Path) -> bytes:
@@ -141,10 +148,20 @@ def _marked(top: Path) -> bytes:
 
 def _save(file: Path, text: str) -> None:
     data = text.encode(errors="replace")
-    own_mark = file.with_name(_MARK)
-    with (own_mark if own_mark.exists() else file.parent.with_name(_MARK)).open("ab") as mark:
-        mark.write(_digest(data))
+    _list(file.parent, _digest(data))
     files.write(file, data)
+
+
+def _list(folder: Path, lines: bytes) -> None:
+    own_mark = folder / _MARK
+    with (own_mark if own_mark.exists() else folder.with_name(_MARK)).open("ab") as mark:
+        mark.write(lines)
+
+
+def _stamp(log: Path, root: Path) -> bytes:
+    """Goes by the path too, which tells a log from its copy. A log may be too long to read."""
+    found = log.lstat()
+    return _digest(os.fsencode(f"{log.relative_to(root)} {found.st_size} {found.st_mtime_ns}"))
 
 
 def _digest(data: bytes) -> bytes:
@@ -154,7 +171,7 @@ def _digest(data: bytes) -> bytes:
 def _is_ours(file: Path, listed: bytes) -> bool:
     if file.is_symlink() or not file.is_file():
         return False
-    return not listed.startswith(_MARK_HEADING) or _digest(file.read_bytes()) in listed
+    return not listed.startswith(b"version ") or _digest(file.read_bytes()) in listed
 
 
 def _replaced_by(case: results.Case, top: Path) -> list[Path]:
@@ -169,16 +186,34 @@ def _trials_in(top: Path) -> list[Path]:
     return [one for one in top.glob("trial-*/") if _TRIAL.fullmatch(one.name)]
 
 
-def _logs_in(folder: Path) -> list[Path]:
-    places = (folder / LOGS, *folder.glob(f"{LOGS}/{log_files.LATER_JOBS}/*"))
-    return [log for place in places for log in folders.logs_in(place)]
+def _logs_of(job: "Job", folder: Path) -> list[Path]:
+    return [log for name in job._log_names() if (log := folder / LOGS / name).is_file()]
 
 
-def _clear(folder: Path, listed: bytes) -> None:
-    logs = _logs_in(folder)
-    for file in (*logs, *(folder / name for name in _SAVED if _is_ours(folder / name, listed))):
+def _clear(folder: Path, listed: bytes, root: Path) -> Path | None:
+    """Returns where the rest of the logs' folder went, if it held more than the listed logs."""
+    logs, stamps = folder / LOGS, set(listed.splitlines(keepends=True))
+    ours = [log for log in logs.rglob("*.log") if _stamp(log, root) in stamps]
+    for log in ours:
+        log.unlink()
+    inner = {parent for log in ours for parent in log.parents if parent.is_relative_to(logs)}
+    for emptied in sorted({*inner, logs}, reverse=True):
+        _remove_if_empty(emptied)
+    moved = _set_aside(logs, root) if logs.is_dir() and any(logs.iterdir()) else None
+    for file in (folder / name for name in _SAVED if _is_ours(folder / name, listed)):
         file.unlink()
-    inner = {parent for log in logs for parent in log.parents if parent.is_relative_to(folder)}
-    for emptied in sorted({*inner, folder / LOGS, folder}, reverse=True):
-        with contextlib.suppress(OSError):  # It is not there, or holds something of the user's.
-            emptied.rmdir()
+    _remove_if_empty(folder)
+    return moved
+
+
+def _set_aside(logs: Path, root: Path) -> Path:
+    """The files may be the user's or a killed run's. Left there, they would pass for new logs."""
+    place = root / _EARLIER_LOGS / logs.parent.relative_to(root)
+    place.mkdir(parents=True, exist_ok=True)
+    numbered = (place / f"{LOGS}-{number}" for number in itertools.count(1))
+    return Path(shutil.move(logs, next(one for one in numbered if not os.path.lexists(one))))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()

@@ -160,13 +160,17 @@ class _Run:
                 if job.submitted:
                     with self._warning_on_errors(f"{_named(job)} may still be on the cluster"):
                         self._clean_up(job)
+                if (root := self._settings.artifacts_path) and (folder := self._result.artifacts):
+                    # Logs grow until the job is gone. If this fails, the next run sets them aside.
+                    with contextlib.suppress(OSError, _errors.DistTestError):
+                        artifacts.list_logs(root, folder, job)
             with contextlib.suppress(_errors.DistTestError):
                 self._redactor.read(job.submitted or job.objects())
         return dataclasses.replace(self._redactor.hide(self._result), case=self._result.case)
 
     def _start_and_check(self, obtain: Callable[[], "Job"], check: Check) -> None:
         if root := self._settings.artifacts_path:
-            self._update(artifacts=artifacts.prepare(root, self._result.case))
+            self._update(artifacts=artifacts.prepare(root, self._result.case, self._listener.note))
         self._update(cluster=self._cluster.mode)
         self._job = job = obtain()
         if self._private:
