@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 
 from dist_test._api import objects
-from dist_test._checks import calls, launchers, pods, shell_options
+from dist_test._checks import calls, exit_codes, launchers, pods, shell_options
 from dist_test._checks.findings import UNKNOWN, Mistake, Spot, Word, shown
 from dist_test._values import Object
 
 _USUAL_MODE = 0o644
+_RUNS_NO_FILE = ("chmod", "chown", "ls", "echo", "test", "[")
 
 
 def check(container: pods.Container) -> Iterator[Mistake]:
@@ -62,7 +63,22 @@ def _missing_scripts(folder: str, source: Object, container: pods.Container) -> 
             reason = f"there is no {shown(script.text)}: ConfigMap {source['name']} lacks it."
             remedy = f"Add it, or run one of: {shown(', '.join(names))}."
             is_last = call is container.trace.calls[-1]  # A script may go on after a failure.
-            yield Mistake("script-file", reason, remedy, script.spot, is_last)
+            is_certain = is_last and not _is_tolerated(call, container.trace)
+            yield Mistake("script-file", reason, remedy, script.spot, is_certain)
+
+
+def _is_tolerated(call: calls.Call, trace: calls.Trace) -> bool:
+    """A pipe hides a failure too, but not because the author can do without the call."""
+    return exit_codes.hidden_by(trace, call) not in ("", "pipe")
+
+
+def _has_a_fallback(call: calls.Call, trace: calls.Trace) -> bool:
+    """Tells whether another program gets the file if it fails, as in `./a.sh || bash a.sh`."""
+    return any(map(exit_codes.is_asked, call.site)) and any(
+        call.program in map(calls.program_of, other.words[1:])
+        for other in (*trace.followed, *trace.calls)
+        if other.site != call.site and other.program not in _RUNS_NO_FILE
+    )
 
 
 def _script_of(call: calls.Call) -> Word:
@@ -81,18 +97,23 @@ def _unrunnable_scripts(
     modes = [item.get("mode") for item in objects.items(source, "items")]
     modes.append(source.get("defaultMode", _USUAL_MODE))
     may_run = any(isinstance(mode, int) and mode & 0o111 for mode in modes)
-    for call in container.trace.followed:
+    trace = container.trace
+    for call in trace.followed:
         path = call.words[0]
         script = container.files.get(path.text)
         if not script or not call.is_certain or posixpath.dirname(path.text) != folder:
             continue
-        is_last = not call.is_in_shell or any(
-            last.words[0].spot.key == script.spot.key for last in container.trace.calls[-1:]
-        )
         if not may_run:
             reason = f"{path.text} is not executable, and chmod cannot change a ConfigMap's file."
             remedy = "Set `defaultMode: 0755` on the volume, or pass the file to its interpreter."
-            yield Mistake("script-file", reason, remedy, path.spot, is_last)
         elif re.match(r"#![^\n]*\r\n", script.text):
             reason = f"{path.text} has Windows line ends, so its `#!` line names no program."
-            yield Mistake("script-file", reason, "Save it with LF line ends.", path.spot, is_last)
+            remedy = "Save it with LF line ends."
+        else:
+            continue
+        is_last = not call.is_in_shell or any(
+            last.words[0].spot.key == script.spot.key for last in trace.calls[-1:]
+        )
+        if not _has_a_fallback(call, trace):
+            is_certain = is_last and not _is_tolerated(call, trace)
+            yield Mistake("script-file", reason, remedy, path.spot, is_certain)

@@ -71,7 +71,7 @@ def follow(call: calls.Call, files: Mapping[str, Word], folder: str) -> calls.Tr
 
 def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) -> Status:
     """Follows a call into its script if that is a known shell script, and else records it."""
-    call = calls.unwrapped(call)
+    call = dataclasses.replace(calls.unwrapped(call), site=run.site)
     words = call.words
     if script := run.files.read(words[0].text, folder) if "/" in words[0].text else None:
         path = words[0]._replace(text=script_files.path_of(words[0].text, folder))
@@ -89,7 +89,7 @@ def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) 
             run.trace.followed.append(dataclasses.replace(call, words=[Word(program), *words[1:]]))
             shell = _Shell(run, call, program, folder, options)
             return shell.run(script, arguments)
-    run.trace.calls.append(dataclasses.replace(call, site=run.site))
+    run.trace.calls.append(call)
     run.files.forget_arguments_of(call, folder)
     return Status.UNKNOWN if call.program in _PREDICATES else Status.LIKELY
 
