@@ -70,6 +70,7 @@ class Trace:
 
     Attributes:
         followed: The calls of scripts and of the shell's own commands, which are not in `calls`.
+        awaited: The calls in the background that a `wait` surely waits for, with no limit.
         endless_loop: The start of a loop that it surely enters and never leaves.
         unparsed: A script for sh or bash that it surely runs, and that could not be parsed.
         bodies: The script or function that a command runs.
@@ -78,6 +79,7 @@ class Trace:
 
     calls: list[Call] = dataclasses.field(default_factory=list)
     followed: list[Call] = dataclasses.field(default_factory=list)
+    awaited: list[Call] = dataclasses.field(default_factory=list)
     endless_loop: Word | None = None
     unparsed: Word | None = None
     bodies: dict[Site, Node] = dataclasses.field(default_factory=dict)

@@ -22,6 +22,7 @@ _SERVER_IMAGES = re.compile(
     r"|cloud-sql-proxy|gce-proxy|opentelemetry-collector[\w-]*)([:@].*)?"
 )
 _SIDECAR_REMEDY = "Move it to `initContainers` with `restartPolicy: Always`, to make it a sidecar."
+_RELEASING = ("kill", "pkill", "killall", "fuser", "disown")
 _STOPS_A_SERVER = re.compile(r"quitquitquit|redis-cli .*shutdown", re.IGNORECASE)
 # After training, these do no work by which the job could be judged instead.
 _AFTERTHOUGHTS = re.compile(
@@ -72,14 +73,19 @@ def _may_be_stopped(container: pods.Container) -> bool:
         container.spec.get("restartPolicy") == "Always"
         or "livenessProbe" in container.spec
         or pod.spec.get("shareProcessNamespace")
-        or any(call.program in ("kill", "pkill", "killall") for call in container.trace.calls)
+        or any(
+            calls.program_of(word) in _RELEASING
+            for call in container.trace.calls
+            for word in call.words  # As in `jobs -p | xargs kill`.
+        )
         or any(_STOPS_A_SERVER.search(" ".join(each.written)) for each in pod.containers)
     )
 
 
 def _never_ends(container: pods.Container, cause: Word) -> Iterator[Mistake]:
     pod, workload = container.pod, container.pod.workload
-    is_certain = bool(container.trace.calls or container.trace.endless_loop)
+    trace = container.trace
+    is_certain = bool(trace.calls or trace.endless_loop) and not _may_stop_the_awaited(trace)
     runs = f"container {container.name} runs `{shown(cause.text)}`, which never ends"
     if container.is_init:
         remedy = "Give it `restartPolicy: Always` to make it a sidecar."
@@ -95,11 +101,23 @@ def _never_ends(container: pods.Container, cause: Word) -> Iterator[Mistake]:
             yield Mistake("never-ends", reason, "Let it exit when its work is done.", cause.spot)
 
 
+def _may_stop_the_awaited(trace: calls.Trace) -> bool:
+    """A program that runs beside a server in the background may kill it."""
+    return any(map(_endless_line, trace.awaited)) and not all(
+        _endless_line(call) or call.program == "trap" or _AFTERTHOUGHTS.fullmatch(call.program)
+        for call in trace.calls
+    )
+
+
+def _endless_line(call: calls.Call) -> str:
+    line = " ".join([call.program, *call.texts[1:]])
+    return line if _ENDLESS.match(line) and not _ENDS_AFTER_ALL.search(line) else ""
+
+
 def _endless(container: pods.Container) -> Word | None:
-    for call in container.trace.calls:
-        line = " ".join([call.program, *call.texts[1:]])
-        is_endless = _ENDLESS.match(line) and not _ENDS_AFTER_ALL.search(line)
-        if call.is_certain and not call.is_bounded and is_endless:
+    trace = container.trace
+    for call in (*(each for each in trace.calls if not each.is_bounded), *trace.awaited):
+        if call.is_certain and (line := _endless_line(call)):
             return Word(line, call.words[0].spot)
     image = objects.text(container.spec, "image")
     if (
@@ -108,7 +126,7 @@ def _endless(container: pods.Container) -> Word | None:
         and _SERVER_IMAGES.fullmatch(image)
     ):
         return Word(image, Spot("image", image))
-    return container.trace.endless_loop
+    return trace.endless_loop
 
 
 def _hidden_exit_code(container: pods.Container) -> Iterator[Mistake]:

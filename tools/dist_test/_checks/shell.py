@@ -116,6 +116,8 @@ class _Shell:
         self._early_ends: list[tuple[_Scope, Variables]] = []
         # For each running function, what its local variables hide.
         self._shadowed: list[dict[str, Word | None]] = []
+        # For each `&` of this shell, the calls that would hold up a `wait`.
+        self._jobs: list[list[calls.Call]] = []
 
     @property
     def _is_certain(self) -> bool:
@@ -173,13 +175,14 @@ class _Shell:
 
     def _in_subshell(self, node: Node, *, is_bounded: bool = False) -> Status:
         """Runs a node on a copy of the shell's state, which is then dropped."""
-        outer = self._variables, self._folder, self._options, self._is_bounded
+        outer = self._variables, self._folder, self._options, self._is_bounded, self._jobs
+        self._jobs = []
         self._variables, self._options = self._variables.copy(), set(self._options)
         self._is_bounded |= is_bounded
         step = self._sequence if node.type == "subshell" else self._visit
         status = self._scope("shell", lambda: step(node))
         inner = self._variables
-        self._variables, self._folder, self._options, self._is_bounded = outer
+        self._variables, self._folder, self._options, self._is_bounded, self._jobs = outer
         # In `a && b 2>&1 | c` the parser puts `a` in the pipeline too. The shell runs it outside,
         # so what it assigns may last.
         if node.type in ("list", "redirected_statement"):
@@ -213,11 +216,30 @@ class _Shell:
         status = Status.UNKNOWN
         for node in nodes:
             if source_of(node.next_sibling) == "&":
-                self._in_subshell(node, is_bounded=True)
+                self._in_background(node)
                 status = Status.TRUE
             elif node.type != "comment":
                 status = self._visit(node)
         return status
+
+    def _in_background(self, node: Node) -> None:
+        trace = self._run.trace
+        first, awaited, loop = len(trace.calls), list(trace.awaited), trace.endless_loop
+        try:
+            self._in_subshell(node)
+        finally:
+            job = [call for call in trace.calls[first:] if not call.is_bounded]
+            for call in job:
+                call.is_bounded = True
+            trace.awaited, trace.endless_loop = awaited, loop
+            self._jobs.append(job)
+
+    def _wait(self, command: Node) -> None:
+        """Which process a variable names is not known."""
+        names = [source_of(each).strip('"') for each in command.children_by_field_name("argument")]
+        if self._is_certain and not self._is_bounded and names in ([], ["$!"], ["${!}"]):
+            for job in self._jobs[-1:] if names else self._jobs:
+                self._run.trace.awaited += job
 
     def _on_pipeline(self, node: Node) -> Status:
         return self._pipe(node.named_children)
@@ -475,6 +497,8 @@ class _Shell:
         self._write([] if stdin else outputs, None)
         if words[0].text in self._functions:
             return self._call_function(words, node)
+        if words[0].text == "wait":
+            self._wait(node)
         if (status := self._built_in(words)) is not None:
             self._run.trace.followed.append(self._bare(words))
             return status
