@@ -22,8 +22,8 @@ _WRAPPERS = (
     *_PROJECT_TOOLS,
 )
 _WRAPPED = re.compile(
-    rf"{_PYTHON.pattern}|{'|'.join(SHELLS)}|torchrun|accelerate|deepspeed|mpirun|mpiexec"
-    r"|horovodrun|sleep|tail|tensorboard|.*\.sh"
+    rf"{_PYTHON.pattern}|{'|'.join(SHELLS)}|torchrun|accelerate(-launch)?|deepspeed|mpirun"
+    r"|mpiexec|horovodrun|sleep|tail|tensorboard|.*\.sh"
 )
 # What may stand between a wrapper and its program, beside an option's value.
 _OF_A_WRAPPER = re.compile(rf"[-\d].*|{UNKNOWN}[^/]*|\w+=.*|run|profile", re.DOTALL)

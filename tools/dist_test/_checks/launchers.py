@@ -158,7 +158,11 @@ def name_of(call: calls.Call) -> tuple[str, Sequence[Word]]:
         at = texts.index("-m")
         pairs = itertools.pairwise(texts[:at])
         if all(text.startswith("-") or before in ("-W", "-X") for before, text in pairs):
+            if texts[at + 1 : at + 3] == ["accelerate.commands.accelerate_cli", "launch"]:
+                return "accelerate", call.words[at + 3 :]
             return _MODULES.get(texts[at + 1], ""), call.words[at + 2 :]
+    if call.program == "accelerate-launch":
+        return "accelerate", call.words[1:]
     if call.program == "accelerate":
         return "accelerate" * (texts[1:2] == ["launch"]), call.words[2:]
     return call.program * (call.program in _READERS), call.words[1:]

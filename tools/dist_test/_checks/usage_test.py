@@ -16,6 +16,11 @@ from test_support.checked import indexed, pytorch, verdict
         ("error launcher-usage", "torchrun python3 t.py"),
         ("error launcher-usage", "torchrun --node_rank=$HOSTNAME t.py"),
         ("error launcher-usage", "accelerate launch --machine_rank $HOSTNAME t.py"),
+        ("error launcher-usage", "uv run accelerate-launch --machine_rank $HOSTNAME t.py"),
+        (
+            "error launcher-usage",
+            "python -m accelerate.commands.accelerate_cli launch --machine_rank a t.py",
+        ),
         ("warning launcher-usage", ["torchrun", "--nproc_per_node=2"]),
         ("warning launcher-usage", "torchrun t.py --nnodes=2"),
     ],
