@@ -375,7 +375,7 @@ def _simple(name: str, node: Node, state: _State) -> set[_State]:
     if name in _ASSIGNING and (name != "printf" or "-v" in texts):
         state = state.forgetting(source_of(node))
     is_open = name in ("test", "[", "grep", "let") or "$" in name or (name == "wait" and texts)
-    is_open = is_open or (name not in _INFALLIBLE and is_asked(node))
+    is_open = is_open or (name not in _INFALLIBLE and _is_asked(node))
     return state.either() if is_open else {state.ending(0)}
 
 
@@ -430,7 +430,7 @@ def _assigned_in(source: str) -> set[str]:
     return set(re.findall(r"\b(\w+)=", source))
 
 
-def is_asked(node: Node) -> bool:
+def _is_asked(node: Node) -> bool:
     """Tells whether the script provides for a failure of this command, which else succeeds."""
     while node.parent and source_of(node.next_sibling) != "||":
         if node.parent.type not in ("list", "pipeline", "redirected_statement", "negated_command"):

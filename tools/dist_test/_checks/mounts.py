@@ -73,11 +73,11 @@ def _is_tolerated(call: calls.Call, trace: calls.Trace) -> bool:
 
 
 def _has_a_fallback(call: calls.Call, trace: calls.Trace) -> bool:
-    """Tells whether another program gets the file if it fails, as in `./a.sh || bash a.sh`."""
-    return any(map(exit_codes.is_asked, call.site)) and any(
+    """Tells whether another program may get the file, as in `./a.sh || bash a.sh`."""
+    return any(
         call.program in map(calls.program_of, other.words[1:])
         for other in (*trace.followed, *trace.calls)
-        if other.site != call.site and other.program not in _RUNS_NO_FILE
+        if not other.is_certain and other.site != call.site and other.program not in _RUNS_NO_FILE
     )
 
 

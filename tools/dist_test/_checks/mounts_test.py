@@ -18,6 +18,8 @@ RENAMED = {"items": [{"key": "a.sh", "path": "b.sh"}]}
         ("", "if [ -f /app/b.sh ]; then bash /app/b.sh; fi", {}),
         ("", "bash /app/*.sh", {}),
         ("", "/app/a.sh || bash /app/a.sh", {}),
+        ("", "./a.sh; if [ $? = 126 ]; then bash a.sh; fi", {}),
+        ("", "(./a.sh) || bash a.sh", {}),
         ("", "if ! ./a.sh; then . ./a.sh; fi", {}),
         ("", "./a.sh || { cp a.sh /tmp; chmod +x /tmp/a.sh; /tmp/a.sh; }", {}),
         ("warning script-file", "train && { ./a.sh || true; }", {}),
@@ -36,6 +38,10 @@ RENAMED = {"items": [{"key": "a.sh", "path": "b.sh"}]}
 )
 def test_a_mounted_script_must_be_there_and_runnable(expected, command, source):
     assert verdict(*mounted(command, source, a_sh=SCRIPT)) == expected
+
+
+def test_a_script_that_always_succeeds_may_still_need_its_fallback():
+    assert verdict(*mounted("./a.sh || bash a.sh", {}, a_sh=f"{SCRIPT}exit 0\n")) == ""
 
 
 def test_windows_line_ends_spoil_the_first_line():

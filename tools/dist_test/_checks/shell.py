@@ -88,7 +88,9 @@ def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) 
         if script:
             run.trace.followed.append(dataclasses.replace(call, words=[Word(program), *words[1:]]))
             shell = _Shell(run, call, program, folder, options)
-            return shell.run(script, arguments)
+            status = shell.run(script, arguments)
+            may_not_start = words is not call.words  # It is a file, which may not be executable.
+            return Status.LIKELY if may_not_start and status is Status.TRUE else status
     run.trace.calls.append(call)
     run.files.forget_arguments_of(call, folder)
     return Status.UNKNOWN if call.program in _PREDICATES else Status.LIKELY
