@@ -27,6 +27,7 @@ _WRAPPED = re.compile(
 )
 # What may stand between a wrapper and its program, beside an option's value.
 _OF_A_WRAPPER = re.compile(rf"[-\d].*|{UNKNOWN}[^/]*|\w+=.*|run|profile", re.DOTALL)
+_DETACHING = (("setsid", "-f"), ("setsid", "--fork"), ("sudo", "-b"), ("sudo", "--background"))
 _TAKES_A_NAME = ("--with", "--extra", "--group", "--python", "--name", "-n", "-e")
 
 # A command of a script, after the commands that have led into that script or function.
@@ -108,6 +109,7 @@ def unwrapped(call: Call) -> Call:
             env.forget_all()
         env.is_open |= word.text.startswith(UNKNOWN)
     is_bounded = call.is_bounded or "timeout" in map(program_of, words[:start])
+    is_bounded |= (call.program, words[1].text) in _DETACHING
     env.exported = set(env.values)
     return dataclasses.replace(call, words=words[start:], env=env, is_bounded=is_bounded)
 

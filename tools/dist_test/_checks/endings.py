@@ -16,7 +16,9 @@ _ENDLESS = re.compile(
     r"|(fluent-bit|dcgm-exporter|node_exporter|envoy|cloud[-_]sql[-_]proxy|etcd)( |$)"
 )
 # With one of these, a server's program does something else and exits.
-_ENDS_AFTER_ALL = re.compile(r"--(version|help|inspect|generate-config|daemonize)|exit_on_eof")
+_ENDS_AFTER_ALL = re.compile(
+    r"--(version|help|inspect|generate-config|daemonize|dry-run|mode[ =]validate)|exit_on_eof"
+)
 _SERVER_IMAGES = re.compile(
     r"(.*/)?(nginx|redis|envoy|fluent-bit|fluentd|filebeat|promtail|dcgm-exporter|node-exporter"
     r"|cloud-sql-proxy|gce-proxy|opentelemetry-collector[\w-]*)([:@].*)?"

@@ -44,6 +44,8 @@ BOARD = helper("tensorboard --logdir /logs")
         ("", {"beside": helper("(sleep infinity & wait) & ./watch")}),
         ("", {"beside": helper("sleep infinity & ./watch || wait")}),
         ("", {"beside": helper("tail -f /log & ./watch; jobs -p | xargs kill; wait")}),
+        ("", {"initContainers": helper("envoy --mode validate -c a; fluent-bit --dry-run -c a")}),
+        ("", {"beside": helper("setsid -f tensorboard --logdir /a; sudo -b tail -f /log")}),
         ("", {"beside": BOARD, "shareProcessNamespace": True}),
     ],
 )
