@@ -39,6 +39,8 @@ BOARD = helper("tensorboard --logdir /logs")
         ("error never-ends", {"beside": helper("trap exit TERM; tail -f /dev/null & wait $!")}),
         ("warning never-ends", {"beside": helper("tensorboard --logdir /a & ./watch; wait")}),
         ("", {"beside": helper("sleep infinity & ./watch & wait $!")}),
+        ("error never-ends", {"beside": helper('sleep infinity & pid=$!; wait "$pid"')}),
+        ("", {"beside": helper("sleep infinity & a=$!; ./watch & b=$!; wait -n $a $b; wait $b")}),
         ("", {"beside": helper("sleep infinity & ./watch & wait -n")}),
         ("", {"beside": helper("(sleep infinity &); timeout 1h sleep infinity & wait")}),
         ("", {"beside": helper("(sleep infinity & wait) & ./watch")}),

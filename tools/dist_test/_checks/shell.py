@@ -120,6 +120,7 @@ class _Shell:
         self._shadowed: list[dict[str, Word | None]] = []
         # For each `&` of this shell, the calls that would hold up a `wait`.
         self._jobs: list[list[calls.Call]] = []
+        self._job_of: dict[str, list[calls.Call]] = {}  # By `!`, or a variable that was set to it.
 
     @property
     def _is_certain(self) -> bool:
@@ -235,13 +236,17 @@ class _Shell:
                 call.is_bounded = True
             trace.awaited, trace.endless_loop = awaited, loop
             self._jobs.append(job)
+            self._job_of["!"] = job
 
     def _wait(self, command: Node) -> None:
-        """Which process a variable names is not known."""
-        names = [source_of(each).strip('"') for each in command.children_by_field_name("argument")]
-        if self._is_certain and not self._is_bounded and names in ([], ["$!"], ["${!}"]):
-            for job in self._jobs[-1:] if names else self._jobs:
-                self._run.trace.awaited += job
+        named = [self._job_named(each) for each in command.children_by_field_name("argument")]
+        if self._is_certain and not self._is_bounded and all(named):  # Not so in `wait -n`.
+            for job in self._jobs:
+                self._run.trace.awaited += job if not named or job in named else ()
+
+    def _job_named(self, node: Node | None) -> list[calls.Call]:
+        found = re.fullmatch(r'"?\$\{?(!|\w+)\}?"?', source_of(node))
+        return self._job_of.get(found[1], []) if found else []
 
     def _on_pipeline(self, node: Node) -> Status:
         return self._pipe(node.named_children)
@@ -453,6 +458,7 @@ class _Shell:
             joint = SEPARATOR if value and value.type == "array" else ""
             word = word._replace(text=f"{self._variables.get(name) or ''}{joint}{word.text}")
         self._variables.values[name] = word
+        self._job_of[name] = self._job_named(value)
         if "a" in self._options:
             self._variables.exported.add(name)
         return Status.LIKELY if UNKNOWN in word.text else Status.TRUE
