@@ -155,3 +155,11 @@ def test_a_pass_after_a_restart_is_doubted_by_its_last_log(fake_cluster, cluster
     fake_cluster.script(role="master", outcome=[Exit(1), Exit(0, log="step 9 loss nan")])
     warnings = cluster.submit(workloads.pytorch_job(restart="OnFailure")).wait().warnings
     assert "The loss of master-0 is not a number: step 9 loss nan" in warnings
+
+
+def test_a_failure_tells_of_the_crash_before_torchruns_restart(fake_cluster, cluster):
+    restart = "\nfailed (exitcode: 1) local_rank: 0 (pid: 7)\n" + "step 1 loss 0.5\n" * 3
+    log = TRACEBACK % "OSError: bad disk" + restart + TRACEBACK % "EOFError: no checkpoint"
+    fake_cluster.script(outcome=Exit(1, log=log))
+    (warning,) = unhappy(cluster.submit(workloads.batch_job(backoffLimit=0))).warnings
+    assert warning.endswith("was restarted inside its container: OSError: bad disk")

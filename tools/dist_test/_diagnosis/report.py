@@ -195,12 +195,15 @@ def _warnings(state: JobState, found: explanation.Explanation) -> Iterator[str]:
     if state.has_vanished and state.outcome is not None:
         yield "It was removed before its end was seen, so the verdict rests on its Events."
     yield from _unfinished_companions(state, found.ruling)
+    ends = ((each.name, each.current.log_of(each.current.at_work)) for each in members)
+    logs = {name: log for name, log in ends if log}
     if found.ruling.verdict is Verdict.SUCCEEDED:
         yield from _unfinished(state)
         # A pod that failed, and was replaced or tolerated, has hidden nothing.
-        pods = (member.current for member in members if member.current.state != "failed")
-        logs = ((pod.identity.replica, pod.log_of(pod.at_work)) for pod in pods)
-        yield from culprit.doubts({name: log for name, log in logs if log})
+        failed = {member.name for member in members if member.current.state == "failed"}
+        yield from culprit.doubts({name: log for name, log in logs.items() if name not in failed})
+    else:
+        yield from culprit.restarts(logs, has_succeeded=False)
 
 
 def _unless_main(failure: FailureRecord) -> str:

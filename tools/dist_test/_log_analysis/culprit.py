@@ -6,6 +6,7 @@ in the sequence of collectives; the only one that did not complain. Time decides
 
 import dataclasses
 import enum
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -55,14 +56,35 @@ def _weigh(witnesses: Sequence[Witness]) -> Finding | None:
 
 def doubts(logs: Mapping[str, Reading]) -> Iterator[str]:
     """Yields what the replicas' logs hold against a job that has succeeded."""
-    found = find([Witness(name=name, fate="succeeded", log=log) for name, log in logs.items()])
-    if sign := next(_signs_of_failure(found, logs), None):
+    yield from restarts(logs, has_succeeded=True)
+    ends = {name: log for name, log in logs.items() if not log.ends_in_a_restart}
+    found = find([Witness(name=name, fate="succeeded", log=log) for name, log in ends.items()])
+    if sign := next(_signs_of_failure(found, ends), None):
         name, what, words = sign
         yield (
             f"The log of {name} ends with {what}, so a pipe or a script may "
             f"have hidden its exit code: {words}"
         )
     yield from diverged(logs)
+
+
+def restarts(logs: Mapping[str, Reading], *, has_succeeded: bool) -> Iterator[str]:
+    """Tells of a crash that the cluster never saw, as its container ran on."""
+    crashes = [
+        Witness(name=name, fate="unknown", log=log.crash)
+        for name, log in logs.items()
+        if log.has_resumed or (has_succeeded and log.ends_in_a_restart)
+    ]
+    first = min(crashes, key=lambda each: _guilt(each) or math.inf, default=None)
+    if first and (crash := first.log):
+        child, error = crash.child_exit, crash.error
+        if child and (child.is_kill or not crash.own):
+            who, what = "A rank", f"{child}, and was restarted inside its container."
+        else:
+            who = f"Rank {error.rank}" if error and error.rank is not None else "A rank"
+            said = f": {error.text}" if error else "."
+            what = f"crashed, and was restarted inside its container{said}"
+        yield f"{who} of {first.name} {what}"
 
 
 def _signs_of_failure(

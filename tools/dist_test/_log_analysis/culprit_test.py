@@ -76,6 +76,7 @@ def test_an_address_is_learnt_from_its_owners_log():
 
 
 LOST = f'Traceback (most recent call last):\n  File "t.py", line 1, in <module>\n{closed_by(1)}\n'
+FAILED = "failed (exitcode: {}) local_rank: 1 (pid: 71) of binary: python\n"
 REPORT = "  rank      : 3 (local_rank: 1)\n  exitcode  : {} (pid: 71)\n=====\n"
 STEPS = "step 1 loss 0.5\n" * 3
 
@@ -84,7 +85,7 @@ STEPS = "step 1 loss 0.5\n" * 3
     ("logs", "words"),
     [
         ([LOST, REPORT.format(-9)], "worker-1 ends with a launcher's report"),
-        ([REPORT.format(3)], "rank 3 exited with code 3"),
+        ([FAILED.format(3) + REPORT.format(3)], "rank 3 exited with code 3"),
         ([LOST, "run.sh: line 3:    12 Killed    python t.py"], "Connection closed by peer"),
         ([LOST, "what():  op.preamble.length <= op.nbytes. 8 vs 4\ndone"], "8 vs 4"),
         (["python: can't open file '/app/t.py': [Errno 2] No such file\ndone"], "/app/t.py"),
@@ -104,6 +105,8 @@ def test_a_failure_that_a_script_hid_needs_no_traceback_of_its_own(logs, words):
     [
         REPORT.format(-9) + STEPS,
         STEPS + "run.sh: line 3:    12 Killed    tensorboard",
+        "run.sh: line 3:    12 Killed    tensorboard\n" + STEPS,
+        "Sending process 71 closing signal SIGTERM\n" + STEPS,
         "bash: line 1: nvidia-smi: command not found\nloading\nfitting\nsaving",
         "tensorboard: Address already in use\nloading\nfitting\nsaving",
         STEPS + "[c10d] recvValue failed: Failed to recv, got 0 bytes.",
@@ -112,6 +115,24 @@ def test_a_failure_that_a_script_hid_needs_no_traceback_of_its_own(logs, words):
 )
 def test_a_sound_run_is_not_doubted(log):
     assert not list(culprit.doubts({"worker-0": reader.read_text(log)}))
+
+
+OWN = "".join(f"[rank3]: {line}\n" for line in LOST.replace(closed_by(1), "KeyError").splitlines())
+RESTARTED = "and was restarted inside its container"
+
+
+@pytest.mark.parametrize(
+    ("log", "warning"),
+    [
+        (OWN + FAILED.format(1) + STEPS, f"Rank 3 of worker-1 crashed, {RESTARTED}: KeyError"),
+        (OWN + FAILED.format(-6), f"Rank 3 of worker-1 crashed, {RESTARTED}: KeyError"),
+        (LOST + FAILED.format(-9), f"A rank of worker-1 was killed by SIGKILL, {RESTARTED}."),
+        (FAILED.format(3) + STEPS, f"A rank of worker-1 exited with code 3, {RESTARTED}."),
+    ],
+)
+def test_a_crash_that_torchrun_got_over_is_told(log, warning):
+    logs = {"worker-0": LOST + FAILED.format(1) + STEPS, "worker-1": log}
+    assert list(culprit.doubts({name: reader.read_text(logs[name]) for name in logs})) == [warning]
 
 
 def test_a_rank_past_the_world_size_is_a_wrong_size():

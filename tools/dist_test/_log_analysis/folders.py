@@ -36,9 +36,11 @@ def diagnose(folder: Path) -> _values.Diagnosis:
     if found and _ran_to_its_end(last):
         found = None
     heard = {each.name for each in last} if found else set()
+    heard |= {name for name, log in logs.items() if log.crash}  # The restart is told below.
     doubts = ((name, log.own or log.doubtful) for name, log in logs.items() if name not in heard)
     errors = [f"{name} may have survived this: {e.text}" for name, e in doubts if e and e.traceback]
     warnings = [*errors[:_MOST_DOUBTS], *(_rivals(found, last) if found else ())]
+    warnings += culprit.restarts(logs, has_succeeded=found is None)
     missing = [name for name, log in logs.items() if _NO_LOG.fullmatch(log.tail)]
     if missing:
         said = logs[missing[0]].last_line
@@ -82,6 +84,8 @@ def diagnose(folder: Path) -> _values.Diagnosis:
 def _ran_to_its_end(witnesses: Sequence[Witness]) -> bool:
     """With no exit codes to go by, an error that nothing bears out may have been survived."""
     logs = [each.log for each in witnesses if each.log]
+    if any(log.has_resumed and log.has_finished for log in logs):  # Often only rank 0 logs steps.
+        logs = [log for log in logs if not log.ends_in_a_restart]
     is_borne_out = any(
         log.suffered
         or log.child_exit

@@ -248,6 +248,15 @@ def test_the_earliest_error_is_the_culprits(tmp_path, master, worker, culprit):
     assert ("worker-0 may have failed first" in " ".join(found.warnings)) == (not master)
 
 
+@pytest.mark.parametrize(("end", "verdict"), [("Training complete", "unfinished"), ("", "failed")])
+def test_a_silent_rank_got_over_its_crash_if_the_job_then_finished(tmp_path, end, verdict):
+    report = "\nfailed (exitcode: 1) local_rank: 0 (pid: 7) of binary: python\n"
+    master = LOST + report + "step 1 loss 0.5\n" * 3 + end
+    found = diagnose(tmp_path, master_0=master, worker_0=raised(KEY_ERROR) + report)
+    (warning,) = found.warnings
+    assert (found.verdict, KEY_ERROR in warning) == (verdict, bool(end))
+
+
 def test_a_kill_that_torchrun_reports_late_still_comes_first(tmp_path):
     report = "2026-03-04T10:00:31Z failed (exitcode: -9) local_rank: 0 (pid: 7) of binary: python"
     master = raised("FileNotFoundError: rank1.pt", "2026-03-04T10:00:02Z ")

@@ -141,7 +141,8 @@ class _Reader:
         self._stopped: set[str] = set()
         self._ranks: set[int] = set()
         self._box_rank: int | None = None
-        self._has_box = self._has_torchs = self._has_left = False
+        self._crash: Reading | None = None
+        self._has_box = self._has_torchs = self._has_left = self._has_resumed = False
         self._addresses: set[str] = set()
         self._bars: dict[tuple[bytes, bytes], bytes] = {}
         self._steps = self._steps_at_last_news = self._attention = 0
@@ -196,6 +197,8 @@ class _Reader:
             note=next(iter(by_role["note"]), None),
             ranks=frozenset(self._ranks),
             addresses=frozenset(self._addresses),
+            crash=self._crash,
+            has_resumed=self._has_resumed,
             has_left=self._has_left,
             has_steps=self._steps > 0,
             lists_failures=self._has_box,
@@ -231,6 +234,7 @@ class _Reader:
             for key, each in self._sightings.items()
             if each.raised and each.raised.is_uncaught and not self._exits
         }
+        self._has_resumed = self._crash is not None
         self._exits.clear()
         self._stopped.clear()
 
@@ -312,6 +316,8 @@ class _Reader:
         elif role == "exit" and len(self._exits) < _MOST_REMEMBERED:
             child = source.host, fields.get("pid") or fields.get("rank", "?")
             self._exits[child] = _exit(source, fields)
+            if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
+                self._crash = self._crash or self.result()
         if role in ("stop", "exit"):
             self._steps_at_last_news = self._steps
 

@@ -76,6 +76,8 @@ class Reading:
         child_exit: A process's end that its launcher did not cause, and no such error explains.
         note: A warning that was still being given at the end.
         ranks: All that the log shows to be its own, and likewise `addresses`.
+        crash: What the log came to when torchrun first told of a failed rank.
+        has_resumed: Steps of training followed that.
         lists_failures: Its launcher has listed every rank that did not exit with 0.
         was_stopped: It was told to stop from outside.
         has_left: Its launcher says that all its ranks have exited with 0.
@@ -93,6 +95,8 @@ class Reading:
     note: Error | None = None
     ranks: frozenset[int] = frozenset()
     addresses: frozenset[str] = frozenset()
+    crash: "Reading | None" = None
+    has_resumed: bool = False
     lists_failures: bool = False
     has_left: bool = False
     has_steps: bool = False
@@ -108,6 +112,11 @@ class Reading:
         """The one to quote for this log alone."""
         raised = (each for each in self.suffered if each.traceback)
         return self.own or next(raised, None) or next(iter(self.suffered), None)
+
+    @property
+    def ends_in_a_restart(self) -> bool:
+        """torchrun restarts its ranks in silence, and lists the failures only if it gives up."""
+        return self.crash is not None and not (self.has_resumed or self.lists_failures)
 
     @property
     def last_words(self) -> Error | None:
