@@ -1,6 +1,7 @@
 """Errors of a plain connection that broke or timed out, and may have been to a peer."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Sequence
 
@@ -65,26 +66,39 @@ def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
         return are_several or not is_later
     if suspect.fate == "running":  # It alone has not complained, and has long been silent.
         return are_several and lag < -TOO_CLOSE_TO_TELL
+    if suspect.fate == "unknown":
+        return are_several and not is_later and not (suspect.log and suspect.log.has_finished)
     return suspect.fate in ("failed", "killed") and not is_later
 
 
 def undecided(suspect: Witness, severed: Sequence[Witness]) -> Finding | None:
     """One that fails well after them may have been cleaning up, or waiting for them in vain."""
-    first = min(severed, key=in_time)
-    if not suspect.at > first.at + _SLOW_EXIT:
-        return None
+    first, log = min(severed, key=in_time), suspect.log or Reading()
     error = as_victim(first).suffered[0]
+    advice = (
+        f"See what those connections led to. If it was {suspect.name}, mend its error; "
+        "if not, look at that service and the network."
+    )
+    # No broken connection leads to a kill, or to a known fault such as a full disk.
+    is_its_own = (log.own and log.own.signature.cause != "error") or (
+        log.child_exit and log.child_exit.is_kill
+    )
+    if suspect.at > first.at + _SLOW_EXIT:
+        teller, doubt = first, f"only later did {suspect.name} raise another error"
+    elif first.at == math.inf and len(severed) > 1 and not is_its_own:
+        teller = suspect if log.own else first
+        doubt = f"no times show whether {suspect.name} had failed by then"
+        advice += " `kubectl logs --timestamps` saves the times."
+    else:
+        return None
     return Finding(
         cause=error.signature.cause,
-        teller=first,
-        error=error,
+        teller=teller,
+        error=error if teller is first else log.own,
         account=(
             f"the logs cannot tell who began it, as {listing(severed)} lost a connection, "
-            f"and only later did {suspect.name} raise another error"
+            f"and {doubt}"
         ),
-        advice=(
-            f"See what those connections led to. If it was {suspect.name}, mend its error; "
-            "if not, look at that service and the network."
-        ),
+        advice=advice,
         suspects=(*severed, suspect),
     )

@@ -21,6 +21,7 @@ HOWTO = raised("RuntimeError: socket connection broken")
 DATABASE = raised("OperationalError: server closed the connection", "/a/site-packages/db/io.py")
 TIMEOUT = raised("TimeoutError: timed out")
 KEY = raised("KeyError: 'label'")
+DISK = raised("OSError: [Errno 28] No space left on device")
 KILLED = "failed (exitcode: -9) local_rank: 1 (pid: 9) of binary: python\n"
 GLOO = raised("RuntimeError: Connection closed by peer [10.0.0.9]:4411")
 
@@ -40,6 +41,11 @@ CASES = {
     "a later error": ([(RESET, "failed", 0), (KEY, "failed", 5)], 0),
     "a later bare exit": ([(RESET, "failed", 0), (EOF, "failed", 0), ("", "failed", 5)], 0),
     "a quiet saved log": ([(RESET, "unknown", math.inf), ("step 3", "unknown", math.inf)], 0),
+    "a known fault, with no times": ([(log, "unknown", math.inf) for log in (EOF, DISK, EOF)], 1),
+    "a kill, with no times": ([(log, "unknown", math.inf) for log in (EOF, KILLED, EOF)], 1),
+    "a log that stops first": ([(EOF, "unknown", 3), ("", "unknown", 2), (EOF, "unknown", 3)], 1),
+    "a log that goes on": ([(EOF, "unknown", 3), ("", "unknown", 9), (RESET, "unknown", 3)], 0),
+    "a log that is done": ([(EOF, "unknown", 9), ("Done", "unknown", 0), (RESET, "unknown", 9)], 0),
     "in its own words": ([(WORDED, "failed", 0), ("bad shard", "failed", 0)], 1),
     "in other words": ([(HOWTO, "failed", 0), ("", "succeeded", 0), (HOWTO, "failed", 0)], 1),
     "a database": ([(DATABASE, "failed", 0), ("step 3", "failed", 0)], 0),
@@ -79,6 +85,17 @@ def test_an_error_well_after_several_broken_connections_names_no_one(log, fate):
     )
     assert (found.culprit, found.teller.name) == (None, "2")
     assert sorted(each.name for each in found.suspects) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(("log", "teller"), [(KEY, "1"), ("step 3", "0")])
+def test_several_broken_connections_with_no_times_name_no_one(log, teller):
+    found = culprit.find(
+        [
+            witnesses.Witness(name=str(number), fate="unknown", log=reader.read_text(each))
+            for number, each in enumerate([RESET, log, RESET])
+        ]
+    )
+    assert (found.culprit, found.teller.name, len(found.suspects)) == (None, teller, 3)
 
 
 def test_a_replica_that_its_peers_name_keeps_its_own_error():
