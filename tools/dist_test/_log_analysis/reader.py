@@ -275,6 +275,7 @@ class _Reader:
         raised: tracebacks.Raised | None,
     ) -> None:
         role, fields = found.signature.role, found.fields
+        after = self._forerunner(source, raised) if raised else None
         if raised:
             self._bars.clear()
             chains = ((key, seen.raised) for key, seen in self._sightings.items() if seen.raised)
@@ -296,6 +297,7 @@ class _Reader:
             traceback=traceback,
             is_uncaught=bool(raised and raised.is_uncaught),
             at=lines.time_of(line),
+            after=after,
         )
         if raised and raised.is_from_the_top and role == "culprit":
             self._last_raised = error
@@ -306,6 +308,18 @@ class _Reader:
             self._sightings[key] = _Sighting(error, raised, self._steps)
         if len(self._sightings) > 2 * _MOST_REMEMBERED:
             del self._sightings[list(self._sightings)[_MOST_REMEMBERED]]
+
+    def _forerunner(self, source: lines.Source, raised: tracebacks.Raised) -> Error | None:
+        """Returns the first of the exceptions that have led up to this one."""
+        for seen in reversed(self._sightings.values()):
+            if other := seen.raised:
+                was_caught = not (other.is_from_the_top or other.is_uncaught or other.is_aside)
+                # PyTorch puts no rank before an exception that the program logs by itself.
+                is_its = seen.error.rank in (None, source.rank) and seen.error.host == source.host
+                is_recent = seen.steps == self._steps
+                if other.chain is raised.chain or (was_caught and is_its and is_recent):
+                    return seen.error.after or seen.error
+        return None
 
     def _note_fact(self, source: lines.Source, role: str, fields: Mapping[str, str]) -> None:
         self._has_left |= role == "done"

@@ -29,6 +29,7 @@ class Error:
         host: Where it ran, if that is not where the log was written.
         traceback: The lines that led to it, if it was raised.
         at: When it was logged, if the line says.
+        after: The exception that its process was handling, or had just caught.
     """
 
     text: str
@@ -39,6 +40,7 @@ class Error:
     traceback: str = ""
     is_uncaught: bool = False
     at: float | None = None
+    after: "Error | None" = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

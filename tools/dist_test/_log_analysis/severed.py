@@ -28,17 +28,27 @@ _SLOW_EXIT = 2
 
 
 def error_of(witness: Witness) -> Error | None:
-    """Returns the error that ended a replica, if it is of this sort."""
+    """Returns the error that ended a replica or led to its end, if it is of this sort."""
     log = witness.log or Reading()
     if witness.fate == "killed" or (log.child_exit and log.child_exit.is_kill):
         return None
     error = log.own or (log.doubtful if witness.fate == "failed" and not log.suffered else None)
     if error is None or _NO_PEER.search(error.traceback):
         return None
-    # A database's client uses the same words.
-    is_of_the_program = error.traceback and not _IN_A_PACKAGE.search(error.traceback)
-    says_so = _IN_OWN_WORDS.search(error.text) or _TIMED_OUT.match(error.text)
-    return error if _BROKEN.match(error.text) or (is_of_the_program and says_so) else None
+    if _BROKEN.match(error.text) or _is_the_programs(error):
+        return error
+    # Anything may go wrong in a process that goes on without its peers.
+    if (first := error.after) and error.signature.cause == "error":
+        return first if first.signature.cause == "lost_peer" or _is_the_programs(first) else None
+    return None
+
+
+def _is_the_programs(error: Error) -> bool:
+    """Whether a connection of its own broke. A database's client uses the same words."""
+    text, frames = error.text, error.traceback
+    if not frames or _IN_A_PACKAGE.search(frames) or _NO_PEER.search(frames):
+        return False
+    return bool(_BROKEN.match(text) or _IN_OWN_WORDS.search(text) or _TIMED_OUT.match(text))
 
 
 def as_victim(witness: Witness) -> Witness:
@@ -57,17 +67,20 @@ def explains(suspect: Witness, severed: Sequence[Witness]) -> bool:
     """Whether the suspect's end, and not some service's, may be what broke their connections."""
     if any(each.name == suspect.name for each in severed):
         return False  # It began the trouble, so its error is its own.
-    lag, are_several = suspect.at - min(each.at for each in severed), len(severed) > 1
+    lag = suspect.at - min(each.at for each in severed)
+    errors = filter(None, map(error_of, severed))
+    is_named_a_peer = any(each.signature.role == "victim" for each in errors)  # By a framework.
+    was_a_peer = is_named_a_peer or len(severed) > 1
     if suspect.fate == "succeeded":  # One rank often goes on alone, to upload the model.
-        return are_several and abs(lag) <= TOO_CLOSE_TO_TELL
+        return is_named_a_peer or (was_a_peer and abs(lag) <= TOO_CLOSE_TO_TELL)
     has_an_error = bool(suspect.log and suspect.log.own)
     is_later = lag > TOO_CLOSE_TO_TELL
     if has_an_error:  # It may close its connections long before it has exited.
-        return are_several or not is_later
+        return was_a_peer or not is_later
     if suspect.fate == "running":  # It alone has not complained, and has long been silent.
-        return are_several and lag < -TOO_CLOSE_TO_TELL
+        return was_a_peer and lag < -TOO_CLOSE_TO_TELL
     if suspect.fate == "unknown":
-        return are_several and not is_later and not (suspect.log and suspect.log.has_finished)
+        return was_a_peer and not is_later and not (suspect.log and suspect.log.has_finished)
     return suspect.fate in ("failed", "killed") and not is_later
 
 

@@ -24,6 +24,10 @@ KEY = raised("KeyError: 'label'")
 DISK = raised("OSError: [Errno 28] No space left on device")
 KILLED = "failed (exitcode: -9) local_rank: 1 (pid: 9) of binary: python\n"
 GLOO = raised("RuntimeError: Connection closed by peer [10.0.0.9]:4411")
+CAUGHT = GLOO.replace("<module>", "main")
+THEN = "During handling of the above exception, another exception occurred:\n" + KEY
+MISSING = raised("FileNotFoundError: last.pt")
+STEPS = "step 1 loss 0.5\n" * 2
 
 # Each replica's log, fate and time; and the culprit.
 CASES = {
@@ -46,6 +50,17 @@ CASES = {
     "a log that stops first": ([(EOF, "unknown", 3), ("", "unknown", 2), (EOF, "unknown", 3)], 1),
     "a log that goes on": ([(EOF, "unknown", 3), ("", "unknown", 9), (RESET, "unknown", 3)], 0),
     "a log that is done": ([(EOF, "unknown", 9), ("Done", "unknown", 0), (RESET, "unknown", 9)], 0),
+    "its handler fails": ([(RESET + THEN, "failed", 0), ("", "failed", 0)], 1),
+    "a download's handler fails": ([(DOWNLOAD + THEN, "failed", 0), ("", "failed", 0)], 0),
+    "a database's handler fails": ([(DATABASE + THEN, "failed", 0), ("", "failed", 0)], 0),
+    "it goes on without its peer": ([(CAUGHT + MISSING, "failed", 0), (KEY, "failed", 0.5)], 1),
+    "its peer's log stops": ([(CAUGHT + KEY, "unknown", math.inf), ("", "unknown", math.inf)], 1),
+    "its peer left with 0": ([(CAUGHT + KEY, "failed", 3), ("", "succeeded", 0)], 1),
+    "only its sibling lost a peer": ([(RESET + GLOO, "failed", 0), (KEY, "failed", 5)], 0),
+    "it trains on": ([(CAUGHT + STEPS + MISSING, "failed", 0), (KEY, "failed", 0.5)], 0),
+    "it meets a known fault": ([(CAUGHT + DISK, "failed", 0), ("", "failed", 0)], 0),
+    "a sibling complains first": ([(GLOO + KEY, "failed", 0), ("", "failed", 0)], 0),
+    "no other has failed": ([(CAUGHT + KEY, "failed", 0), (GLOO, "failed", 0)], 0),
     "in its own words": ([(WORDED, "failed", 0), ("bad shard", "failed", 0)], 1),
     "in other words": ([(HOWTO, "failed", 0), ("", "succeeded", 0), (HOWTO, "failed", 0)], 1),
     "a database": ([(DATABASE, "failed", 0), ("step 3", "failed", 0)], 0),
