@@ -40,7 +40,12 @@ _STEP = re2.compile(
 _SAVING = re.compile(rb"(?i)\bsav(?:ed|ing)\b")
 # tqdm's, with the end of its label, its count and its total.
 _BAR = re.compile(rb"([A-Za-z]{0,20})[: ]{0,4}\d{1,3}%\|[^|]*\| *(\d+)/(\d+) \[")
-_LOSS = re.compile(r"(?i)loss\w{0,12}['\"]?[\s:=]{1,4}['\"]?(?:tensor\()?(-?(?:nan|inf)\b|-?[\d.])")
+# The best loss so far begins as infinite, and stays as it was when the training diverges.
+_LOSS = re.compile(
+    r"(?i)(?<!best.)(?<!best.val.)loss(?!.scale)[\w/]{0,12}['\"]?[\s:=]{1,12}['\"]?"
+    r"(?:[\w.]{1,12}\(\[?)?"  # As in tensor(nan) or np.float32(nan).
+    r"(-?(?:nan|inf|infinity)\b|-?[\d.])"
+)
 _HARMLESS = re.compile(r"(?<!NCCL )\bWARN|\b(?:INFO|DEBUG)\b|Warning:|(?i:\b(?:retry|skipp))")
 _SIGNAL_WORDS = {f"SIG{name}": number for number, name in readings.SIGNALS.items()}
 _SIGNAL_WORDS |= {"Killed": 9, "Out Of Memory": 9, "Segmentation fault": 11, "Bus error": 7}

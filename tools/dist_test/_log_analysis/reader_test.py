@@ -173,6 +173,26 @@ def test_a_loss_in_colours_is_read():
 
 
 @pytest.mark.parametrize(
+    ("log", "has_diverged"),
+    [
+        ("step: 10  loss:     nan  memory: 1GiB", True),
+        ("{'loss': Array(nan, dtype=float32)}", True),
+        ("{'loss': np.float32(nan)}", True),
+        ("loss: tf.Tensor([inf], shape=(1,))", True),
+        ('{"loss": Infinity}', True),
+        ("loss/train: nan", True),
+        ("loss nan\nbest loss 0.3", True),
+        ("loss nan\nloss_scale: 1.0", True),
+        ("loss 0.3\nbest_val_loss inf", False),
+        ("loss nan\nloss:     np.float32(0.3)", False),
+        ("loss 0.3 val_loss nan", False),
+    ],
+)
+def test_the_last_loss_is_read_in_any_usual_form(log, has_diverged):
+    assert bool(reader.read_text(log).nan) == has_diverged
+
+
+@pytest.mark.parametrize(
     ("frames", "is_fatal"),
     [
         ('> File "t.py", line 9, in <module>\n    main()\n\n  File "t.py", line 2, in main', True),
