@@ -11,6 +11,7 @@ from dist_test._log_analysis.witnesses import TOO_CLOSE_TO_TELL, Finding, Witnes
 
 _BROKEN = re.compile(
     r"(?:Connection(?:Reset|Aborted|Refused)|BrokenPipe|[\w.]*IncompleteRead)Error\b|EOFError$"
+    r"|RuntimeError: (?:Connection reset by peer|Broken pipe)$"  # The store of an older PyTorch.
 )
 # What a program says by itself when a read comes back empty.
 _IN_OWN_WORDS = re.compile(

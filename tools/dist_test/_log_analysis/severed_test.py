@@ -19,6 +19,7 @@ DOWNLOAD = raised("ConnectionResetError: [Errno 104] reset", "/usr/lib/python3.1
 WORDED = raised("EOFError: peer closed the connection")
 HOWTO = raised("RuntimeError: socket connection broken")
 DATABASE = raised("OperationalError: server closed the connection", "/a/site-packages/db/io.py")
+STORE = raised("RuntimeError: Broken pipe", "/a/site-packages/torch/distributed/rendezvous.py")
 TIMEOUT = raised("TimeoutError: timed out")
 KEY = raised("KeyError: 'label'")
 DISK = raised("OSError: [Errno 28] No space left on device")
@@ -63,6 +64,7 @@ CASES = {
     "no other has failed": ([(CAUGHT + KEY, "failed", 0), (GLOO, "failed", 0)], 0),
     "in its own words": ([(WORDED, "failed", 0), ("bad shard", "failed", 0)], 1),
     "in other words": ([(HOWTO, "failed", 0), ("", "succeeded", 0), (HOWTO, "failed", 0)], 1),
+    "an older store": ([(STORE, "failed", 0), (KEY, "failed", 0.5)], 1),
     "a database": ([(DATABASE, "failed", 0), ("step 3", "failed", 0)], 0),
     "a hang": ([(TIMEOUT, "failed", 3), ("step 3", "running", 0), (RESET, "failed", 3)], 1),
     "no hang": ([(TIMEOUT, "failed", 3), ("step 9", "running", 8), (TIMEOUT, "failed", 3)], 0),
