@@ -47,6 +47,9 @@ def find(witnesses: Sequence[Witness]) -> Finding | None:
 def _weigh(witnesses: Sequence[Witness]) -> Finding | None:
     victims = [each for each in witnesses if each.suffered and _guilt(each) is None]
     guilty = [each for each in witnesses if _guilt(each)]
+    if any(each.log and each.log.has_resumed for each in witnesses):
+        fresh = [each for each in guilty if not _predates_a_restart(each)]
+        guilty = fresh if any(_guilt(each) is not _Guilt.BARE_EXIT for each in fresh) else guilty
     # Where many fail alike, one whose log was not read is no likelier than those that were.
     known = [each for each in guilty if each.log or each.fate == "killed"]
     if guilty := known or ([] if victims else guilty):
@@ -130,6 +133,17 @@ def _guilt(witness: Witness) -> _Guilt | None:
     if log.child_exit or (witness.fate == "failed" and not log.suffered):
         return _Guilt.BARE_EXIT
     return None
+
+
+def _predates_a_restart(witness: Witness) -> bool:
+    """A replica that logs no steps cannot itself show that it got over its first crash."""
+    log = witness.log or Reading()
+    if not (crash := log.crash) or log.has_resumed:
+        return False
+    ran_again = log.ends_in_a_restart or log.suffered != crash.suffered
+    then = Witness(name=witness.name, fate="unknown", log=crash)
+    is_the_same = (log.own and log.own.text) == (crash.own and crash.own.text)
+    return ran_again and is_the_same and _guilt(then) is _guilt(witness)
 
 
 def _error_of(witness: Witness) -> Error | None:

@@ -135,6 +135,24 @@ def test_a_crash_that_torchrun_got_over_is_told(log, warning):
     assert list(culprit.doubts({name: reader.read_text(logs[name]) for name in logs})) == [warning]
 
 
+@pytest.mark.parametrize(
+    ("silent", "steps", "index"),
+    [
+        (OWN + FAILED.format(1), STEPS, 2),
+        (OWN + FAILED.format(1) + LOST + FAILED.format(1) + REPORT.format(1), STEPS, 2),
+        (FAILED.format(-9), STEPS, 2),
+        (OWN + FAILED.format(1), "", 1),
+        (OWN + FAILED.format(1) + REPORT.format(1), STEPS, 1),
+        (OWN + FAILED.format(1) + FAILED.format(-9), STEPS, 1),
+    ],
+)
+def test_a_crash_that_the_job_trained_past_yields_to_a_later_error(silent, steps, index):
+    restarted = LOST + FAILED.format(1)
+    later = OWN.replace("KeyError", "OSError").replace("rank3", "rank5")
+    found = find(restarted + steps + LOST, silent, restarted + later)
+    assert found.culprit.name == f"worker-{index}"
+
+
 def test_a_rank_past_the_world_size_is_a_wrong_size():
     error = LOST.replace(closed_by(1), "RuntimeError: [enforce fail at a.cc:2] rank < size. 2 vs 2")
     assert find("", "", error).cause == "wrong_size"
