@@ -163,3 +163,13 @@ def test_a_failure_tells_of_the_crash_before_torchruns_restart(fake_cluster, clu
     fake_cluster.script(outcome=Exit(1, log=log))
     (warning,) = unhappy(cluster.submit(workloads.batch_job(backoffLimit=0))).warnings
     assert warning.endswith("was restarted inside its container: OSError: bad disk")
+
+
+@pytest.mark.parametrize("error", ["", TRACEBACK % "KeyError: 'a'"])
+def test_an_abort_is_the_reason_only_if_no_exception_came_before(fake_cluster, cluster, error):
+    raised = "".join(f"[rank1]: {line}\n" for line in error.splitlines())
+    fake_cluster.script(
+        outcome=Exit(1, log=f"{raised}failed (exitcode: -6) local_rank: 1 (pid: 7)")
+    )
+    summary = unhappy(cluster.submit(workloads.batch_job(backoffLimit=0))).summary
+    assert ("SIGABRT" in summary) == (not error)

@@ -78,8 +78,11 @@ def account_of(failure: FailureRecord) -> Account:
     description = f"ended with exit code {code}"
     if attempt.reason not in ("", "Error"):
         description += f" ({attempt.reason})"
-    if (child := failure.log and failure.log.child_exit) and child.code not in (None, code):
-        description += f", as a worker process {child}"
+    log = failure.log or readings.Reading()
+    if (child := log.child_exit) and child.code not in (None, code):
+        # A rank often aborts on its way out, after the error that ended it.
+        is_an_aftermath = child.signal == "ABRT" and log.own and log.own.is_uncaught
+        description += "" if is_an_aftermath else f", as a worker process {child}"
     return Account("exit_code", description + message, _BY_EXIT_CODE.get(code, ""))
 
 
