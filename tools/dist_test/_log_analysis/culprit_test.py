@@ -153,6 +153,12 @@ def test_a_crash_that_the_job_trained_past_yields_to_a_later_error(silent, steps
     assert found.culprit.name == f"worker-{index}"
 
 
+def test_a_failed_check_in_native_code_is_not_taken_for_silence():
+    found = find(LOST, "F0105 10:20:00.000000 71 a.cc:12] Check failed: x == y (1 vs. 2)\n@ 0x7f")
+    assert found.culprit.log.doubtful.text == "Check failed: x == y (1 vs. 2)"
+    assert "no error" not in found.account
+
+
 def test_a_rank_past_the_world_size_is_a_wrong_size():
     error = LOST.replace(closed_by(1), "RuntimeError: [enforce fail at a.cc:2] rank < size. 2 vs 2")
     assert find("", "", error).cause == "wrong_size"

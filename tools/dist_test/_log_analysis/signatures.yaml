@@ -317,5 +317,6 @@
 - role: hint
   cause: error
   lines:
+    'Check failed: ': 'F0105 10:20:00.000000 71 shape_util.cc:121] Check failed: rank == 2 (3 vs. 2)'
     'command not found|: not found$|Permission denied|No such file or directory|unbound variable': 'sh: 1: pyhton: not found'
     '\b(?:ERROR|FATAL|CRITICAL|[Ee]rror:|[Ff]atal:|panic:)|\w(?:Error|Exception): ': 'ERROR: cannot open the data set'

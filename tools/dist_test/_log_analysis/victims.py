@@ -21,7 +21,7 @@ _WAITS = ("peer_timeout", "incomplete", "unreachable")
 _LEFT_ADVICE = "Give every rank the same number of steps, and end with a barrier."
 _STOPPED_ADVICE = "See its events for who sent the signal: a preemption, an eviction or a deletion."
 # An error in words that no signature knows.
-_ALARM = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|Error\b")
+_ALARM = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|Error\b|Check failed: ")
 _CLOSING_LINES = 6
 _UNDECIDED_ADVICE = (
     "Compare the replicas' last lines for one that hangs or took another branch, or look at the "
