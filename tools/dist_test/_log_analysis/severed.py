@@ -93,22 +93,18 @@ def undecided(suspect: Witness, severed: Sequence[Witness]) -> Finding | None:
         f"See what those connections led to. If it was {suspect.name}, mend its error; "
         "if not, look at that service and the network."
     )
-    # No broken connection leads to a kill, or to a known fault such as a full disk.
-    is_its_own = (log.own and log.own.signature.cause != "error") or (
-        log.child_exit and log.child_exit.is_kill
-    )
+    has_failed = log.own or (log.child_exit and log.child_exit.is_kill)
     if suspect.at > first.at + _SLOW_EXIT:
-        teller, doubt = first, f"only later did {suspect.name} raise another error"
-    elif first.at == math.inf and len(severed) > 1 and not is_its_own:
-        teller = suspect if log.own else first
+        doubt = f"only later did {suspect.name} raise another error"
+    elif first.at == math.inf and len(severed) > 1 and not has_failed:
         doubt = f"no times show whether {suspect.name} had failed by then"
         advice += " `kubectl logs --timestamps` saves the times."
     else:
         return None
     return Finding(
         cause=error.signature.cause,
-        teller=teller,
-        error=error if teller is first else log.own,
+        teller=first,
+        error=error,
         account=(
             f"the logs cannot tell who began it, as {listing(severed)} lost a connection, "
             f"and {doubt}"

@@ -46,7 +46,7 @@ CASES = {
     "a later error": ([(RESET, "failed", 0), (KEY, "failed", 5)], 0),
     "a later bare exit": ([(RESET, "failed", 0), (EOF, "failed", 0), ("", "failed", 5)], 0),
     "a quiet saved log": ([(RESET, "unknown", math.inf), ("step 3", "unknown", math.inf)], 0),
-    "a known fault, with no times": ([(log, "unknown", math.inf) for log in (EOF, DISK, EOF)], 1),
+    "an error, with no times": ([(log, "unknown", math.inf) for log in (EOF, KEY, EOF)], 1),
     "a kill, with no times": ([(log, "unknown", math.inf) for log in (EOF, KILLED, EOF)], 1),
     "a log that stops first": ([(EOF, "unknown", 3), ("", "unknown", 2), (EOF, "unknown", 3)], 1),
     "a log that goes on": ([(EOF, "unknown", 3), ("", "unknown", 9), (RESET, "unknown", 3)], 0),
@@ -104,15 +104,14 @@ def test_an_error_well_after_several_broken_connections_names_no_one(log, fate):
     assert sorted(each.name for each in found.suspects) == ["0", "1", "2"]
 
 
-@pytest.mark.parametrize(("log", "teller"), [(KEY, "1"), ("step 3", "0")])
-def test_several_broken_connections_with_no_times_name_no_one(log, teller):
+def test_a_quiet_log_among_broken_connections_with_no_times_names_no_one():
     found = culprit.find(
         [
             witnesses.Witness(name=str(number), fate="unknown", log=reader.read_text(each))
-            for number, each in enumerate([RESET, log, RESET])
+            for number, each in enumerate([RESET, "step 3", RESET])
         ]
     )
-    assert (found.culprit, found.teller.name, len(found.suspects)) == (None, teller, 3)
+    assert (found.culprit, found.teller.name, len(found.suspects)) == (None, "0", 3)
 
 
 def test_a_replica_that_its_peers_name_keeps_its_own_error():
