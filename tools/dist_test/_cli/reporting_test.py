@@ -90,7 +90,6 @@ def test_what_the_user_put_among_the_artifacts_stays(capsys):
     mine = [save(f"out/job/{name}", "mine") for name in names]
     assert run(*RESULTS) == 0
     assert not list(Path("out").rglob("trial-*/logs*/*/*"))
-    mine[0] = Path("out/earlier-logs/job/trial-1/logs-1/notes.txt")
     mine.append(save("out/job/manifest.yaml", "mine"))
     assert run(*RESULTS) == 2
     assert "did not write out/job/manifest.yaml" in capsys.readouterr().err

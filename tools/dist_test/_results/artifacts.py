@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dist_test import _errors, _values
+from dist_test._log_analysis import log_files
+from dist_test._logs import folders
 from dist_test._manifest import loading
 from dist_test._results import credentials, files, private_logs, results
 
@@ -49,7 +51,7 @@ def prepare(root: Path, case: results.Case, note: Callable[[str], object] = lamb
                 )
         for earlier in _replaced_by(case, top):
             if moved := _clear(earlier, listed, root):
-                note(f"Moved to {moved}: files in {earlier / LOGS} that may be yours")
+                note(f"Moved to {moved}: logs in {earlier / LOGS} that may be yours")
         folder.mkdir(exist_ok=True)
         if (case.trial or 1) == 1 and not case.spared_trials:
             (top / _MARK).write_bytes(_MARK_HEADING)
@@ -190,30 +192,37 @@ def _logs_of(job: "Job", folder: Path) -> list[Path]:
     return [log for name in job._log_names() if (log := folder / LOGS / name).is_file()]
 
 
+def _logs_in(logs: Path) -> list[Path]:
+    """Returns all that would pass for a run's logs. A link stands for the logs behind it."""
+
+    def entry(log: Path) -> Path:
+        inner = (logs / parent for parent in reversed(log.relative_to(logs).parents[:-1]))
+        return next(filter(Path.is_symlink, inner), log)
+
+    places = (logs, *logs.glob(f"{log_files.LATER_JOBS}/*"))
+    return sorted({entry(log) for place in places for log in folders.logs_in(place)})
+
+
 def _clear(folder: Path, listed: bytes, root: Path) -> Path | None:
-    """Returns where the rest of the logs' folder went, if it held more than the listed logs."""
+    """Returns where the logs went that are not listed, if any: a user's, or a killed run's."""
     logs, stamps = folder / LOGS, set(listed.splitlines(keepends=True))
-    ours = [log for log in logs.rglob("*.log") if _stamp(log, root) in stamps]
-    for log in ours:
-        log.unlink()
-    inner = {parent for log in ours for parent in log.parents if parent.is_relative_to(logs)}
-    for emptied in sorted({*inner, logs}, reverse=True):
-        _remove_if_empty(emptied)
-    moved = _set_aside(logs, root) if logs.is_dir() and any(logs.iterdir()) else None
+    found, aside = _logs_in(logs), None
+    for log in found:
+        if _stamp(log, root) in stamps:
+            log.unlink()
+        else:
+            aside = aside or _unused(root / _EARLIER_LOGS / folder.relative_to(root))
+            (moved := aside / log.relative_to(logs)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(log, moved)
     for file in (folder / name for name in _SAVED if _is_ours(folder / name, listed)):
         file.unlink()
-    _remove_if_empty(folder)
-    return moved
+    inner = {parent for log in found for parent in log.parents if parent.is_relative_to(logs)}
+    for emptied in sorted({*inner, logs, folder}, reverse=True):
+        with contextlib.suppress(OSError):  # It is not there, or holds something of the user's.
+            emptied.rmdir()
+    return aside
 
 
-def _set_aside(logs: Path, root: Path) -> Path:
-    """The files may be the user's or a killed run's. Left there, they would pass for new logs."""
-    place = root / _EARLIER_LOGS / logs.parent.relative_to(root)
-    place.mkdir(parents=True, exist_ok=True)
+def _unused(place: Path) -> Path:
     numbered = (place / f"{LOGS}-{number}" for number in itertools.count(1))
-    return Path(shutil.move(logs, next(one for one in numbered if not os.path.lexists(one))))
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.rmdir()
+    return next(one for one in numbered if not os.path.lexists(one))
