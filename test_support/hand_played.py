@@ -30,6 +30,9 @@ def exited(code: int, reason: str = "", at: float | None = None) -> Object:
     return {"terminated": {"exitCode": code, "reason": reason, **times}}
 
 
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
 class Stage:
     """Acts in one namespace, through a connection of its own."""
 
@@ -58,8 +61,7 @@ class Stage:
         return f"{root}/namespaces/{self.cluster.namespace}/{plural}/{name}"
 
     def define(self, api_version: str, kind: str) -> None:
-        path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-        self.cluster.request("POST", path, definition(api_version, kind))
+        self.cluster.request("POST", _CRDS, definition(api_version, kind))
 
     def report(self, pod: str, phase: str, *states: Object, **container_status: Any) -> None:
         """Gives each of the pod's containers one of `states`."""
@@ -130,6 +132,5 @@ def install(kubeconfig: Path, api_version: str, kind: str) -> None:
     `kubectl wait` fails if it comes upon a CRD that has no conditions yet.
     """
     client = raw_client.RawClient(kubeconfig)
-    crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-    client.call("POST", crds, definition(api_version, kind))
+    client.call("POST", _CRDS, definition(api_version, kind))
     client.poll(lambda got: f'"kind":"{kind}"'.encode() in got.body, "GET", f"/apis/{api_version}")

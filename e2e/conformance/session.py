@@ -154,13 +154,23 @@ class Session:
         self._client.poll(is_current, "GET", f"{self.path(path)}?resourceVersion=0")
 
     def post_until(
-        self, code: int, path: str, body: object, headers: Mapping[str, str] | None = None
+        self,
+        code: int,
+        path: str,
+        body: object,
+        headers: Mapping[str, str] | None = None,
+        *,
+        text: str = "",
     ) -> None:
-        """Repeats a harmless request, not compared, until it gets that status code.
+        """Repeats a harmless request, not compared, until the answer has that code and that text.
 
-        Authentication and admission read from informers, which learn of a write a moment late.
+        Authentication, RBAC and admission read from informers, which learn of a write late.
         """
-        self._client.poll(lambda got: got.code == code, "POST", self.path(path), body, headers)
+
+        def holds(answer: raw_client.Answer) -> bool:
+            return answer.code == code and text.encode() in answer.body
+
+        self._client.poll(holds, "POST", self.path(path), body, headers)
 
     def install_crd(self, crd: Mapping[str, Any]) -> None:
         """Creates a CRD, in `group`, and returns once it is served and discovered."""

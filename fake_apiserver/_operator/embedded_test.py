@@ -110,7 +110,10 @@ def _pod_events(bench, reason):
     return [e for e in bench.get("events")["items"] if e["reason"] == reason]
 
 
-def test_a_refused_pod_is_reported_and_tried_again(bench):
+@pytest.mark.parametrize("by_request", [False, True])
+def test_a_refused_pod_is_reported_and_tried_again(bench, by_request):
+    if by_request:  # A fault that lies in wait keeps the operator from its shortcuts.
+        bench.fake.inject(ApiFault(effect="error", resource="secrets", clients="all"))
     quota = {"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "2"}}}
     bench.create(quota)
     bench.create(_THREE)

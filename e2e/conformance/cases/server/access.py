@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 from typing import Any
 
 from e2e.conformance import case
@@ -12,9 +11,9 @@ _RBAC = "rbac.authorization.k8s.io/v1"
 _CLUSTER_ROLES = f"/apis/{_RBAC}/clusterroles"
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 _TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+_OWN_RULES = f"{_REVIEWS}/selfsubjectrulesreviews"
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _POD = {"metadata": {"name": "a"}, "spec": {"containers": [{"name": "main", "image": "busybox"}]}}
-_WAIT_SECONDS = 60
 
 Headers = dict[str, str]
 
@@ -44,10 +43,8 @@ def _account(s: Session) -> str:
 
 def _await_rules(s: Session, text: str) -> None:
     """The real authorizer learns of a role or a binding a moment after it is stored."""
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while text not in json.dumps(_own_rules(s.quiet)):
-        assert time.monotonic() < deadline, f"The rules never had {text}"
-        time.sleep(0.01)
+    review = {"spec": {"namespace": s.namespace}}
+    s.post_until(201, _OWN_RULES, review, {"Impersonate-User": _account(s)}, text=text)
 
 
 def _own_rules(s: Session) -> Any:
@@ -58,7 +55,7 @@ def _own_rules(s: Session) -> Any:
         }
 
     return s.post(
-        f"{_REVIEWS}/selfsubjectrulesreviews",
+        _OWN_RULES,
         {"spec": {"namespace": s.namespace}},
         headers={"Impersonate-User": _account(s)},
         pick=in_order,
