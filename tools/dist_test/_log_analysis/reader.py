@@ -322,7 +322,10 @@ class _Reader:
                 # PyTorch puts no rank before an exception that the program logs by itself.
                 is_its = seen.error.rank in (None, source.rank) and seen.error.host == source.host
                 is_recent = seen.steps == self._steps
-                if other.chain is raised.chain or (was_caught and is_its and is_recent):
+                # Most ranks log no steps to show that they got over it, as they do with a service.
+                names_a_peer = seen.error.signature.role == "victim" and seen.error.fields
+                has_led_here = was_caught and is_its and is_recent and names_a_peer
+                if other.chain is raised.chain or has_led_here:
                     return seen.error.after or seen.error
         return None
 

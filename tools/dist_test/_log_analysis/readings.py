@@ -29,7 +29,7 @@ class Error:
         host: Where it ran, if that is not where the log was written.
         traceback: The lines that led to it, if it was raised.
         at: When it was logged, if the line says.
-        after: The exception that its process was handling, or had just caught.
+        after: The exception that its process was handling, or the lost peer that it had logged.
     """
 
     text: str

@@ -27,6 +27,8 @@ KILLED = "failed (exitcode: -9) local_rank: 1 (pid: 9) of binary: python\n"
 GLOO = raised("RuntimeError: Connection closed by peer [10.0.0.9]:4411")
 CAUGHT = GLOO.replace("<module>", "main")
 THEN = "During handling of the above exception, another exception occurred:\n" + KEY
+METRICS = PIPE.replace("<module>", "report")
+RETRIED = raised("Unavailable: 503 Socket closed").replace("<module>", "fetch")
 MISSING = raised("FileNotFoundError: last.pt")
 STEPS = "step 1 loss 0.5\n" * 2
 
@@ -58,6 +60,8 @@ CASES = {
     "its peer's log stops": ([(CAUGHT + KEY, "unknown", math.inf), ("", "unknown", math.inf)], 1),
     "its peer left with 0": ([(CAUGHT + KEY, "failed", 3), ("", "succeeded", 0)], 1),
     "only its sibling lost a peer": ([(RESET + GLOO, "failed", 0), (KEY, "failed", 5)], 0),
+    "a bug after a harmless error": ([(METRICS + KEY, "failed", 0), ("", "failed", 0)], 0),
+    "a bug after a retried call": ([(RETRIED + KEY, "failed", 3), ("", "succeeded", 0)], 0),
     "it trains on": ([(CAUGHT + STEPS + MISSING, "failed", 0), (KEY, "failed", 0.5)], 0),
     "it meets a known fault": ([(CAUGHT + DISK, "failed", 0), ("", "failed", 0)], 0),
     "a sibling complains first": ([(GLOO + KEY, "failed", 0), ("", "failed", 0)], 0),
