@@ -37,6 +37,10 @@ class _Guilt(enum.IntEnum):
 
 def find(witnesses: Sequence[Witness]) -> Finding | None:
     """`witnesses` are in the order of their ranks. Returns None if nothing has gone wrong."""
+    if any(each.log and each.log.has_resumed for each in witnesses):
+        later = list(map(_since_restart, witnesses))
+        if any(_guilt(each) not in (None, _Guilt.BARE_EXIT) for each in later):
+            witnesses = later
     if cut_off := list(filter(severed.error_of, witnesses)):
         found = _weigh(list(map(severed.as_victim, witnesses)))
         if found and found.culprit and severed.explains(found.culprit, cut_off):
@@ -47,9 +51,6 @@ def find(witnesses: Sequence[Witness]) -> Finding | None:
 def _weigh(witnesses: Sequence[Witness]) -> Finding | None:
     victims = [each for each in witnesses if each.suffered and _guilt(each) is None]
     guilty = [each for each in witnesses if _guilt(each)]
-    if any(each.log and each.log.has_resumed for each in witnesses):
-        fresh = [each for each in guilty if not _predates_a_restart(each)]
-        guilty = fresh if any(_guilt(each) is not _Guilt.BARE_EXIT for each in fresh) else guilty
     # Where many fail alike, one whose log was not read is no likelier than those that were.
     known = [each for each in guilty if each.log or each.fate == "killed"]
     if guilty := known or ([] if victims else guilty):
@@ -135,15 +136,18 @@ def _guilt(witness: Witness) -> _Guilt | None:
     return None
 
 
-def _predates_a_restart(witness: Witness) -> bool:
-    """A replica that logs no steps cannot itself show that it got over its first crash."""
-    log = witness.log or Reading()
-    if not (crash := log.crash) or log.has_resumed:
-        return False
-    ran_again = log.ends_in_a_restart or log.suffered != crash.suffered
-    then = Witness(name=witness.name, fate="unknown", log=crash)
-    is_the_same = (log.own and log.own.text) == (crash.own and crash.own.text)
-    return ran_again and is_the_same and _guilt(then) is _guilt(witness)
+def _since_restart(witness: Witness) -> Witness:
+    """A replica that logs no steps cannot itself show that it got over a crash."""
+    if not (witness.log and (later := witness.log.since_restart)):
+        return witness
+    log = dataclasses.replace(
+        witness.log,
+        own=later.own,
+        doubtful=later.doubtful,
+        suffered=later.suffered,
+        child_exit=later.child_exit,
+    )
+    return dataclasses.replace(witness, log=log)
 
 
 def _error_of(witness: Witness) -> Error | None:

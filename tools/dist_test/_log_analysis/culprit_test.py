@@ -144,6 +144,7 @@ def test_a_crash_that_torchrun_got_over_is_told(log, warning):
         (OWN + FAILED.format(1), "", 1),
         (OWN + FAILED.format(1) + REPORT.format(1), STEPS, 1),
         (OWN + FAILED.format(1) + FAILED.format(-9), STEPS, 1),
+        ((OWN + FAILED.format(1)) * 2, STEPS, 1),
     ],
 )
 def test_a_crash_that_the_job_trained_past_yields_to_a_later_error(silent, steps, index):
@@ -151,6 +152,14 @@ def test_a_crash_that_the_job_trained_past_yields_to_a_later_error(silent, steps
     later = OWN.replace("KeyError", "OSError").replace("rank3", "rank5")
     found = find(restarted + steps + LOST, silent, restarted + later)
     assert found.culprit.name == f"worker-{index}"
+
+
+@pytest.mark.parametrize("restarts", [1, 2])
+def test_a_peer_that_was_lost_before_a_restart_excuses_no_later_error(restarts):
+    lost = OWN.replace("KeyError", closed_by(0)) + FAILED.format(1)
+    silent = lost * restarts + OWN + FAILED.format(1) + REPORT.format(1)
+    found = find(LOST + FAILED.format(1) + STEPS + LOST, silent)
+    assert (found.culprit.name, found.error.text) == ("worker-1", "KeyError")
 
 
 def test_a_failed_check_in_native_code_is_not_taken_for_silence():

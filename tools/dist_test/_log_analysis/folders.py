@@ -74,7 +74,7 @@ def diagnose(folder: Path) -> _values.Diagnosis:
         culprit=found.culprit.name if found.culprit else "",
         suspects=tuple(each.name for each in found.suspects),
         first_failure=_first_failure(blamed, found) if blamed else None,
-        followers=tuple(_followers([each for each in last if each is not blamed])),
+        followers=tuple(_followers([e for e in last if not (blamed and e.name == blamed.name)])),
         log_of=shown.name if shown else "",
         log_tail=found.excerpt,
         advice=(found.advice,) if found.advice else (),
@@ -187,8 +187,8 @@ def _time_of_failure(log: Reading) -> float:
 def _rivals(found: Finding, witnesses: Sequence[Witness]) -> Iterator[str]:
     """Warns where only the order of ranks has picked the culprit."""
     if found.culprit and found.teller and found.teller.at == math.inf and not found.account:
-        told = {found.teller, *found.alike}
-        if names := [e.name for e in witnesses if e not in told and e.log and e.log.own]:
+        told = {each.name for each in (found.teller, *found.alike)}
+        if names := [e.name for e in witnesses if e.name not in told and e.log and e.log.own]:
             yield (
                 f"{_values.listing(names)} may have failed first, with another error. The logs "
                 "have no times to tell by: save them with `kubectl logs --timestamps`."

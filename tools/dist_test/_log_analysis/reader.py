@@ -1,6 +1,7 @@
 """Reads a log of any length in one pass. Only the lines around a known message cost time."""
 
 import collections
+import copy
 import dataclasses
 import itertools
 import re
@@ -54,11 +55,12 @@ _SIGNAL_WORDS |= {"Illegal instruction": 4}
 
 @dataclasses.dataclass
 class _Sighting:
-    """An error, with the reader's count of steps when it was last seen."""
+    """An error, with the reader's counts of steps and of crashes when it was last seen."""
 
     error: Error
     raised: tracebacks.Raised | None
     steps: int
+    crashes: int
 
 
 def read(blocks: Iterable[bytes]) -> Reading:
@@ -82,6 +84,7 @@ def read(blocks: Iterable[bytes]) -> Reading:
     return dataclasses.replace(
         reading,
         nan=lines.quote(loss.string) if loss and loss[1][-1].isalpha() else "",
+        since_restart=reader.since_restart(),
         has_finished=has_finished,
         at=(reading.error and reading.error.at) or lines.time_of(ending[-1]),
         last_line=lines.quote(lines.split(ending[-1])[1]),
@@ -147,6 +150,7 @@ class _Reader:
         self._ranks: set[int] = set()
         self._box_rank: int | None = None
         self._crash: Reading | None = None
+        self._crashed: list[ChildExit] = []
         self._has_box = self._has_torchs = self._has_left = self._has_resumed = False
         self._addresses: set[str] = set()
         self._bars: dict[tuple[bytes, bytes], bytes] = {}
@@ -209,6 +213,17 @@ class _Reader:
             lists_failures=self._has_box,
             was_stopped="" in self._stopped,
         )
+
+    def since_restart(self) -> Reading | None:
+        """Of several crashes the last is kept, as torchrun's report on it may be cut off."""
+        past = self._crashed[:-1] or ([] if self._has_box else self._crashed)
+        if not past or self._has_resumed:
+            return None
+        later = copy.copy(self)
+        later._sightings = {k: v for k, v in self._sightings.items() if v.crashes >= len(past)}
+        later._exits = {k: v for k, v in self._exits.items() if id(v) not in map(id, past)}
+        later._last_raised = None
+        return later.result()
 
     def _pass_over(self, block: bytes, start: int, end: int) -> None:
         """Takes lines that hold no known message, and so are signs of life."""
@@ -310,7 +325,7 @@ class _Reader:
             self._sightings.pop(role, None)
         key = role if role == "hint" else (source, lines.shape(text), *fields.values())
         if key in self._sightings or len(self._sightings) < _MOST_REMEMBERED or raised:
-            self._sightings[key] = _Sighting(error, raised, self._steps)
+            self._sightings[key] = _Sighting(error, raised, self._steps, len(self._crashed))
         if len(self._sightings) > 2 * _MOST_REMEMBERED:
             del self._sightings[list(self._sightings)[_MOST_REMEMBERED]]
 
@@ -321,7 +336,7 @@ class _Reader:
                 was_caught = not (other.is_from_the_top or other.is_uncaught or other.is_aside)
                 # PyTorch puts no rank before an exception that the program logs by itself.
                 is_its = seen.error.rank in (None, source.rank) and seen.error.host == source.host
-                is_recent = seen.steps == self._steps
+                is_recent = (seen.steps, seen.crashes) == (self._steps, len(self._crashed))
                 # Most ranks log no steps to show that they got over it, as they do with a service.
                 names_a_peer = seen.error.signature.role == "victim" and seen.error.fields
                 has_led_here = was_caught and is_its and is_recent and names_a_peer
@@ -340,6 +355,7 @@ class _Reader:
             self._exits[child] = _exit(source, fields)
             if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
                 self._crash = self._crash or self.result()
+                self._crashed.append(self._exits[child])
         if role in ("stop", "exit"):
             self._steps_at_last_news = self._steps
 

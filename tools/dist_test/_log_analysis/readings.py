@@ -80,6 +80,7 @@ class Reading:
         ranks: All that the log shows to be its own, and likewise `addresses`.
         crash: What the log came to when torchrun first told of a failed rank.
         has_resumed: Steps of training followed that.
+        since_restart: What the log comes to after a restart that no steps followed.
         lists_failures: Its launcher has listed every rank that did not exit with 0.
         was_stopped: It was told to stop from outside.
         has_left: Its launcher says that all its ranks have exited with 0.
@@ -99,6 +100,7 @@ class Reading:
     addresses: frozenset[str] = frozenset()
     crash: "Reading | None" = None
     has_resumed: bool = False
+    since_restart: "Reading | None" = None
     lists_failures: bool = False
     has_left: bool = False
     has_steps: bool = False

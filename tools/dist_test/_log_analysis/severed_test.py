@@ -24,6 +24,7 @@ TIMEOUT = raised("TimeoutError: timed out")
 KEY = raised("KeyError: 'label'")
 DISK = raised("OSError: [Errno 28] No space left on device")
 KILLED = "failed (exitcode: -9) local_rank: 1 (pid: 9) of binary: python\n"
+EXITED = KILLED.replace("-9", "1")
 GLOO = raised("RuntimeError: Connection closed by peer [10.0.0.9]:4411")
 CAUGHT = GLOO.replace("<module>", "main")
 THEN = "During handling of the above exception, another exception occurred:\n" + KEY
@@ -62,6 +63,7 @@ CASES = {
     "only its sibling lost a peer": ([(RESET + GLOO, "failed", 0), (KEY, "failed", 5)], 0),
     "a bug after a harmless error": ([(METRICS + KEY, "failed", 0), ("", "failed", 0)], 0),
     "a bug after a retried call": ([(RETRIED + KEY, "failed", 3), ("", "succeeded", 0)], 0),
+    "a bug after a restart": ([(CAUGHT + EXITED + KEY, "failed", 0), ("", "failed", 0)], 0),
     "it trains on": ([(CAUGHT + STEPS + MISSING, "failed", 0), (KEY, "failed", 0.5)], 0),
     "it meets a known fault": ([(CAUGHT + DISK, "failed", 0), ("", "failed", 0)], 0),
     "a sibling complains first": ([(GLOO + KEY, "failed", 0), ("", "failed", 0)], 0),
