@@ -44,7 +44,7 @@ _BAR = re.compile(rb"([A-Za-z]{0,20})[: ]{0,4}\d{1,3}%\|[^|]*\| *(\d+)/(\d+) \["
 # The best loss so far begins as infinite, and stays as it was when the training diverges.
 _LOSS = re.compile(
     r"(?i)(?<!best.)(?<!best.val.)loss(?!.scale)[\w/]{0,12}['\"]?[\s:=]{1,12}['\"]?"
-    r"(?:[\w.]{1,12}\(\[?)?"  # As in tensor(nan) or np.float32(nan).
+    r"(?:[\w.]{1,12}\(\[?)??"  # As in tensor(nan), but not a mean as in 0.5(nan).
     r"(-?(?:nan|inf|infinity)\b|-?[\d.])"
 )
 _HARMLESS = re.compile(r"(?<!NCCL )\bWARN|\b(?:INFO|DEBUG)\b|Warning:|(?i:\b(?:retry|skipp))")

@@ -186,6 +186,8 @@ def test_a_loss_in_colours_is_read():
         ("loss 0.3\nbest_val_loss inf", False),
         ("loss nan\nloss:     np.float32(0.3)", False),
         ("loss 0.3 val_loss nan", False),
+        ("Loss: nan(2.31)", True),
+        ("Loss: 0.52(nan)", False),
     ],
 )
 def test_the_last_loss_is_read_in_any_usual_form(log, has_diverged):
