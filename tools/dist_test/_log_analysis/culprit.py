@@ -74,20 +74,26 @@ def doubts(logs: Mapping[str, Reading]) -> Iterator[str]:
 
 def restarts(logs: Mapping[str, Reading], *, has_succeeded: bool) -> Iterator[str]:
     """Tells of a crash that the cluster never saw, as its container ran on."""
+    has_resumed = any(log.has_resumed for log in logs.values())
     crashes = [
         Witness(name=name, fate="unknown", log=log.crash)
         for name, log in logs.items()
-        if log.has_resumed or (has_succeeded and log.ends_in_a_restart)
+        if log.has_resumed
+        or (has_succeeded and log.ends_in_a_restart)
+        or (has_resumed and log.since_restart and log.lists_failures)
     ]
     first = min(crashes, key=lambda each: _guilt(each) or math.inf, default=None)
     if first and (crash := first.log):
         child, error = crash.child_exit, crash.error
+        then = "was restarted inside its container"
+        if crash.lists_failures:
+            then = "its script went on after torchrun failed"
         if child and (child.is_kill or not crash.own):
-            who, what = "A rank", f"{child}, and was restarted inside its container."
+            who, what = "A rank", f"{child}, and {then}."
         else:
             who = f"Rank {error.rank}" if error and error.rank is not None else "A rank"
             said = f": {error.text}" if error else "."
-            what = f"crashed, and was restarted inside its container{said}"
+            what = f"crashed, and {then}{said}"
         yield f"{who} of {first.name} {what}"
 
 

@@ -128,11 +128,23 @@ RESTARTED = "and was restarted inside its container"
         (OWN + FAILED.format(-6), f"Rank 3 of worker-1 crashed, {RESTARTED}: KeyError"),
         (LOST + FAILED.format(-9), f"A rank of worker-1 was killed by SIGKILL, {RESTARTED}."),
         (FAILED.format(3) + STEPS, f"A rank of worker-1 exited with code 3, {RESTARTED}."),
+        (
+            FAILED.format(3) + REPORT.format(3) + STEPS,
+            "A rank of worker-1 exited with code 3, and its script went on after torchrun failed.",
+        ),
     ],
 )
 def test_a_crash_that_torchrun_got_over_is_told(log, warning):
     logs = {"worker-0": LOST + FAILED.format(1) + STEPS, "worker-1": log}
     assert list(culprit.doubts({name: reader.read_text(logs[name]) for name in logs})) == [warning]
+
+
+def test_a_failure_tells_of_the_silent_rank_that_caused_the_restart():
+    silent = (OWN + FAILED.format(1)) * 2 + REPORT.format(1)
+    logs = {"worker-0": LOST + FAILED.format(1) + STEPS, "worker-1": silent}
+    readings = {name: reader.read_text(log) for name, log in logs.items()}
+    (warning,) = culprit.restarts(readings, has_succeeded=False)
+    assert warning == f"Rank 3 of worker-1 crashed, {RESTARTED}: KeyError"
 
 
 @pytest.mark.parametrize(

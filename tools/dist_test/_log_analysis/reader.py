@@ -254,7 +254,9 @@ class _Reader:
             for key, each in self._sightings.items()
             if each.raised and each.raised.is_uncaught and not self._exits
         }
-        self._has_resumed = self._crash is not None
+        if self._crash and not self._has_resumed:
+            self._crash = dataclasses.replace(self._crash, lists_failures=self._has_box)
+            self._has_resumed = True
         self._exits.clear()
         self._stopped.clear()
 

@@ -78,7 +78,8 @@ class Reading:
         child_exit: A process's end that its launcher did not cause, and no such error explains.
         note: A warning that was still being given at the end.
         ranks: All that the log shows to be its own, and likewise `addresses`.
-        crash: What the log came to when torchrun first told of a failed rank.
+        crash: What the log came to when torchrun first told of a failed rank. It
+            `lists_failures` if torchrun gave up before the next steps.
         has_resumed: Steps of training followed that.
         since_restart: What the log comes to after a restart that no steps followed.
         lists_failures: Its launcher has listed every rank that did not exit with 0.
