@@ -17,6 +17,7 @@ KINDS = {
     "RayJob": lambda: workloads.ray_job(shutdownAfterJobFinishes=True),
 }
 FOR_EVER = Scenario(rules=[Rule(outcome=Hang())])
+PLACEMENT = ("nodeSelector", "tolerations")
 
 
 def queued(job, queue="q", **labels):
@@ -231,3 +232,31 @@ def test_a_selector_that_is_edited_after_an_eviction_reaches_the_pods(fake_clust
     pods = cluster.request("GET", PODS)["items"]
     assert pods
     assert all(pod["spec"].get("nodeSelector") == selector for pod in pods)
+
+
+@pytest.mark.fake_cluster(FOR_EVER)
+@pytest.mark.parametrize(
+    ("kind", "second"),
+    [("JobSet", "own"), ("TrainJob", "own"), ("MPIJob", "own"), ("MPIJob", "any"), ("Job", "any")],
+)
+def test_only_a_jobsets_pods_keep_the_flavor_that_they_were_evicted_from(kueue, kind, second):
+    """JobSet's controller merges the new placement into that of its Jobs."""
+    for name in ("spot", "own"):
+        spec = {"nodeLabels": {name: "yes"}, "tolerations": [{"key": name, "operator": "Exists"}]}
+        create(kueue, "ResourceFlavor", name, spec=spec)
+    path = f"/apis/{API}/clusterqueues/q"
+
+    def offer(flavor, policy):
+        quota = {"name": flavor, "resources": [{"name": "pods", "nominalQuota": 9}]}
+        groups = [{"coveredResources": ["pods"], "flavors": [quota]}]
+        kueue.request("PATCH", path, {"spec": {"resourceGroups": groups, "stopPolicy": policy}})
+        kueue.sleep("1m")
+        specs = [pod["spec"] for pod in kueue.request("GET", PODS)["items"]]
+        return {tuple("spot" in str(spec.get(key)) for key in PLACEMENT) for spec in specs}
+
+    describe(kueue, stopPolicy="Hold")
+    kueue.submit(queued(KINDS[kind]()))
+    assert offer("spot", "None") == {(True, True)}
+    assert offer("spot", "HoldAndDrain") == set()
+    is_kept = kind in ("JobSet", "TrainJob")
+    assert offer(second, "None") == {(is_kept, is_kept)}

@@ -19,8 +19,11 @@ def unstarted_status(job: Object) -> Object | None:
     return {key: value for key, value in job["status"].items() if key != "startTime"}
 
 
-def resume(job: Object, template: Object) -> decisions.Replace:
-    """Returns the next write on the way to a Job that runs, placed as the pod template says."""
+def resume(job: Object, template: Object, *, merges: bool = False) -> decisions.Replace:
+    """Returns the next write on the way to a Job that runs, placed as the pod template says.
+
+    With `merges` the Job also keeps its earlier placement, as under JobSet's controller.
+    """
     if (status := unstarted_status(job)) is not None:
         return decisions.Replace(resources.JOBS, {**job, "status": status}, subresource="status")
     resumed = objects.clone(job)
@@ -28,5 +31,12 @@ def resume(job: Object, template: Object) -> decisions.Replace:
     pod, wanted = resumed["spec"]["template"], template["spec"]
     for field in ("labels", "annotations"):
         pod["metadata"].setdefault(field, {}).update(template.get("metadata", {}).get(field, {}))
-    pod["spec"] |= {key: wanted[key] for key in PLACEMENT_FIELDS if key in wanted}
+    for key in PLACEMENT_FIELDS:
+        earlier, value = pod["spec"].pop(key, None), wanted.get(key)
+        if merges and isinstance(earlier, dict):
+            value = earlier | (value or {})
+        elif merges and earlier:
+            value = [*earlier, *(each for each in value or () if each not in earlier)]
+        if value:
+            pod["spec"][key] = value
     return decisions.Replace(resources.JOBS, resumed)

@@ -120,7 +120,7 @@ class _Reconcile:
         if self._jobset.is_suspended:
             yield suspension.suspend(job)
         elif member:
-            yield suspension.resume(job, member.job_spec["template"])
+            yield suspension.resume(job, member.job_spec["template"], merges=True)
 
     def _clean_up(self, ending: str) -> decisions.Decision:
         unfinished = [job for job in self._current if not policies.has_ended(job)]
