@@ -130,6 +130,8 @@ class Assumer:
         if resource.name in self._unchecked:
             note = f"{_title(obj)} is valid, and its controller does what the job needs"
             self._for_the_next_job[key] = note
+        elif key in self._replaced and objects.is_deleting(self._replaced[key]):
+            self._for_the_next_job[key] = f"the old {_title(obj)}, which is being deleted, has gone"
         elif key in self._replaced:
             if resource.name == blanks.CLAIMS:
                 self._keep_binding(obj, self._replaced[key])

@@ -169,6 +169,7 @@ class ObjectLoader:
             # Such as the ServiceAccount `default`. A create may replace what is marked a stand-in.
             registry.writer.stand_ins.add(int(preset["metadata"]["resourceVersion"]))
         status, created = obj.pop("status", None) or {}, obj["metadata"].get("creationTimestamp")
+        deleted = obj["metadata"].get("deletionTimestamp")
         target = RequestTarget(resource, namespace)
         stored = registry.writer.create(target, obj, WriteOptions("dist-test")).obj
         if resource.name == blanks.STORAGE_CLASSES and created:  # The newest default counts.
@@ -177,7 +178,10 @@ class ObjectLoader:
         elif resource.name == blanks.CLAIMS and status.get("phase") in ("Bound", "Lost"):
             spec = stored["spec"]
             bound = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
-            registry.set_status(resource.name, stored, bound | status)
+            stored = registry.set_status(resource.name, stored, bound | status)
+        if deleted and resource.kind in ("PersistentVolumeClaim", "ClusterQueue"):
+            metadata = stored["metadata"] | {"deletionTimestamp": deleted, "finalizers": [_HOLD]}
+            registry.overwrite(resource.name, stored | {"metadata": metadata})
 
     def _close(self, name: str) -> None:
         """Leaves a namespace Terminating for good, so that it takes no new object."""

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 
-from fake_apiserver._machinery import quantities
+from fake_apiserver._machinery import objects, quantities
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
 from fake_apiserver._scheduling.kueue import workloads
@@ -23,6 +23,7 @@ class ClusterQueue:
         self.name: str = obj["metadata"]["name"]
         self.spec: Object = obj.get("spec", {})
         self.is_lenient = is_lenient
+        self.is_deleting = objects.is_deleting(obj)
         self.cohort: str | None = self.spec.get("cohortName") or self.spec.get("cohort")
         self.groups: Sequence[Object] = self.spec.get("resourceGroups", ())
         self._quotas = {

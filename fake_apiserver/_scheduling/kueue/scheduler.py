@@ -136,6 +136,8 @@ class _Cycle:
             return "Misconfigured", f"{title} doesn't exist"
         if (queue := self._queues.get(name)) is None:
             return "Misconfigured", f"ClusterQueue {name} doesn't exist"
+        if queue.is_deleting:
+            return "Misconfigured", f"ClusterQueue {name} is inactive: it is being deleted"
         if missing := [flavor for flavor in queue.flavors if flavor not in self._ledger.flavors]:
             detail = f"it references the missing ResourceFlavor {missing[0]}"
             return "Misconfigured", f"ClusterQueue {name} is inactive: {detail}"
@@ -251,6 +253,8 @@ class _Cycle:
     def _activity(self, name: str) -> tuple[bool, str, str]:
         """Returns the value, reason and message of a ClusterQueue's condition Active."""
         queue = self._queues[name]
+        if queue.is_deleting:
+            return False, "Terminating", "Can't admit new workloads; clusterQueue is terminating"
         if queue.spec.get("stopPolicy", "None") != "None":
             return False, "Stopped", "Can't admit new workloads: is stopped."
         if missing := [flavor for flavor in queue.flavors if flavor not in self._ledger.flavors]:

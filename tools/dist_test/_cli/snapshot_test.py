@@ -360,6 +360,29 @@ def test_what_a_finalizer_holds_is_still_in_force(snapshot, run):
     assert "because it is being terminated" in run(workloads.batch_job())["message"]
 
 
+def test_a_claim_or_a_queue_that_is_being_deleted_is_not_called_absent(snapshot, run):
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
+    disk = thing("v1", "PersistentVolume", "disk", spec=spec | {"hostPath": {"path": "/data"}})
+    user, held = workloads.pod(**workloads.mounting()), {"finalizers": ["example.com/hold"]}
+    with start(objects=[disk], queues=[Queue("team")], rules=[Rule(outcome=Hang())]) as fake:
+        client = raw_client.RawClient(fake.kubeconfig)
+        client.call("POST", f"{LAB}/persistentvolumeclaims", workloads.claim())
+        client.call("POST", f"{LAB}/pods", user)
+        fake.settle()
+        queue = "/apis/kueue.x-k8s.io/v1beta2/clusterqueues/team"
+        for path in (f"{LAB}/persistentvolumeclaims/checkpoints", queue):
+            client.call("PATCH", path, {"metadata": held})
+            client.call("DELETE", path)
+        snapshot(fake)
+    assert run(user)["message"].endswith('persistentvolumeclaim "checkpoints" is being deleted.')
+    assert "team is inactive: it is being" in run(queued(workloads.batch_job(), "team"))["message"]
+    # A new claim of that name gets neither the old one's volume nor its deletion.
+    assert "unbound immediate" in run(workloads.claim(), user)["message"]
+    anew = run(disk | {"metadata": {"name": "other"}}, workloads.claim(), user)
+    assert anew["outcome"] == "passed"
+    assert "lab/checkpoints, which is being deleted, has gone" in str(anew["assumed"])
+
+
 def test_a_claim_without_the_volume_that_it_names_holds_its_pods_up(snapshot, run):
     lazy = {"provisioner": "disks", "volumeBindingMode": "WaitForFirstConsumer"}
     stored = [

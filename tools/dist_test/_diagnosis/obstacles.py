@@ -151,7 +151,8 @@ def of_queued_pod(pod: Object) -> Obstacle | None:
 
 def of_scheduler(message: str, pod: Object) -> Obstacle:
     message = message.partition(" preemption: ")[0].removesuffix(" no new claims to deallocate,")
-    text = f"cannot be scheduled: {message.replace('not found. not found', 'not found')}"
+    # kube-scheduler ends what it says of a claim with a stray "not found".
+    text = f"cannot be scheduled: {message.replace('. not found', '')}"
     if _MISSING.search(message):
         return _missing(text, objects.namespace(pod))
     if advice := placement_rules.advice_for(message, pod):

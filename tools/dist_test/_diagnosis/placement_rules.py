@@ -35,6 +35,10 @@ _ADVICE = {
         "Its PersistentVolume can be used only from certain nodes. Compare the volume's "
         "nodeAffinity with the pod's selectors, and check that those nodes have room."
     ),
+    'persistentvolumeclaim "[^"]*" is being deleted': (
+        "Its claim has been deleted, and stays only until the pods that use it have gone. Create "
+        "it again once it has gone, or mount another."
+    ),
     "find available persistent volumes": (
         "Its claim can get no volume on the nodes that suit the pod. Compare the StorageClass's "
         "allowedTopologies, or the free PersistentVolumes, with the pod's selectors."

@@ -84,8 +84,12 @@ def _scenario(inventory: Inventory, *, busy: bool) -> Object:
 def _objects(inventory: Inventory, *, busy: bool) -> Iterator[Object]:
     listings, running = inventory.listings, inventory.listings[reading.PODS]
     leaving = [pod.uses for pod in running.items if not pod.stays]
+    # The volume of a deleted claim will be released, and no new claim of that name gets it.
+    deleted = filter(objects.is_terminating, listings[sources.CLAIMS].items)
+    released = {objects.text(each, "spec", "volumeName") for each in deleted}
+    volumes = [one for one in listings[sources.VOLUMES].items if objects.name(one) not in released]
     for source in (sources.NAMESPACES, *sources.OBJECTS):
-        items = listings[source].items
+        items = volumes if source is sources.VOLUMES else listings[source].items
         if source.keep is None:
             yield from _by_name(source.resource.kind, items)
         elif source is sources.QUOTAS:
@@ -94,9 +98,8 @@ def _objects(inventory: Inventory, *, busy: bool) -> Iterator[Object]:
                 used = usage.of_quota(quota, () if busy else leaving if is_known else None)
                 yield quota | {"status": {"used": used}}
         elif source is sources.CLAIMS:
-            classes, volumes = listings[sources.STORAGE_CLASSES], listings[sources.VOLUMES]
-            known = set(map(objects.name, volumes.items)) if volumes.places else None
-            yield from (_claim(each, classes, known) for each in items)
+            known = set(map(objects.name, volumes)) if listings[sources.VOLUMES].places else None
+            yield from (_claim(each, listings[sources.STORAGE_CLASSES], known) for each in items)
         else:
             yield from items
 

@@ -15,7 +15,7 @@ UNBOUND = "simulate.dist-test.dev/unbound"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 # Any other kind stays in force for as long as a finalizer holds it.
-_CLOSED_ONCE_DELETED = ("PersistentVolumeClaim", "ClusterQueue", "LocalQueue", "Queue")
+_CLOSED_ONCE_DELETED = ("PersistentVolumeClaim", "ClusterQueue")
 _ZONE = re.compile(r"(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)")
 _OF_STORAGE = ("accessModes", "storageClassName", "volumeMode")
 
@@ -51,20 +51,21 @@ class Source:
         return f"{self.resource.plural}.{self.resource.group}".rstrip(".")
 
 
-def _whole(obj: Object) -> Object | None:
+def _whole(obj: Object) -> Object:
     """Leaves out the status, and the metadata that a server or a client has added."""
-    if objects.is_terminating(obj) and obj["kind"] in _CLOSED_ONCE_DELETED:
-        return None
     annotations = objects.mapping(obj, "metadata", "annotations")
     harmless = _harmless(annotations)
     if annotations.keys() - {*harmless, _LAST_APPLIED}:
         harmless[differences.ANNOTATIONS_OMITTED] = "true"
-    metadata = {
+    metadata: Object = {
         "name": objects.name(obj),
         "namespace": objects.namespace(obj),
         "labels": objects.labels(obj),
         "annotations": harmless,
     }
+    if objects.is_terminating(obj) and obj["kind"] in _CLOSED_ONCE_DELETED:
+        metadata["deletionTimestamp"] = obj["metadata"]["deletionTimestamp"]
+        harmless[objects.STAND_IN] = "partial"  # It gives way to a manifest's, as it will go.
     kept = obj | {"metadata": {key: value for key, value in metadata.items() if value}}
     kept.pop("status", None)
     if "description" in kept:
@@ -72,12 +73,11 @@ def _whole(obj: Object) -> Object | None:
     return kept
 
 
-def _only(*fields: str) -> Callable[[Object], Object | None]:
+def _only(*fields: str) -> Callable[[Object], Object]:
     """Keeps those fields of an object or of its spec, and marks it as a part of the real one."""
 
-    def keep(obj: Object) -> Object | None:
-        if (whole := _whole(obj)) is None:
-            return None
+    def keep(obj: Object) -> Object:
+        whole = _whole(obj)
         whole["metadata"].setdefault("annotations", {})[objects.STAND_IN] = "partial"
         if "spec" in whole and "spec" not in fields:
             whole["spec"] = {key: value for key, value in whole["spec"].items() if key in fields}
@@ -87,29 +87,27 @@ def _only(*fields: str) -> Callable[[Object], Object | None]:
     return keep
 
 
-def _namespace(namespace: Object) -> Object | None:
+def _namespace(namespace: Object) -> Object:
     kept = _whole(namespace)
-    if kept and objects.is_terminating(namespace):
+    if objects.is_terminating(namespace):
         kept["status"] = {"phase": "Terminating"}
     return kept
 
 
-def _quota(quota: Object) -> Object | None:
-    kept = _whole(quota)
-    return kept and kept | {"status": {"used": objects.mapping(quota, "status", "used")}}
+def _quota(quota: Object) -> Object:
+    return _whole(quota) | {"status": {"used": objects.mapping(quota, "status", "used")}}
 
 
-def _claim(claim: Object) -> Object | None:
+def _claim(claim: Object) -> Object:
     kept = _only(*_OF_STORAGE, "resources", "selector", "volumeName")(claim)
-    return kept and kept | {"status": {"phase": objects.text(claim, "status", "phase")}}
+    return kept | {"status": {"phase": objects.text(claim, "status", "phase")}}
 
 
-def _storage_class(storage_class: Object) -> Object | None:
+def _storage_class(storage_class: Object) -> Object:
     kept = _only("provisioner", "volumeBindingMode", "allowedTopologies")(storage_class)
-    if kept:
-        # Of several default classes, the newest counts.
-        created = objects.text(storage_class, "metadata", "creationTimestamp")
-        kept["metadata"]["creationTimestamp"] = created
+    # Of several default classes, the newest counts.
+    created = objects.text(storage_class, "metadata", "creationTimestamp")
+    kept["metadata"]["creationTimestamp"] = created
     return kept
 
 
@@ -121,7 +119,7 @@ def _volume(volume: Object) -> Object | None:
     kept = _only(*_OF_STORAGE, "capacity", "nodeAffinity")(volume)
     phase = objects.text(volume, "status", "phase")
     is_leaving = objects.is_terminating(volume) and phase != "Bound"
-    if kept is None or is_leaving or phase in ("Released", "Failed"):
+    if is_leaving or phase in ("Released", "Failed"):
         return None
     is_provisioned = _PROVISIONED_BY in objects.mapping(volume, "metadata", "annotations")
     is_tied = "nodeAffinity" in kept["spec"] or any(map(_ZONE.fullmatch, objects.labels(volume)))
@@ -135,10 +133,8 @@ def _volume(volume: Object) -> Object | None:
     return kept
 
 
-def _runtime(runtime: Object) -> Object | None:
+def _runtime(runtime: Object) -> Object:
     kept = _only("spec")(runtime)
-    if kept is None:
-        return None
     return kept | {"spec": credentials.Redactor().hide(_without_free_text(kept.get("spec", {})))}
 
 
