@@ -11,6 +11,7 @@ from _dist_test_formats.errors import FormatError
 from fake_apiserver._accounting import quota_admission
 from fake_apiserver._existing import blanks, entries, spelling
 from fake_apiserver._existing.entries import Entry
+from fake_apiserver._job_kinds.volcano import model as volcano
 from fake_apiserver._machinery import errors, objects, quantities, workqueue
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import stand_ins
@@ -179,6 +180,8 @@ class ObjectLoader:
             spec = stored["spec"]
             bound = {"accessModes": spec["accessModes"], "capacity": spec["resources"]["requests"]}
             stored = registry.set_status(resource.name, stored, bound | status)
+        elif resource.name == volcano.QUEUES.name and status:  # Only an open one takes jobs.
+            registry.set_status(resource.name, stored, status)
         if deleted and resource.kind in ("PersistentVolumeClaim", "ClusterQueue"):
             metadata = stored["metadata"] | {"deletionTimestamp": deleted, "finalizers": [_HOLD]}
             registry.overwrite(resource.name, stored | {"metadata": metadata})

@@ -383,6 +383,13 @@ def test_a_claim_or_a_queue_that_is_being_deleted_is_not_called_absent(snapshot,
     assert "lab/checkpoints, which is being deleted, has gone" in str(anew["assumed"])
 
 
+def test_a_closed_volcano_queue_takes_no_job(snapshot, run):
+    queue = thing("scheduling.volcano.sh/v1beta1", "Queue", "old", spec={"weight": 1})
+    with start(objects=[queue | {"status": {"state": "Closed"}}]) as fake:
+        snapshot(fake)
+    assert "queue old is Closed" in run(workloads.volcano_job(queue="old"))["message"]
+
+
 def test_a_claim_without_the_volume_that_it_names_holds_its_pods_up(snapshot, run):
     lazy = {"provisioner": "disks", "volumeBindingMode": "WaitForFirstConsumer"}
     stored = [

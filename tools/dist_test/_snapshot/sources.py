@@ -98,6 +98,11 @@ def _quota(quota: Object) -> Object:
     return _whole(quota) | {"status": {"used": objects.mapping(quota, "status", "used")}}
 
 
+def _volcano_queue(queue: Object) -> Object:
+    state = objects.text(queue, "status", "state")
+    return _whole(queue) | ({"status": {"state": state}} if state else {})
+
+
 def _claim(claim: Object) -> Object:
     kept = _only(*_OF_STORAGE, "resources", "selector", "volumeName")(claim)
     return kept | {"status": {"phase": objects.text(claim, "status", "phase")}}
@@ -169,7 +174,7 @@ QUOTAS = _source("v1", "ResourceQuota", _quota, namespaced=True)
 CLAIMS = _source("v1", "PersistentVolumeClaim", _claim, namespaced=True)
 VOLUMES = _source("v1", "PersistentVolume", _volume, namespaced=False)
 STORAGE_CLASSES = _source("storage.k8s.io/v1", "StorageClass", _storage_class, namespaced=False)
-VOLCANO_QUEUES = _source("scheduling.volcano.sh/v1beta1", "Queue", _whole, namespaced=False)
+VOLCANO_QUEUES = _source("scheduling.volcano.sh/v1beta1", "Queue", _volcano_queue, namespaced=False)
 OBJECTS = (
     QUOTAS,
     _source("v1", "LimitRange", _whole, namespaced=True),
