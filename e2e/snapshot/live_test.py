@@ -92,6 +92,16 @@ def static_class(name, mode="WaitForFirstConsumer"):
     return thing("storage.k8s.io/v1", "StorageClass", name, **fields)
 
 
+def metered_class(name):
+    fields = {"provisioner": "lvm.example", "volumeBindingMode": "WaitForFirstConsumer"}
+    return thing("storage.k8s.io/v1", "StorageClass", name, **fields)
+
+
+def capacity(node, **amounts):
+    fields = {"storageClassName": "lvm", "nodeTopology": {"matchLabels": {HOST: node}}, **amounts}
+    return thing("storage.k8s.io/v1", "CSIStorageCapacity", node, "kube-system", **fields)
+
+
 def claiming(*claims, **spec):
     """Takes the fields of each claim that the job is to bring and mount."""
     names = [f"own-{number}" for number in range(len(claims))]
@@ -100,6 +110,7 @@ def claiming(*claims, **spec):
 
 
 LOCAL = {"storageClassName": "local"}
+LVM = {"storageClassName": "lvm", "storage": "2Ti"}
 STRICT = {"pod-security.kubernetes.io/enforce": "baseline"}
 RANGE = {"type": "Container", "max": {"memory": "8Gi"}, "default": {"cpu": "5"}}
 AGENT = {
@@ -126,6 +137,11 @@ FURNITURE = [
         scheduling={"nodeSelector": {"pool": "gpu"}} | ON_GPUS,
     ),
     *(static_class("local"), static_class("empty"), static_class("eager", "Immediate")),
+    thing("storage.k8s.io/v1", "CSIDriver", "lvm.example", spec={"storageCapacity": True}),
+    *(metered_class("lvm"), metered_class("unpublished")),
+    capacity("cpu-a", capacity="1Ti"),
+    capacity("cpu-b", capacity="9Ti", maximumVolumeSize="1Ti"),
+    capacity("gpu-a", capacity="9Ti"),
     volume("disk", node="cpu-a", labels={"media": "ssd"}, **LOCAL),
     volume("promised", node="cpu-b", claimRef={"namespace": "capped", "name": "later"}, **LOCAL),
     volume("sole", "ReadWriteOncePod"),
@@ -190,6 +206,8 @@ CASES = {
     "no-volume-so-labelled": (job(**mounting("picky")), "didn't find available"),
     "one-volume-for-two": (claiming(LOCAL, LOCAL), "didn't find available"),
     "a-promised-volume": (claiming(LOCAL, **on_host("cpu-b")), "didn't find available"),
+    "too-large-a-claim": (claiming(LVM), "2 node(s) did not have enough free storage"),
+    "no-room-published": (claiming({"storageClassName": "unpublished"}), "enough free storage"),
     "absent-volume": (claiming({"volumeName": "gone"}), "unbound immediate"),
     "anothers-volume": (claiming({"volumeName": "datasets"}), "unbound immediate"),
     "claim-that-awaits-its-volume": (job(**mounting("early")), "unbound immediate"),

@@ -170,6 +170,9 @@ class Assumer:
             if snapshot.pods is None or not snapshot.lists("pods"):
                 yield from ((_ASSUMED, note) for note in self._about_other_pods(obj))
             yield from ((_ASSUMED, note) for note in _about_storage(obj, snapshot))
+            has_classes = snapshot.lists(volumes.CLASSES)
+            if has_classes and not snapshot.lists(volumes.CAPACITIES) and self._needs_a_volume(obj):
+                yield _ASSUMED, "the storage drivers have room for its new volumes"
         for reference in references.of(resource, obj):
             served = registry.resources.named(reference.resource)
             if served is None:
@@ -187,6 +190,12 @@ class Assumer:
                 yield from ((_ASSUMED, note) for note in _assumptions_about(found, reference))
             elif found is not None:
                 yield from self._supply(served.name, found, namespace)
+
+    def _needs_a_volume(self, pod: Object) -> bool:
+        named = (self._registry.get(blanks.CLAIMS, *key) for key in volumes.claims_of(pod))
+        return any("ephemeral" in each for each in pod["spec"].get("volumes", ())) or any(
+            claim and claim["status"]["phase"] == "Pending" for claim in named
+        )
 
     def _about_other_pods(self, pod: Object) -> Iterator[str]:
         """Yields what the pod relies on if a snapshot does not show all other pods."""

@@ -10,7 +10,7 @@ from _dist_test_formats import documents, durations, errors
 from fake_apiserver._machinery import names, quantities
 from fake_apiserver._scenario.container_rules import Rule
 from fake_apiserver._scenario.faults import ApiFault
-from fake_apiserver._scenario.other_pods import OtherPods
+from fake_apiserver._scenario.other_pods import LabelSelector, OtherPods
 from fake_apiserver._scenario.outcomes import Duration
 from fake_apiserver._scenario.replies import Reply
 
@@ -223,6 +223,19 @@ class Image:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class StorageCapacity:
+    """The fields of a CSIStorageCapacity."""
+
+    node_topology: LabelSelector
+    capacity: str = ""
+    maximum_volume_size: str = ""
+
+    def __post_init__(self) -> None:
+        for amount in filter(None, (self.capacity, self.maximum_volume_size)):
+            quantities.parse(amount)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Snapshot:
     """How much of a real cluster a scenario shows. Whatever it does not show is assumed.
 
@@ -232,12 +245,14 @@ class Snapshot:
         kinds: By apiVersion, the kinds that the cluster serves, or "*".
         policies: The names of its admission webhooks and policies, which are not modelled.
         pods: The pods that are on its nodes. None if only the room that they take is known.
+        storage: By StorageClass, the room for new volumes. Other classes have no limit.
     """
 
     listed: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     kinds: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     policies: Sequence[str] = ()
     pods: Sequence[OtherPods] | None = None
+    storage: Mapping[str, Sequence[StorageCapacity]] = dataclasses.field(default_factory=dict)
 
     def lists(self, resource: str, namespace: str = "") -> bool:
         places = self.listed.get(resource, ())

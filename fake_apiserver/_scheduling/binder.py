@@ -88,7 +88,7 @@ class Binder:
             is_crowded = attachments.needs_another_node(self._api, pod, node)
             node = self._growth.isolate(pod, node, is_crowded=is_crowded)
         needs = self.volumes.needs_of(pod)
-        ignored = [*ignored, *needs.ignored, *self.volumes.reserve(needs, node)]
+        ignored = [*ignored, *needs.ignored, *self.volumes.reserve(pod, needs, node)]
         if pod["spec"].get("resourceClaims"):
             ignored.append("its resourceClaims")
         if not self.is_elastic and _has_preferences(pod["spec"]):

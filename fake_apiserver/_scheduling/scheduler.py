@@ -49,6 +49,8 @@ class Scheduler:
         self._api.subscribe(volumes.VOLUMES, self._binder.volumes.note_volume)
         for resource in (volumes.CLAIMS, volumes.VOLUMES, volumes.CLASSES):
             self._api.subscribe(resource, self._note_storage)
+        for resource in ("pods", volumes.CLAIMS):
+            self._api.subscribe(resource, self._binder.volumes.capacities.note_holder)
         for resource in ("resourcequotas", "limitranges"):
             self._api.subscribe(resource, self._retry_those_short_of_claims)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fake_apiserver import Hang, Nodes, Rule
-from fake_apiserver._scenario import model
+from fake_apiserver._scenario import model, other_pods
 from test_support import constraints, pod_rig, workloads
 from test_support.constraints import HOST, mounting
 
@@ -86,6 +86,37 @@ def test_without_a_snapshot_a_volume_is_taken_to_exist():
         rig.add_pod(**mounting("a"))
         assert rig.phases() == {"p": "Running"}
         assert "which existing PersistentVolume its claim a would get" in "".join(rig.events())
+
+
+@pytest.mark.parametrize(
+    ("sizes", "disks", "said"),
+    [
+        (["2Gi", "1Gi"], [], ""),
+        (["2Gi", "2Gi"], [], "no room for all the new volumes"),
+        (["3Gi"], [], "3 node(s) did not have enough free storage"),
+        (["3Gi"], [disk("node-1", "3Gi")], "Successfully assigned"),
+    ],
+)
+def test_a_new_volume_needs_the_room_that_its_driver_has_published(sizes, disks, said):
+    room = model.StorageCapacity(
+        node_topology=other_pods.LabelSelector(match_labels={HOST: "node-1"}),
+        capacity="3Gi",
+        maximum_volume_size="2Gi",
+    )
+    snapshot = model.Snapshot(storage={"local": [room]})
+    objects = [CLASS | {"provisioner": "lvm"}, *disks]
+    specs = (workloads.claim("c", size, storageClassName="local")["spec"] for size in sizes)
+    volumes = [
+        {"name": f"v{index}", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
+        for index, spec in enumerate(specs)
+    ]
+    with pod_rig.start(nodes=[Nodes(count=3)], objects=objects, snapshot=snapshot) as rig:
+        rig.add_pod("earlier", volumes=volumes)
+        rig.client.call("DELETE", f"{pod_rig.CORE}/pods/earlier?gracePeriodSeconds=0")
+        rig.add_pod(volumes=volumes)
+        events = "".join(rig.events())
+        assert said in events
+        assert said or ("to node-1" in events and "without regard" not in events)
 
 
 def test_a_claim_cannot_have_the_volume_of_another():

@@ -12,14 +12,16 @@ from fake_apiserver._machinery.objects import Object
 from fake_apiserver._node import placement
 from fake_apiserver._registry import stand_ins
 from fake_apiserver._scenario import model
-from fake_apiserver._scheduling import static_volumes
+from fake_apiserver._scheduling import capacities, static_volumes
 
 CLAIMS = "persistentvolumeclaims"
 VOLUMES = "persistentvolumes"
 CLASSES = "storageclasses.storage.k8s.io"
+CAPACITIES = "csistoragecapacities.storage.k8s.io"
 
 _ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
 _NOT_PROVISIONED = "node(s) didn't find available persistent volumes to bind"
+_NO_ROOM = "node(s) did not have enough free storage"
 _UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 _UNMADE = "waiting for ephemeral volume controller to create the persistentvolumeclaim"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
@@ -40,6 +42,7 @@ class Needs:
         refusal: Why the claim of an ephemeral volume cannot be created.
         sole_claims: The names of the claims that only one pod may use.
         unmatched: By class, the claims that get existing volumes once the pod has a node.
+        metered: The claims that get new volumes from a driver that publishes its capacity.
         ignored: What a real scheduler would heed besides.
     """
 
@@ -48,6 +51,7 @@ class Needs:
     sole_claims: list[str] = dataclasses.field(default_factory=list)
     reaches: list[placement.VolumeReach] = dataclasses.field(default_factory=list)
     unmatched: dict[str, list[Object]] = dataclasses.field(default_factory=dict)
+    metered: list[Object] = dataclasses.field(default_factory=list)
     ignored: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -58,6 +62,7 @@ class Volumes:
         self._api = api
         self._has_all_volumes = snapshot is not None and snapshot.lists(VOLUMES)
         self._has_all_classes = snapshot is not None and snapshot.lists(CLASSES)
+        self.capacities = capacities.Capacities(snapshot.storage if snapshot else {})
         # The classes of the free volumes that only some nodes can use, by the volumes' names.
         self._offers: dict[str, str] = {}
 
@@ -99,9 +104,16 @@ class Volumes:
                 needs.reaches.append(placement.VolumeReach(terms, _NOT_PROVISIONED))
         return needs
 
-    def reserve(self, needs: Needs, node: str) -> list[str]:
+    def reserve(self, pod: Object, needs: Needs, node: str) -> list[str]:
         """Sets volumes of the node aside for the claims. Returns what it had to disregard."""
         ignored = []
+        for claim in needs.metered:
+            uid, name = claim["metadata"]["uid"], claim["spec"]["storageClassName"]
+            # An ephemeral claim has no UID, and goes with its pod.
+            if not self.capacities.holds(uid) and not self.capacities.take(
+                claim, self._api.get("nodes", "", node) or {}, uid or pod["metadata"]["uid"]
+            ):
+                ignored.append(f"the class {name} having no room for all the new volumes together")
         for name, wanted in needs.unmatched.items():
             usable = static_volumes.usable_from(
                 self._api.get("nodes", "", node) or {}, self._candidates(wanted)
@@ -160,6 +172,13 @@ class Volumes:
             is_offered = volume is None and class_name in self._offers.values()
             if not is_bound_unseen and ("selector" in spec or is_offered):
                 needs.ignored.append(_choice_for(title))
+            is_new = volume is None and not is_bound_unseen
+            if is_new and class_name in self.capacities and not self._has_a_volume(claim):
+                needs.reaches.append(placement.VolumeReach(self.capacities.reach(claim), _NO_ROOM))
+                needs.metered.append(claim)
+
+    def _has_a_volume(self, claim: Object) -> bool:
+        return static_volumes.match([claim], self._candidates([claim])) is not None
 
     def _is_denied(self, claim: Object, volume: Object | None) -> bool:
         """Tells whether a claim cannot have the volume that it names.
@@ -169,7 +188,7 @@ class Volumes:
         return self._has_all_volumes if volume is None else not claims.may_take(claim, volume)
 
     def _add_static(self, claim: Object, storage_class: Object, title: str, needs: Needs) -> None:
-        has_volume = static_volumes.match([claim], self._candidates([claim])) is not None
+        has_volume = self._has_a_volume(claim)
         waits_for_a_pod = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
         if not (has_volume or self._has_all_volumes):
             needs.ignored.append(_choice_for(title))
@@ -191,7 +210,9 @@ def claims_of(pod: Object) -> list[tuple[str, str]]:
 
 def out_of_reach(node: Object, demand: placement.Demand) -> tuple[str, ...]:
     unmet = (each for each in demand.volumes if not placement.meets_any(node, each.terms))
-    return tuple(sorted({each.objection for each in unmet}))
+    reasons = {each.objection for each in unmet}
+    # The room is not asked for where no volume can be made.
+    return tuple(sorted(reasons - {_NO_ROOM} if _NOT_PROVISIONED in reasons else reasons))
 
 
 def _choice_for(title: str) -> str:

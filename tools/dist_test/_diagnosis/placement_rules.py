@@ -39,6 +39,10 @@ _ADVICE = {
         "Its claim has been deleted, and stays only until the pods that use it have gone. Create "
         "it again once it has gone, or mount another."
     ),
+    "enough free storage": (
+        "Its StorageClass has no room for its claim on the nodes that suit the pod. Ask for less: "
+        "`kubectl get csistoragecapacities -A -o yaml` shows what is free."
+    ),
     "find available persistent volumes": (
         "Its claim can get no volume on the nodes that suit the pod. Compare the StorageClass's "
         "allowedTopologies, or the free PersistentVolumes, with the pod's selectors."

@@ -21,6 +21,7 @@ class Pod:
     Attributes:
         stays: It will not make room by itself: it always restarts, or no job owns it.
         shape: In JSON, what its entry in a snapshot has beside `nodes` and `labels`.
+        scratch: The classes of its ephemeral volumes, with "" for the default one.
     """
 
     node: str
@@ -29,6 +30,7 @@ class Pod:
     labels: Mapping[str, str]
     shape: str
     uses: usage.PodUsage
+    scratch: Sequence[str]
 
 
 def trimmed(pod: Object) -> Pod:
@@ -59,6 +61,11 @@ def trimmed(pod: Object) -> Pod:
         labels=objects.labels(pod),
         shape=json.dumps({key: value for key, value in shape.items() if value}),
         uses=uses,
+        scratch=[
+            objects.text(each, "ephemeral", "volumeClaimTemplate", "spec", "storageClassName")
+            for each in volumes
+            if "ephemeral" in each
+        ],
     )
 
 

@@ -59,7 +59,7 @@ async def read(api: transport.Transport, namespace: str, *, only_there: bool) ->
     """
     reader = _Reader(api, await _kinds(api), namespace, only_there=only_there)
     namespaces = await reader.namespaces()
-    wanted = (NODES, PODS, *sources.OBJECTS, *sources.POLICIES)
+    wanted = (NODES, PODS, *sources.OBJECTS, sources.DRIVERS, sources.CAPACITIES, *sources.POLICIES)
     found = await asyncio.gather(*(reader.list(source, namespaces) for source in wanted))
     listings = {sources.NAMESPACES: namespaces, **dict(zip(wanted, found, strict=True))}
     return Inventory(namespace, reader.kinds, listings)
@@ -125,7 +125,8 @@ class _Reader:
         resource = self._as_served(source.resource)
         if resource is None:
             return Listing(places=[EVERY])
-        if not resource.namespaced:
+        # A driver publishes its capacity in its own namespace, for all.
+        if not resource.namespaced or source is sources.CAPACITIES:
             return await self._in(source, resource, "")
         refusal = ""
         # The pods of any namespace take room on the nodes.

@@ -68,17 +68,44 @@ def _scenario(inventory: Inventory, *, busy: bool) -> Object:
     if any(listings[each].refusal for each in sources.POLICIES):
         policies.insert(0, "any that could not be read")
     scenario["objects"] = list(_objects(inventory, busy=busy))
+    storage, is_all_storage = _storage(inventory, busy=busy)
+    unlisted = (
+        *sources.POLICIES,
+        sources.DRIVERS,
+        *(() if is_all_storage else [sources.CAPACITIES]),
+    )
     scenario["snapshot"] = {
         "listed": {
             source.name: listing.places[0] if len(listing.places) == 1 else listing.places
             for source, listing in listings.items()
-            if listing.places and source not in sources.POLICIES
+            if listing.places and source not in unlisted
         },
         "policies": policies,
         "kinds": inventory.kinds,
         "pods": pods.grouped(pod for pod in running if busy or pod.stays),
     }
+    if storage:
+        scenario["snapshot"]["storage"] = storage
     return scenario
+
+
+def _storage(inventory: Inventory, *, busy: bool) -> tuple[dict[str, list[Object]], bool]:
+    """Returns the room of the classes for which the scheduler checks it, and if that is all."""
+    listings = inventory.listings
+    drivers, published = listings[sources.DRIVERS], listings[sources.CAPACITIES]
+    metered = {
+        objects.name(each)
+        for each in listings[sources.STORAGE_CLASSES].items
+        if each["provisioner"] in drivers.items and each.get("volumeBindingMode") != "Immediate"
+    }
+    # Running jobs will give back the room of their ephemeral volumes.
+    leaving = (pod for pod in listings[reading.PODS].items if not (busy or pod.stays))
+    changing = {name for pod in leaving for name in pod.scratch}
+    known = metered - changing if published.places and "" not in changing else set()
+    room: dict[str, list[Object]] = {name: [] for name in sorted(known)}
+    for each in map(dict, published.items):
+        room.get(each.pop("storageClassName"), []).append(each)
+    return room, bool(drivers.places) and known == metered
 
 
 def _objects(inventory: Inventory, *, busy: bool) -> Iterator[Object]:

@@ -138,6 +138,17 @@ def _volume(volume: Object) -> Object | None:
     return kept
 
 
+def _metering_driver(driver: Object) -> str | None:
+    return objects.name(driver) if objects.field(driver, "spec", "storageCapacity") else None
+
+
+def _capacity(capacity: Object) -> Object | None:
+    """One without a topology is of use to no node."""
+    fields = ("storageClassName", "nodeTopology", "capacity", "maximumVolumeSize")
+    kept = {key: capacity[key] for key in fields if key in capacity}
+    return kept if "nodeTopology" in kept else None
+
+
 def _runtime(runtime: Object) -> Object:
     kept = _only("spec")(runtime)
     return kept | {"spec": credentials.Redactor().hide(_without_free_text(kept.get("spec", {})))}
@@ -174,6 +185,10 @@ QUOTAS = _source("v1", "ResourceQuota", _quota, namespaced=True)
 CLAIMS = _source("v1", "PersistentVolumeClaim", _claim, namespaced=True)
 VOLUMES = _source("v1", "PersistentVolume", _volume, namespaced=False)
 STORAGE_CLASSES = _source("storage.k8s.io/v1", "StorageClass", _storage_class, namespaced=False)
+DRIVERS = _source("storage.k8s.io/v1", "CSIDriver", _metering_driver, namespaced=False)
+CAPACITIES = Source(
+    Resource("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities"), _capacity
+)
 VOLCANO_QUEUES = _source("scheduling.volcano.sh/v1beta1", "Queue", _volcano_queue, namespaced=False)
 OBJECTS = (
     QUOTAS,
