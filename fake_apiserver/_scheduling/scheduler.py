@@ -46,11 +46,9 @@ class Scheduler:
         self._api.subscribe("nodes", self._note_node)
         self._api.subscribe("pods", self._note_pod)
         self._api.subscribe("namespaces", self._note_namespace)
-        self._api.subscribe(volumes.VOLUMES, self._binder.volumes.note_volume)
+        self._binder.volumes.start()
         for resource in (volumes.CLAIMS, volumes.VOLUMES, volumes.CLASSES):
             self._api.subscribe(resource, self._note_storage)
-        for resource in ("pods", volumes.CLAIMS):
-            self._api.subscribe(resource, self._binder.volumes.capacities.note_holder)
         for resource in ("resourcequotas", "limitranges"):
             self._api.subscribe(resource, self._retry_those_short_of_claims)
 

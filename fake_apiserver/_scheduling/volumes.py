@@ -62,14 +62,25 @@ class Volumes:
         self._api = api
         self._has_all_volumes = snapshot is not None and snapshot.lists(VOLUMES)
         self._has_all_classes = snapshot is not None and snapshot.lists(CLASSES)
-        self.capacities = capacities.Capacities(snapshot.storage if snapshot else {})
+        self._capacities = capacities.Capacities(snapshot.storage if snapshot else {})
         # The classes of the free volumes that only some nodes can use, by the volumes' names.
         self._offers: dict[str, str] = {}
 
-    def note_volume(self, change: component.Change) -> None:
-        name, spec = change.obj["metadata"]["name"], change.obj["spec"]
-        is_free = change.type != "DELETED" and "uid" not in spec.get("claimRef", ())
-        if is_free and static_volumes.node_terms(change.obj):
+    def start(self) -> None:
+        self._api.subscribe(
+            VOLUMES, lambda change: self._note(change.obj, change.type == "DELETED")
+        )
+        for resource in ("pods", CLAIMS):
+            self._api.subscribe(resource, self._capacities.note_holder)
+        # A snapshot's bound volumes name their claims without a UID.
+        taken = {each["spec"].get("volumeName") for each in self._api.list(CLAIMS)}
+        for volume in self._api.list(VOLUMES):
+            self._note(volume, volume["metadata"]["name"] in taken)
+
+    def _note(self, volume: Object, is_gone: bool) -> None:
+        name, spec = volume["metadata"]["name"], volume["spec"]
+        is_free = not is_gone and "uid" not in spec.get("claimRef", ())
+        if is_free and static_volumes.node_terms(volume):
             self._offers[name] = spec.get("storageClassName", "")
         else:
             self._offers.pop(name, None)
@@ -110,7 +121,7 @@ class Volumes:
         for claim in needs.metered:
             uid, name = claim["metadata"]["uid"], claim["spec"]["storageClassName"]
             # An ephemeral claim has no UID, and goes with its pod.
-            if not self.capacities.holds(uid) and not self.capacities.take(
+            if not self._capacities.holds(uid) and not self._capacities.take(
                 claim, self._api.get("nodes", "", node) or {}, uid or pod["metadata"]["uid"]
             ):
                 ignored.append(f"the class {name} having no room for all the new volumes together")
@@ -173,8 +184,8 @@ class Volumes:
             if not is_bound_unseen and ("selector" in spec or is_offered):
                 needs.ignored.append(_choice_for(title))
             is_new = volume is None and not is_bound_unseen
-            if is_new and class_name in self.capacities and not self._has_a_volume(claim):
-                needs.reaches.append(placement.VolumeReach(self.capacities.reach(claim), _NO_ROOM))
+            if is_new and class_name in self._capacities and not self._has_a_volume(claim):
+                needs.reaches.append(placement.VolumeReach(self._capacities.reach(claim), _NO_ROOM))
                 needs.metered.append(claim)
 
     def _has_a_volume(self, claim: Object) -> bool:
