@@ -77,10 +77,11 @@ async def running(
     if assumer:
         await assumer.start(kept_gang_scheduler=gang_scheduler)
     if run_pods:
-        nodes.start()
-        deletions.start()
-        scenario_quotas.start(plane.context, scenario.quotas)
-        claims.Provisioner(plane.context)
+        with plane.catching_up("pods"):  # The scenario's objects may have brought some.
+            nodes.start()
+            deletions.start()
+            scenario_quotas.start(plane.context, scenario.quotas)
+            claims.Provisioner(plane.context)
 
     async with contextlib.AsyncExitStack() as stack:
         _tune_collector(stack, plane.context.api)

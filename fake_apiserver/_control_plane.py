@@ -49,6 +49,7 @@ class ControlPlane:
         self.certificate_pem = self._listener.certificate_pem
         self.exchange = self._listener.exchange
         self.context = component.ControllerContext(self._registry, clock, work)
+        self.catching_up = self._registry.store.catching_up
         self._definitions = definitions.DefinitionController(self._registry, work)
         garbage.GarbageCollector(self._registry, work)
         namespaces.NamespaceController(self._registry, work, self.certificate_pem)

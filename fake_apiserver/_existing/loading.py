@@ -84,6 +84,8 @@ class ObjectLoader:
 
     def _add(self, entry: Entry) -> None:
         resource = self._resource_of(entry)
+        if resource.name == "nodes":
+            raise entry.node.error("a Node cannot be listed here; describe it under `nodes`")
         if entry.namespace and not resource.namespaced:
             raise entry.node.error(f"a {entry.kind} belongs to no namespace; drop `namespace`")
         if (key := (resource.name, entry.namespace, entry.name)) in self._created:

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from fake_apiserver import FakeCluster, Member, Nodes, Scenario
-from test_support import hand_played, raw_client, workloads
+from fake_apiserver import FakeCluster, Hang, Member, Nodes, Rule, Scenario
+from test_support import hand_played, pod_rig, raw_client, workloads
 
 NAMESPACES = "/api/v1/namespaces"
 
@@ -68,6 +68,15 @@ def test_members_have_their_own_names_labels_and_room():
     assert (other["metadata"]["name"], other["status"]["allocatable"]["cpu"]) == ("node-0", "4")
 
 
+@pytest.mark.parametrize("spec", [{}, {"nodeName": "node-0"}])
+def test_a_listed_pod_runs_and_takes_room(spec):
+    listed = workloads.pod("notebook", restartPolicy="Always", **spec)
+    listed["metadata"]["namespace"] = "default"
+    with pod_rig.start(Rule(outcome=Hang()), nodes=[Nodes(pods=1)], objects=[listed]) as rig:
+        rig.add_pod()
+        assert rig.phases() == {"notebook": "Running", "p": "Pending"}
+
+
 WHOLE = "- apiVersion: scheduling.k8s.io/v1\n  kind: PriorityClass\n  metadata: {name: high}\n"
 
 
@@ -85,6 +94,7 @@ WHOLE = "- apiVersion: scheduling.k8s.io/v1\n  kind: PriorityClass\n  metadata: 
         ("- kind: Secret\n  nmae: a", ":4: objects[0].nmae: unknown key; did you mean 'name'?"),
         ("- {kind: pc, name: a, namespace: b}", "a PriorityClass belongs to no namespace"),
         ("- {kind: Secret, name: a, namespace: B_}", ":3: objects[0].namespace: 'B_' is invalid"),
+        ("- {apiVersion: v1, kind: Node, metadata: {name: a}}", "describe it under `nodes`"),
         ("- {apiVersion: v1, kind: Secret}", ":3: objects[0]: the key 'metadata' is missing"),
         (
             "- {apiVersion: v1, kind: Secrte, metadata: {name: a}}",

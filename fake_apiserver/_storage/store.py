@@ -1,8 +1,9 @@
 """Every object of the cluster, under one counter of revisions."""
 
 import collections
+import contextlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from fake_apiserver._machinery import component
 from fake_apiserver._machinery.objects import Object
@@ -37,6 +38,17 @@ class Store:
 
     def subscribe(self, resource: str | None, callback: _Subscriber) -> None:
         self._subscribers[resource].append(callback)
+
+    @contextlib.contextmanager
+    def catching_up(self, resource: str) -> Iterator[None]:
+        """Tells those who subscribe within the block of the objects that were there before it."""
+        earlier = {key: len(self._subscribers[key]) for key in (resource, None)}
+        missed = list(self._collections[resource].select(None, None))
+        yield
+        late = [each for key, count in earlier.items() for each in self._subscribers[key][count:]]
+        for record in missed:
+            for subscriber in late:
+                subscriber(component.Change("ADDED", resource, record.obj, None))
 
     def draft(self, obj: Object) -> Record:
         """Returns `obj` as the next write would store it."""
