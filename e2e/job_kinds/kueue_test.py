@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 import dist_test
@@ -165,6 +167,28 @@ class TestQuota:
         kueue.sleep(2)
         (pod,) = kueue.request("GET", PODS)["items"]
         assert (pod["spec"]["nodeSelector"], pod["status"]["phase"]) == ({"gpu": flavor}, "Running")
+
+
+@pytest.mark.parametrize(
+    ("defaults", "overhead", "said"),
+    [
+        ({"memory": "1Gi"}, {}, "resource memory unavailable"),
+        ({}, {"cpu": 2}, r"request \(5\) > maximum capacity"),
+        ({"cpu": 9}, {"cpu": 1}, None),
+    ],
+)
+def test_quota_counts_a_limit_ranges_defaults_and_the_overhead(kueue, defaults, overhead, said):
+    describe(kueue)
+    limits = {"limits": [{"type": "Container", "defaultRequest": defaults}]}
+    named = {"metadata": {"name": "a"}}
+    kueue.request("POST", "/api/v1/namespaces/default/limitranges", named | {"spec": limits})
+    runtime = named | {"handler": "kata", "overhead": {"podFixed": overhead}}
+    kueue.request("POST", "/apis/node.k8s.io/v1/runtimeclasses", runtime)
+    template = workloads.template(runtimeClassName="a")
+    template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": 3}}
+    job = kueue.submit(queued(workloads.batch_job(template=template)))
+    with pytest.raises(dist_test.JobError, match=said) if said else contextlib.nullcontext():
+        job.wait("10m")
 
 
 def test_a_queue_that_lacks_its_flavor_is_inactive(cluster):

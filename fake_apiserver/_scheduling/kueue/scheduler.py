@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from _dist_test_formats import durations
+from fake_apiserver._kinds.pods import limits
 from fake_apiserver._machinery import component, objects, selectors
 from fake_apiserver._machinery.objects import Object
 from fake_apiserver._registry import stand_ins
@@ -19,6 +20,7 @@ _LATENCY = 0.1
 _PODS_READY_TIMEOUT = 30 * 60
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 60, 60 * 60
 _TIMED_OUT = "PodsReadyTimeout"
+_RUNTIME_CLASSES = "runtimeclasses.node.k8s.io"
 
 
 class Scheduler:
@@ -36,6 +38,8 @@ class Scheduler:
         self._arrivals: dict[str, int] = {}  # By UID. Timestamps are too coarse for the order.
         for resource in (kueue.WORKLOADS, kueue.LOCAL_QUEUES, kueue.CLUSTER_QUEUES, kueue.FLAVORS):
             context.api.subscribe(resource.name, self._note)
+        for name in ("limitranges", _RUNTIME_CLASSES):
+            context.api.subscribe(name, self._note)
 
     def _note(self, change: component.Change) -> None:
         if change.type == "DELETED":
@@ -86,10 +90,23 @@ class _Cycle:
             elif why := self._why_hold(workload):
                 self._hold(workload, *why)
             else:
-                lines[self._queue_name(workload)].append(workload)
+                lines[self._queue_name(workload)].append(self._as_counted(workload))
         while lines:
             self._serve_a_head(lines)
         self._report()
+
+    def _as_counted(self, workload: Workload) -> Workload:
+        """Adds the requests that admission will give its pods. As in Kueue, none is stored."""
+        pod_sets = objects.clone(workload.spec.get("podSets", []))
+        ranges = self._api.list("limitranges", workload.obj["metadata"]["namespace"])
+        for pod_set in pod_sets:
+            spec = pod_set.get("template", {}).get("spec", {})
+            for container in (*spec.get("containers", ()), *spec.get("initContainers", ())):
+                container.setdefault("resources", {})
+            limits.add_defaults({"metadata": {}, "spec": spec}, ranges)
+            runtime = self._api.get(_RUNTIME_CLASSES, "", spec.get("runtimeClassName", "")) or {}
+            spec.setdefault("overhead", runtime.get("overhead", {}).get("podFixed", {}))
+        return Workload(workload.obj | {"spec": workload.spec | {"podSets": pod_sets}})
 
     def _serve_a_head(self, lines: dict[str, collections.deque[Workload]]) -> None:
         """Among the first of each line, those that need not borrow go first."""
