@@ -191,6 +191,13 @@ def test_quota_counts_a_limit_ranges_defaults_and_the_overhead(kueue, defaults, 
         job.wait("10m")
 
 
+def test_a_bare_pod_is_told_that_its_queue_does_not_hold_it(kueue):
+    describe(kueue)
+    assert "does not queue a bare pod" in str(kueue.submit(queued(workloads.pod())).wait().warnings)
+    job = workloads.batch_job(template=queued(workloads.template() | {"metadata": {}}))
+    assert not kueue.submit(queued(job)).wait().warnings
+
+
 def test_a_queue_that_lacks_its_flavor_is_inactive(cluster):
     describe(cluster)
     with pytest.raises(dist_test.JobError, match="missing ResourceFlavor any"):

@@ -33,6 +33,8 @@ class JobReconciler:
         for name in set(self.resources.values()):
             self._api.subscribe(name, self._note_job)
         self._api.subscribe(kueue.WORKLOADS.name, self._note_workload)
+        self._bare_pods = context.work.queue(self._warn_of_bare_pod)
+        self._api.subscribe("pods", self._note_pod)
 
     def suspend_if_queued(self, resource: str, job: Object) -> None:
         """As the mutating webhook does. A LocalQueue named `default` takes unlabelled jobs."""
@@ -54,6 +56,19 @@ class JobReconciler:
         is_of_interest = _queue_of(change.obj) or (self._expects_labels and change.type == "ADDED")
         if is_of_interest and not self._is_part_of_a_job(change.obj):
             self._queue.add((change.resource, *objects.key_of(change.obj)))
+
+    def _note_pod(self, change: component.Change) -> None:
+        if (
+            change.type == "ADDED"
+            and _queue_of(change.obj)
+            and not objects.controller_of(change.obj)
+        ):
+            self._bare_pods.add(objects.key_of(change.obj))
+
+    def _warn_of_bare_pod(self, key: tuple[str, str]) -> None:
+        if pod := self._api.get("pods", *key):
+            note = "dist-test does not queue a bare pod. Kueue would hold it until there is quota."
+            self._tell(pod, "NotModelled", note, warning=True)
 
     def _note_workload(self, change: component.Change) -> None:
         metadata, owner = change.obj["metadata"], objects.controller_of(change.obj) or {}
