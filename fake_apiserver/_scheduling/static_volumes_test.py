@@ -134,6 +134,23 @@ def test_a_free_volume_that_was_there_from_the_start_is_warned_of(is_free):
         assert ("which existing PersistentVolume" in "".join(rig.events())) == is_free
 
 
+@pytest.mark.parametrize(
+    ("driver", "spec", "is_doubted"),
+    [
+        ("ebs.csi.aws.com", {}, True),
+        ("ebs.csi.aws.com", {"volumeMode": "Block"}, False),
+        ("ebs.csi.aws.com", {"accessModes": ["ReadWriteOnce"]}, False),
+        ("efs.csi.aws.com", {}, False),
+    ],
+)
+def test_a_driver_of_disks_makes_no_shared_file_system(driver, spec, is_doubted):
+    spec = {"storageClassName": "local", "accessModes": ["ReadWriteMany"]} | spec
+    objects = [CLASS | {"provisioner": driver}, workloads.claim("a", **spec)]
+    with pod_rig.start(objects=objects) as rig:
+        rig.add_pod(**mounting("a"))
+        assert ("can make no ReadWriteMany" in "".join(rig.events())) == is_doubted
+
+
 def test_a_claim_cannot_have_the_volume_of_another():
     taken = disk("node-0")
     taken["spec"]["claimRef"] = {"namespace": "lab", "name": "other"}

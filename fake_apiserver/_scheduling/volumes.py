@@ -26,6 +26,14 @@ _UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 _UNMADE = "waiting for ephemeral volume controller to create the persistentvolumeclaim"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
+# Their volumes are block devices, whose file system only one node can mount.
+_DISK_DRIVERS = frozenset(
+    {
+        *("ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com", "topolvm.io"),
+        *("kubernetes.io/aws-ebs", "kubernetes.io/gce-pd", "kubernetes.io/azure-disk"),
+        *("cinder.csi.openstack.org", "rbd.csi.ceph.com", "rook-ceph.rbd.csi.ceph.com"),
+    }
+)
 _ZONE_LABELS = frozenset(
     f"{prefix}.kubernetes.io/{name}"
     for prefix in ("topology", "failure-domain.beta")
@@ -183,10 +191,18 @@ class Volumes:
             is_offered = volume is None and class_name in self._offers.values()
             if not is_bound_unseen and ("selector" in spec or is_offered):
                 needs.ignored.append(_choice_for(title))
-            is_new = volume is None and not is_bound_unseen
-            if is_new and class_name in self._capacities and not self._has_a_volume(claim):
-                needs.reaches.append(placement.VolumeReach(self._capacities.reach(claim), _NO_ROOM))
-                needs.metered.append(claim)
+            if not is_bound_unseen:
+                self._ask_the_driver(claim, storage_class.get("provisioner", ""), title, needs)
+
+    def _ask_the_driver(self, claim: Object, driver: str, title: str, needs: Needs) -> None:
+        spec = claim["spec"]
+        is_metered = spec.get("storageClassName", "") in self._capacities
+        is_shared = "ReadWriteMany" in spec["accessModes"] and spec.get("volumeMode") != "Block"
+        if is_metered and not spec.get("volumeName") and not self._has_a_volume(claim):
+            needs.reaches.append(placement.VolumeReach(self._capacities.reach(claim), _NO_ROOM))
+            needs.metered.append(claim)
+        if is_shared and driver in _DISK_DRIVERS and not self._has_a_volume(claim):
+            needs.ignored.append(f"its {title}: {driver} can make no ReadWriteMany file system")
 
     def _has_a_volume(self, claim: Object) -> bool:
         return static_volumes.match([claim], self._candidates([claim])) is not None
