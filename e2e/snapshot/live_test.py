@@ -150,6 +150,8 @@ FURNITURE = [
     volume("datasets", "ReadWriteMany"),
     workloads.claim("datasets", accessModes=["ReadWriteMany"], volumeName="datasets"),
     workloads.claim("early", volumeName="late", **LOCAL),
+    workloads.claim("deleted", **LOCAL)
+    | {"metadata": {"name": "deleted", "finalizers": ["a.io/b"]}},
     workloads.claim("stuck", storageClassName="gone"),
     thing(
         "apps/v1",
@@ -197,6 +199,7 @@ CASES = {
     "absent-account": (job(serviceAccountName="robot"), '"robot" not found'),
     "bound-claim": (job(pods=2, **mounting("datasets")), PLACED),
     "absent-claim": (job(**mounting("scratch")), '"scratch" not found'),
+    "deleted-claim": (job(**mounting("deleted")), '"deleted" is being deleted'),
     "unbound-claim": (job(**mounting("stuck")), "unbound immediate"),
     "absent-storage-class": (claiming({"storageClassName": "fast"}), "unbound immediate"),
     "no-default-class": (claiming({}), "unbound immediate"),
@@ -289,6 +292,7 @@ def furnish(plane, client):
         client.call("POST", LEASES, {"metadata": {"name": name}, "spec": lease_spec()})
     everything = {"apiVersion": "v1", "kind": "List", "items": FURNITURE}
     kubectl.run(plane.kubeconfig, "apply", "--validate=false", "-f-", stdin=json.dumps(everything))
+    client.call("DELETE", "/api/v1/namespaces/default/persistentvolumeclaims/deleted")
     for namespace in ("strict", "capped", "ranged"):
         watch_until(client, f"/api/v1/namespaces/{namespace}/serviceaccounts", bool)
     quotas = "/api/v1/namespaces/capped/resourcequotas"
