@@ -121,15 +121,11 @@ def test_a_new_volume_needs_the_room_that_its_driver_has_published(sizes, disks,
 
 @pytest.mark.parametrize("is_free", [True, False])
 def test_a_free_volume_that_was_there_from_the_start_is_warned_of(is_free):
-    old, objects = disk("node-1"), [CLASS | {"provisioner": "lvm"}]
+    old = disk("node-1")
     if not is_free:
-        old["spec"]["claimRef"] = {"namespace": "default", "name": "old"}
-        objects += [
-            workloads.claim("old", volumeName="node-1-1gi") | {"status": {"phase": "Bound"}}
-        ]
-    with pod_rig.start(
-        objects=[*objects, old, workloads.claim("a", storageClassName="local")]
-    ) as rig:
+        old["spec"]["claimRef"] = {"namespace": "unread", "name": "old"}
+    objects = [CLASS | {"provisioner": "lvm"}, old, workloads.claim("a", storageClassName="local")]
+    with pod_rig.start(objects=objects) as rig:
         rig.add_pod(**mounting("a"))
         assert ("which existing PersistentVolume" in "".join(rig.events())) == is_free
 

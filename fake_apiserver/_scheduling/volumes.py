@@ -81,9 +81,8 @@ class Volumes:
         for resource in ("pods", CLAIMS):
             self._api.subscribe(resource, self._capacities.note_holder)
         # A snapshot's bound volumes name their claims without a UID.
-        taken = {each["spec"].get("volumeName") for each in self._api.list(CLAIMS)}
         for volume in self._api.list(VOLUMES):
-            self._note(volume, volume["metadata"]["name"] in taken)
+            self._note(volume, "claimRef" in volume["spec"])
 
     def _note(self, volume: Object, is_gone: bool) -> None:
         name, spec = volume["metadata"]["name"], volume["spec"]
