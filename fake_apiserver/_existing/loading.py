@@ -14,6 +14,7 @@ from fake_apiserver._existing.entries import Entry
 from fake_apiserver._job_kinds.volcano import model as volcano
 from fake_apiserver._machinery import errors, objects, quantities, workqueue
 from fake_apiserver._machinery.objects import Object
+from fake_apiserver._node import rules
 from fake_apiserver._registry import stand_ins
 from fake_apiserver._registry.options import WriteOptions
 from fake_apiserver._registry.registry import Registry
@@ -27,6 +28,7 @@ _logger = logging.getLogger(__name__)
 # must not refuse objects that the real cluster already has.
 _ORDER = {"CustomResourceDefinition": -2, "Namespace": -1, "LimitRange": 1, "ResourceQuota": 2}
 _HOLD = "simulate.dist-test.dev/hold"
+_WITH_PODS = ("pods", "deployments.apps", "replicasets.apps", "statefulsets.apps", "jobs.batch")
 _FIELD = re.compile(r'(?:unknown field "|is invalid: \[?)([^":\s]+)')
 
 
@@ -168,6 +170,8 @@ class ObjectLoader:
             _logger.warning("%s, so it has no effect.", entry.node.error(warning))
         obj = decoded.obj
         obj["metadata"].pop("resourceVersion", None)  # It may have been saved from a cluster.
+        if resource.name in _WITH_PODS:
+            _keep_pods_idle(obj if resource.name == "pods" else obj.get("spec", {}).get("template"))
         if preset := registry.get(resource.name, namespace, entry.name):
             # Such as the ServiceAccount `default`. A create may replace what is marked a stand-in.
             registry.writer.stand_ins.add(int(preset["metadata"]["resourceVersion"]))
@@ -226,3 +230,13 @@ def _node_at(node: Node, field: str) -> Node:
             break
         node = child
     return node
+
+
+def _keep_pods_idle(template: Object | None) -> None:
+    """They only hold their room. Their commands may be a stranger's, which `--local` would run."""
+    if template and (spec := template.get("spec")):
+        script: Object = {each["name"]: "hang" for each in spec.get("containers") or ()}
+        for each in spec.get("initContainers", ()):
+            script[each["name"]] = "hang" if each.get("restartPolicy") == "Always" else {"exit": 0}
+        annotations = template.setdefault("metadata", {}).setdefault("annotations", {})
+        annotations.setdefault(rules.ANNOTATION, orjson.dumps(script).decode())

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fake_apiserver import FakeCluster, Hang, Member, Nodes, Rule, Scenario
+from fake_apiserver import FakeCluster, Member, Nodes, Scenario
 from test_support import hand_played, pod_rig, raw_client, workloads
 
 NAMESPACES = "/api/v1/namespaces"
@@ -70,11 +70,34 @@ def test_members_have_their_own_names_labels_and_room():
 
 @pytest.mark.parametrize("spec", [{}, {"nodeName": "node-0"}])
 def test_a_listed_pod_runs_and_takes_room(spec):
-    listed = workloads.pod("notebook", restartPolicy="Always", **spec)
+    listed = workloads.pod("notebook", **spec)
     listed["metadata"]["namespace"] = "default"
-    with pod_rig.start(Rule(outcome=Hang()), nodes=[Nodes(pods=1)], objects=[listed]) as rig:
+    with pod_rig.start(nodes=[Nodes(pods=1)], objects=[listed]) as rig:
         rig.add_pod()
+        rig.fake.advance("1h")
         assert rig.phases() == {"notebook": "Running", "p": "Pending"}
+
+
+def test_a_listed_deployments_commands_are_not_run_locally(tmp_path):
+    touch = {"image": "i", "command": ["touch", str(tmp_path / "ran")]}
+    template = workloads.template(
+        {"a": "b"},
+        "Always",
+        initContainers=[{"name": "init", **touch}],
+        containers=[{"name": "main", **touch}],
+    )
+    listed = {"apiVersion": "apps/v1", "kind": "Deployment"}
+    listed["metadata"] = {"name": "db", "namespace": "default"}
+    listed["spec"] = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
+
+    with FakeCluster(Scenario(objects=[listed]), local=True) as fake:
+        raw_client.RawClient(fake.kubeconfig).poll(
+            lambda got: got.json["status"].get("readyReplicas") or any(tmp_path.iterdir()),
+            "GET",
+            "/apis/apps/v1/namespaces/default/deployments/db",
+        )
+
+    assert not any(tmp_path.iterdir())
 
 
 WHOLE = "- apiVersion: scheduling.k8s.io/v1\n  kind: PriorityClass\n  metadata: {name: high}\n"
