@@ -291,3 +291,16 @@ def test_only_a_jobsets_pods_keep_the_flavor_that_they_were_evicted_from(kueue, 
     assert offer("spot", "HoldAndDrain") == set()
     is_kept = kind in ("JobSet", "TrainJob")
     assert offer(second, "None") == {(is_kept, is_kept)}
+
+
+def test_a_priority_class_that_is_missing_is_named_until_it_is_made(kueue):
+    describe(kueue, cpu=1)
+    job = submit(kueue, "a", 2, priority_class="urgent")
+    found = workloads.unhappy(job, timeout="10m")
+    assert 'WorkloadPriorityClass "urgent" not found' in found.summary
+    assert "workloadpriorityclasses" in "".join(found.advice)
+    assert "timeout" not in "".join(found.advice)
+
+    create(kueue, "WorkloadPriorityClass", "urgent", value=1)
+
+    assert "urgent" not in workloads.unhappy(job, timeout="10m").summary

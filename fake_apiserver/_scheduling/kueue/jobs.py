@@ -183,8 +183,8 @@ class JobReconciler:
             reference = {"group": kueue.GROUP, "kind": kueue.PRIORITY_CLASSES.kind}
             found = self._api.get(kueue.PRIORITY_CLASSES.name, "", name)
             if found is None and self._api.list(kueue.CLUSTER_QUEUES.name):
-                message = f'WorkloadPriorityClass.kueue.x-k8s.io "{name}" not found'
-                self._tell(job, "ErrWorkloadCompose", message, warning=True)
+                message = f'WorkloadPriorityClass "{name}" not found'
+                self._tell(job, "WorkloadPriorityClassNotFound", message, warning=True)
                 raise errors.ApiError(404, "NotFound", message)
         else:
             reference = {"group": "scheduling.k8s.io", "kind": "PriorityClass"}

@@ -97,6 +97,7 @@ class JobState:
         self.is_peer = False
         self._is_companion = False
         self._admitted: Object | None = None
+        self._missing_priority = ""
         self._progress_at = 0.0
         self._has_progressed = True
         self._ended_at: float | None = None
@@ -299,8 +300,10 @@ class JobState:
 
     def _review_suspension(self) -> None:
         is_suspended = self.kind.is_suspended(self.job or {})
-        obstacle = obstacles.of_suspension(self._admitted) if is_suspended else None
-        self.obstacles.put(_SUSPENSION, obstacle)
+        is_queued = is_suspended and any(map(queues.of, self.owned.values()))
+        lack = "" if is_queued else self._missing_priority
+        obstacle = obstacles.of_suspension(self._admitted, lack)
+        self.obstacles.put(_SUSPENSION, obstacle if is_suspended else None)
 
     def _observe_pod(self, seen: Observation) -> list[containers.Attempt]:
         pod, uid = seen.obj, objects.uid(seen.obj)
@@ -354,6 +357,9 @@ class JobState:
             history.observe_event(event)
             self._recount(history, [])
             return
+        if event.get("reason") == "WorkloadPriorityClassNotFound" and about in self.roots:
+            self._missing_priority = objects.text(event, "message")
+            self._review_suspension()
         if self.has_vanished and about in self.roots:
             self._learn_outcome(event)
         owner_kind = self.kind_of(self.owned.get(about, {}))

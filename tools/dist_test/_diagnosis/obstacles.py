@@ -51,8 +51,9 @@ _REFUSAL_PREFIX = re.compile(
 _MISSING_CLASS = re.compile(
     r'no (PriorityClass) with name (\S+) was|(RuntimeClass) "(.+?)" not found'
 )
-_BEYOND_QUEUE = re.compile(r"ExceedsMaxQuota|> maximum capacity")
+_BEYOND_QUEUE = re.compile(r"ExceedsMaxQuota|> maximum capacity|unavailable in ClusterQueue")
 _NO_QUEUE = re.compile(r"(Local|Cluster)Queue \S+ doesn't exist")
+_NO_PRIORITY = re.compile(r"WorkloadPriorityClass\S* \S+ not found")
 _SOLE_USE = re.compile(r"ReadWriteOncePod|Multi-Attach error")
 _HOW_TO_SUPPLY = {
     "configmap": ("ConfigMap", "kubectl create configmap {name} -n {namespace} --from-file=..."),
@@ -89,7 +90,7 @@ class Obstacle:
     @property
     def needs_a_change(self) -> bool:
         """Whether its advice is to change something, so that more time is no remedy."""
-        signs = (_BEYOND_QUEUE, _NO_QUEUE, _SOLE_USE, _MISSING_CLASS)
+        signs = (_BEYOND_QUEUE, _NO_QUEUE, _NO_PRIORITY, _SOLE_USE, _MISSING_CLASS)
         return "missing required label" in self.text or any(s.search(self.text) for s in signs)
 
 
@@ -295,8 +296,14 @@ def of_queue(obj: Object, queue: queues.QueueKind) -> Obstacle | None:
     return Obstacle("queued", f"is queued in {objects.title(obj)}: {why}", advice, deadline="queue")
 
 
-def of_suspension(admitted: Object | None) -> Obstacle:
-    """`admitted` is the job's Workload, if its queue has let that in."""
+def of_suspension(admitted: Object | None, lack: str) -> Obstacle:
+    """`admitted` is the job's Workload, if its queue has let that in.
+
+    `lack` is Kueue's word on the priority class for want of which it has made none.
+    """
+    if lack:
+        advice = "Create that class, or name one of `kubectl get workloadpriorityclasses`."
+        return Obstacle("suspended", f"is in no queue: {lack}", advice, deadline="queue")
     if admitted is not None:
         text = f"is still suspended, although {objects.title(admitted)} is admitted"
         advice = "The queue is not what holds it. See Kueue's log, and what else sets `suspend`."
