@@ -50,7 +50,8 @@ def _of_files(
     if invocation.operands or invocation.flags.selector:
         raise commands.CommandLineError("give a job or --logs, not both")
     folder = Path(invocation.flags.logs).expanduser()
-    return saved_runs.diagnose(folder, catalog.Catalog(clusters.kinds(invocation)))
+    kinds = catalog.Catalog(clusters.kinds(invocation))
+    return saved_runs.diagnose(folder, kinds, invocation.console.progress)
 
 
 def _table(replicas: tuple[dist_test.Replica, ...]) -> str:

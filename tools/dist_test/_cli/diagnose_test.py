@@ -1,6 +1,7 @@
 """`dist-test diagnose --logs` on the artifacts of a run."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -58,3 +59,31 @@ def test_a_killed_run_is_judged_only_if_its_logs_show_a_failure(log, status):
         Path("out/a", name).unlink()
     Path("out/a/logs/worker-0/tensorflow.0.log").write_text(log)
     assert main.PROGRAM.main(["diagnose", "--logs=out"]) == status
+
+
+@pytest.mark.usefixtures("two_passes")
+def test_runs_are_found_in_folders_further_down(capsys):
+    Path("ci/pytest").mkdir(parents=True)
+    Path("out").rename("ci/pytest/test_train")
+    shutil.copytree("ci/pytest", "ci/.trash")
+    capsys.readouterr()
+    assert main.PROGRAM.main(["diagnose", "--logs=ci"]) == 0
+    out, err = capsys.readouterr()
+    assert out.count("SUCCEEDED") == 2
+    assert "ci/pytest/test_train/a and ci/pytest/test_train/b" in err
+
+
+@pytest.mark.usefixtures("two_passes")
+def test_a_killed_run_is_known_after_an_upload_that_drops_hidden_files(capsys):
+    for name in (".dist-test", "diagnosis.json", "objects.yaml", "events.json"):
+        Path("out/a", name).unlink()
+    assert main.PROGRAM.main(["diagnose", "--logs=out"]) == 2
+    assert "out/a has no verdict" in capsys.readouterr().err
+
+
+def test_logs_that_were_set_aside_are_read_only_if_named(tmp_path, capsys):
+    (aside := tmp_path / "earlier-logs/job/logs-1").mkdir(parents=True)
+    (aside / "worker-0.log").write_text(TRACEBACK)
+    assert main.PROGRAM.main(["diagnose", f"--logs={tmp_path}"]) == 2
+    assert "holds no run" in capsys.readouterr().err
+    assert main.PROGRAM.main(["diagnose", f"--logs={aside}"]) == 1

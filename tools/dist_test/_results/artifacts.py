@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from dist_test._cluster import Job
 
 LOGS = "logs"
-_EARLIER_LOGS = "earlier-logs"
+EARLIER_LOGS = "earlier-logs"
 
 # Lists a digest of each saved file and a stamp of each log, so that a user's file is never removed.
 # The first release left it empty, and its files other than logs are recognised by name.
@@ -30,6 +30,7 @@ _MARK = ".dist-test"
 _MARK_HEADING = b"version 1\n"
 _MARKING = threading.Lock()  # Trials that start at once share a mark.
 _TRIAL = re.compile(r"trial-\d+")
+_DEEPEST_RUN = 5  # As in downloads/ARTIFACT/out/STEP/job/trial-1. A link may form a loop.
 _MANIFEST = "manifest.yaml"
 OBJECTS = "objects.yaml"
 EVENTS = "events.json"
@@ -82,17 +83,26 @@ def remove(top: Path) -> None:
 
 def runs_in(root: Path) -> list[Path]:
     """Returns the runs' folders at or under `root`, with those that have no verdict."""
-    found = {root, *root.glob("*/"), *root.glob("*/trial-*/")}
-    return sorted(filter(_is_of_a_run, found))
+    runs, queue = [], [root]
+    for folder in itertools.islice(queue, log_files.MOST_FILES):
+        if _is_of_a_run(folder):
+            runs.append(folder)
+            queue += _trials_in(folder)
+        elif len(folder.parts) - len(root.parts) < _DEEPEST_RUN:
+            queue += folder.glob("[!.]*/")
+    return sorted(runs)
 
 
 def _is_of_a_run(folder: Path) -> bool:
     def has(name: str) -> bool:
         return os.path.exists(folder / name)  # noqa: PTH110 (It raises nothing.)
 
-    if has(DIAGNOSIS) or all(map(has, (OBJECTS, EVENTS, LOGS))):  # An upload may drop the mark.
+    # An upload may drop the mark.
+    if has(DIAGNOSIS) or all(map(has, (OBJECTS, EVENTS, LOGS))):
         return True
-    if _TRIAL.fullmatch(folder.name) and has(f"../{_MARK}"):
+    is_a_trial = _TRIAL.fullmatch(folder.name)
+    junit = f"../../junit_{folder.parent.name}.xml" if is_a_trial else f"../junit_{folder.name}.xml"
+    if (has(_MANIFEST) and has(junit)) or (is_a_trial and has(f"../{_MARK}")):
         return True
     return has(_MARK) and not _trials_in(folder)
 
@@ -211,7 +221,7 @@ def _clear(folder: Path, listed: bytes, root: Path) -> Path | None:
         if _stamp(log, root) in stamps:
             log.unlink()
         else:
-            aside = aside or _unused(root / _EARLIER_LOGS / folder.relative_to(root))
+            aside = aside or _unused(root / EARLIER_LOGS / folder.relative_to(root))
             (moved := aside / log.relative_to(logs)).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(log, moved)
     for file in (folder / name for name in _SAVED if _is_ours(folder / name, listed)):

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,20 @@ from dist_test._values import Verdict
 
 
 def diagnose(
-    folder: Path, kinds: catalog.Catalog
+    folder: Path, kinds: catalog.Catalog, note: Callable[[str], object]
 ) -> tuple[list[_values.Diagnosis], list[_errors.UsageError]]:
     """Takes `--artifacts_path`, one run's folder in it, or any folder of logs.
 
     Returns the diagnoses, and an error for each run that has none.
     """
     if not (runs := artifacts.runs_in(folder)):
+        if (aside := folder / artifacts.EARLIER_LOGS).is_dir():
+            raise _errors.UsageError(
+                f"{folder} holds no run. For an earlier run's logs, name its folder in {aside}"
+            )
         return [folders.diagnose(folder)], []
+    if runs != [folder]:  # Their jobs may share a name, and other logs there are not read.
+        note(f"Reading what was saved in {_values.listing([str(run) for run in runs])}")
     found, errors = [], []
     for run in runs:
         try:
