@@ -93,10 +93,19 @@ def expand(words: Sequence[str]) -> list[str]:
     """Puts the words of each `--flagfile` in its place, or raises CommandLineError."""
     split = words.index("--") if "--" in words else len(words)
     values = flags.FlagValues()  # type: ignore[no-untyped-call]
+    expanded = []
     try:
-        return [*values.read_flags_from_files(list(words[:split])), *words[split:]]
-    except (flags.Error, UnicodeError) as error:
+        for word in values.read_flags_from_files(list(words[:split])):
+            # absl takes a byte order mark for a part of the first line, be that a comment.
+            if (line := word.removeprefix("\ufeff")) == word:
+                expanded.append(word)
+            elif line and not line.startswith(("#", "//")):
+                expanded += values.read_flags_from_files([line.strip()])
+    except UnicodeError as error:
+        raise CommandLineError(f"{error}; save the --flagfile as UTF-8") from None
+    except flags.Error as error:
         raise CommandLineError(str(error).removeprefix("ERROR:: ")) from None
+    return [*expanded, *words[split:]]
 
 
 def peek(words: Sequence[str], name: str) -> str | None:

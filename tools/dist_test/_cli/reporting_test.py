@@ -150,6 +150,19 @@ def test_paths_in_a_flag_file_are_voided_too():
     assert "unknown command" in ElementTree.parse("junit.xml").find(".//error").get("message")
 
 
+@pytest.mark.parametrize("first", ["", "# For CI\r\n", "\r\n"])
+def test_a_flag_file_may_have_a_byte_order_mark(first):
+    Path("flags").write_text(f"{first}--junit_path=junit.xml\r\n", "utf-8-sig")
+    assert run("--flagfile=flags") == 0
+    assert passes() == ["junit.xml"]
+
+
+def test_a_flag_file_in_another_encoding_is_named_as_the_fault(capsys):
+    Path("flags").write_text("--keep", "utf-16")
+    assert run("--flagfile=flags") == 2
+    assert "--flagfile as UTF-8" in capsys.readouterr().err
+
+
 def test_a_sweep_that_cannot_be_planned_leaves_no_earlier_pass():
     words = ["bench", "job.yaml", "--fake", "--num_trials=1", "--artifacts_path=out"]
     assert main.PROGRAM.main(words) == 0
