@@ -451,10 +451,11 @@ def _unmatched_rules(test: _Test) -> str:
 
 def _findings(item: pytest.Item, test: _Test, told: str) -> str:
     from dist_test._fixtures import accounts, failure_report
-    from dist_test._results import text
 
-    root = item.config.getoption("--dist-test-artifacts")
-    folder = root and item.config.invocation_params.dir / root / text.file_name(item.nodeid)
+    folder = None
+    if root := item.config.getoption("--dist-test-artifacts"):
+        name = failure_report.folder_name(item.nodeid, (each.nodeid for each in item.session.items))
+        folder = item.config.invocation_params.dir / root / name
     with contextlib.ExitStack() as stack:
         if test.fake and not test.cluster:
             test.cluster = stack.enter_context(

@@ -12,6 +12,7 @@ import kubernetes
 import pytest
 
 import fake_apiserver
+from dist_test._fixtures import failure_report
 from test_support import command_line, kubectl, raw_client, training_jobs, workloads
 
 pytest_plugins = ["dist_test.pytest_plugin", "pytester"]
@@ -441,3 +442,10 @@ def test_no_scenario_of_the_marker_is_dropped(run):
     assert "test_dict - Failed: scenario must be a Scenario or the path of a file" in output
     assert "test_misspelt - Failed: gang_scheduler must be" in output
     assert "test_forgot - Failed: The test has a scenario, but used no embedded cluster" in output
+
+
+def test_names_that_differ_only_in_signs_get_folders_of_their_own():
+    tests = ["a.py::test[<2]", "a.py::test[>2]", "a.py::test[3]"]
+    names = [failure_report.folder_name(test, tests) for test in tests]
+    assert len(set(names)) == 3
+    assert names[2] == "a.py_test_3"

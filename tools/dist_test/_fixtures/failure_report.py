@@ -1,14 +1,22 @@
 """Finds out, for the report of a failed test, what became of its jobs."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import dist_test
 from _dist_test_formats import terminal
 from dist_test._fixtures import namespaces
-from dist_test._results import artifacts, credentials, recording
+from dist_test._results import artifacts, credentials, recording, text
 
 _MOST_JOBS = 10
+
+
+def folder_name(test: str, all_tests: Iterable[str]) -> str:
+    """Keeps `test[<2]` and `test[>2]` apart, or one would replace the other's files."""
+    name = text.file_name(test)
+    is_shared = any(other != test and text.file_name(other) == name for other in all_tests)
+    return f"{name}-{zlib.crc32(test.encode()):08x}" if is_shared else name
 
 
 def report(
