@@ -4,6 +4,7 @@ Two busy threads would hand Python's lock back and forth at every system call. A
 embedded cluster make many, and the switches cost them a tenth of their processor time.
 """
 
+import collections
 import contextlib
 import selectors
 import threading
@@ -15,7 +16,7 @@ _SECONDS_BETWEEN_POLLS = 0.0005
 
 
 class Turn:
-    """Orders work, and guards no data.
+    """Orders work, first come first served. It guards no data, so a race costs only time.
 
     Whoever has waited for `patience` real seconds takes it, so none can starve or deadlock.
     """
@@ -23,17 +24,27 @@ class Turn:
     def __init__(self, patience: float = 0.02) -> None:
         self.holder: object = None
         self._patience = patience
-        self._lock = threading.Lock()
+        self._line: collections.deque[tuple[object, threading.Lock]] = collections.deque()
 
     def take(self, taker: object) -> None:
-        self._lock.acquire(timeout=self._patience)
-        self.holder = taker
+        (gate := threading.Lock()).acquire()
+        self._line.append((taker, gate))
+        if self.holder is None or not gate.acquire(timeout=self._patience):
+            with contextlib.suppress(ValueError):  # It has just been given the turn.
+                self._line.remove((taker, gate))
+            self.holder = taker
 
-    def pass_on(self, giver: object) -> None:
-        if self.holder is giver:
-            self.holder = None
-            with contextlib.suppress(RuntimeError):  # It was passed on just as `giver` took it.
-                self._lock.release()
+    def pass_on(self, giver: object) -> bool:
+        """Returns whether another was waiting for it."""
+        if self.holder is not giver:
+            return False
+        self.holder = None
+        try:
+            self.holder, gate = self._line.popleft()
+        except IndexError:
+            return False
+        gate.release()
+        return True
 
 
 _OF_THE_PROCESS = Turn()
@@ -67,8 +78,14 @@ class Selector(selectors.DefaultSelector):
     def _select_in_turn(self, timeout: float | None) -> list[tuple[selectors.SelectorKey, int]]:
         if self._turn.holder is self and ((events := super().select(0)) or timeout == 0):
             return events
-        self._turn.pass_on(self)
-        events = super().select(timeout)
+        began = _now()
+        if self._turn.pass_on(self):
+            # The other will most likely write to us. On the sockets, that would wake us too soon.
+            self._turn.take(self)
+            if events := super().select(0):
+                return events
+            self._turn.pass_on(self)
+        events = super().select(timeout and timeout - (_now() - began))
         self._turn.take(self)
         return events
 

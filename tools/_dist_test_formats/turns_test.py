@@ -75,3 +75,23 @@ def test_a_loop_that_never_rests_starves_no_other():
             assert start(one, spin(other)).result(_BACKSTOP) == 42
         finally:
             given_up.set()
+
+
+def test_loops_that_have_nothing_to_do_stop_passing_the_turn():
+    takers = []
+
+    class Counted(turns.Turn):
+        def take(self, taker):
+            takers.append(taker)
+            super().take(taker)
+
+    async def ask(other):
+        asked = start(other, answer())
+        time.sleep(0.01)  # The other gets in line meanwhile.
+        await asyncio.wrap_future(asked)
+        await asyncio.sleep(0.05)
+
+    turn = Counted(patience=2 * _BACKSTOP)
+    with running_loop(turn) as one, running_loop(turn) as other:
+        start(one, ask(other)).result(_BACKSTOP)
+    assert len(takers) < 30
