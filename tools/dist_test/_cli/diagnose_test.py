@@ -87,3 +87,19 @@ def test_logs_that_were_set_aside_are_read_only_if_named(tmp_path, capsys):
     assert main.PROGRAM.main(["diagnose", f"--logs={tmp_path}"]) == 2
     assert "holds no run" in capsys.readouterr().err
     assert main.PROGRAM.main(["diagnose", f"--logs={aside}"]) == 1
+
+
+@pytest.mark.usefixtures("two_passes")
+@pytest.mark.parametrize(
+    ("name", "text", "status"),
+    [
+        ("worker-0.log", TRACEBACK, 1),
+        ("worker-0.log", "step 1", 0),
+        ("out/earlier-logs/a/logs-1/worker-0.log", TRACEBACK, 0),
+        ("out/a/mine.log", TRACEBACK, 0),
+    ],
+)
+def test_a_saved_pass_hides_no_failure_in_the_logs_beside_it(name, text, status):
+    (log := Path(name)).parent.mkdir(parents=True, exist_ok=True)
+    log.write_text(text)
+    assert main.PROGRAM.main(["diagnose", "--logs=."]) == status

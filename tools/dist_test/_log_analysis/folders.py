@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
 from _dist_test_formats import temporary
@@ -23,10 +23,13 @@ _NO_LOG = re.compile(
 )
 
 
-def diagnose(folder: Path) -> _values.Diagnosis:
-    """Goes by each replica's last attempt, and warns of how the first ones ended."""
+def diagnose(folder: Path, besides: Set[Path] = frozenset()) -> _values.Diagnosis:
+    """Goes by each replica's last attempt, and warns of how the first ones ended.
+
+    It reads nothing in the folders `besides`.
+    """
     with temporary.Folder() as scratch:
-        files = log_files.by_replica(folder, scratch)
+        files = log_files.by_replica(folder, scratch, besides)
         logs, first = _read({name: own[max(own)] for name, own in files.items()}), {}
         if any(len(own) > 1 for own in files.values()):
             first = _read({name: own[min(own)] for name, own in files.items()})

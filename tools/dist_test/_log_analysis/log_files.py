@@ -5,7 +5,7 @@ import collections
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,6 +15,8 @@ from dist_test._log_analysis import merged
 MOST_FILES = 100_000
 # The subfolder for the jobs that were given a folder after another.
 LATER_JOBS = "others"
+# The folder among the artifacts for logs that a rerun has set aside.
+EARLIER_LOGS = "earlier-logs"
 
 _BLOCK = 1024 * 1024
 _ENDING = re.compile(r"(\.(log|out|err|txt))?(\.gz)?$")
@@ -25,7 +27,9 @@ _LEADERS = ("master", "chief", "launcher", "head", "leader")
 Attempts: TypeAlias = dict[int, list[Path]]
 
 
-def by_replica(folder: Path, scratch: Path) -> dict[str, Attempts]:
+def by_replica(
+    folder: Path, scratch: Path, besides: Set[Path] = frozenset()
+) -> dict[str, Attempts]:
     """Returns them in the order of their ranks, as far as their names tell.
 
     A replica's output comes before its errors, as it would have in one stream. What is cut out of
@@ -34,7 +38,7 @@ def by_replica(folder: Path, scratch: Path) -> dict[str, Attempts]:
     found: dict[str, Attempts] = collections.defaultdict(dict)
     logs = [
         (*_replica_of(file.relative_to(folder).parts or (file.name,)), file)
-        for file in _log_files(folder)
+        for file in _log_files(folder, besides)
     ]
     logs.sort(key=lambda log: "err" in log[2].name.removeprefix(log[0]))
     for number, (name, attempt, file) in enumerate(logs):
@@ -91,14 +95,15 @@ def _replica_of(path: tuple[str, ...]) -> tuple[str, int]:
     return "/".join(above if is_a_stream else (*above, stem)), attempt
 
 
-def _log_files(folder: Path) -> list[Path]:
+def _log_files(folder: Path, besides: Set[Path]) -> list[Path]:
     if folder.is_file():
         return [folder]
     files = []
     for count, path in enumerate(folder.rglob("*")):
         if count > MOST_FILES:
             raise _errors.UsageError(f"{folder} has over {MOST_FILES:,} files; name one run's")
-        if path.is_file() and not any(p[0] == "." for p in path.relative_to(folder).parts):
+        is_apart = any(p[0] == "." or p == EARLIER_LOGS for p in path.relative_to(folder).parts)
+        if path.is_file() and not is_apart and not (besides and besides & {*path.parents}):
             files.append(path)
     files = [path for path in files if not path.is_relative_to(folder / LATER_JOBS)] or files
     for pattern in (_SURELY_A_LOG, _PERHAPS_A_LOG):

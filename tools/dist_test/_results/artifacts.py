@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from dist_test._cluster import Job
 
 LOGS = "logs"
-EARLIER_LOGS = "earlier-logs"
 
 # Lists a digest of each saved file and a stamp of each log, so that a user's file is never removed.
 # The first release left it empty, and its files other than logs are recognised by name.
@@ -221,7 +220,7 @@ def _clear(folder: Path, listed: bytes, root: Path) -> Path | None:
         if _stamp(log, root) in stamps:
             log.unlink()
         else:
-            aside = aside or _unused(root / EARLIER_LOGS / folder.relative_to(root))
+            aside = aside or _unused(root / log_files.EARLIER_LOGS / folder.relative_to(root))
             (moved := aside / log.relative_to(logs)).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(log, moved)
     for file in (folder / name for name in _SAVED if _is_ours(folder / name, listed)):

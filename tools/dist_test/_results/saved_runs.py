@@ -26,14 +26,18 @@ def diagnose(
     Returns the diagnoses, and an error for each run that has none.
     """
     if not (runs := artifacts.runs_in(folder)):
-        if (aside := folder / artifacts.EARLIER_LOGS).is_dir():
+        if (aside := folder / log_files.EARLIER_LOGS).is_dir():
             raise _errors.UsageError(
                 f"{folder} holds no run. For an earlier run's logs, name its folder in {aside}"
             )
         return [folders.diagnose(folder)], []
-    if runs != [folder]:  # Their jobs may share a name, and other logs there are not read.
-        note(f"Reading what was saved in {_values.listing([str(run) for run in runs])}")
     found, errors = [], []
+    if runs != [folder]:
+        note(f"Reading what was saved in {_values.listing([str(run) for run in runs])}")
+        # A saved pass must not hide a failure in other logs, which may be the ones meant.
+        with contextlib.suppress(_errors.UsageError):
+            if (loose := folders.diagnose(folder, set(runs))).verdict is Verdict.FAILED:
+                found.append(loose)
     for run in runs:
         try:
             has_verdict = (run / artifacts.DIAGNOSIS).exists()
