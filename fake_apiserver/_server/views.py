@@ -49,7 +49,7 @@ class View:
         if self._form.kind == negotiation.METADATA:
             raise self._wrong_shape(is_list=True)
         if not self._form.kind:
-            pieces = self._list_in_pieces([*map(self._encode_whole, page.records)], meta)
+            pieces = self._list_in_pieces([*map(self._encode_item, page.records)], meta)
             if len(page.records) > _ITEMS_PER_PIECE:
                 return self._call.reply_in_pieces(pieces)
             return self._call.reply_encoded(b"".join(pieces))
@@ -67,7 +67,8 @@ class View:
             return orjson.dumps(self._table([record], meta, now))
         if self._form.kind:
             return orjson.dumps(self._metadata_of(record.obj))
-        return self._encode_whole(record)
+        served = resources.as_served(self._resource, record.obj)
+        return record.encode_in_passing() if served is record.obj else orjson.dumps(served)
 
     def encode_bookmark(self, meta: Object) -> bytes:
         if self._form.kind == negotiation.TABLE:
@@ -78,7 +79,8 @@ class View:
         blank = {"kind": resource.kind, "apiVersion": resource.api_version, "metadata": meta}
         return orjson.dumps(blank if resource.custom else resource.codec.canonical(blank))
 
-    def _encode_whole(self, record: Record) -> bytes:
+    def _encode_item(self, record: Record) -> bytes:
+        """Keeps the JSON, as clients list the same objects again and again."""
         served = resources.as_served(self._resource, record.obj)
         return record.encoded if served is record.obj else orjson.dumps(served)
 

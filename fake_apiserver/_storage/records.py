@@ -13,7 +13,7 @@ _TYPICAL_BYTES = 2048
 
 
 class Record:
-    """One revision of one object. It never changes, so it is encoded at most once."""
+    """One revision of one object. It never changes, so its JSON can be kept."""
 
     __slots__ = ("_encoded", "key", "obj", "revision")
 
@@ -30,6 +30,10 @@ class Record:
             # The copy drops the spare room at the end of orjson's buffer.
             self._encoded = bytes(memoryview(orjson.dumps(self.obj)))
         return self._encoded
+
+    def encode_in_passing(self) -> bytes:
+        """For a revision that is sent once and soon replaced, whose JSON would only take memory."""
+        return self._encoded or orjson.dumps(self.obj)
 
     @property
     def weight(self) -> int:
