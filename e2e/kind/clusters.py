@@ -63,9 +63,11 @@ def own(wanted: str | None, archives: Sequence[Path], *, keep: bool) -> Iterator
             yield _cluster_of(provider)
 
 
-def delete() -> None:
-    with _lock(wait=False):
-        _remove(_folder())
+def delete(*, if_abandoned: bool) -> None:
+    """With `if_abandoned` it waits for the lock, which a killed run can hold after its pipes."""
+    with _lock(wait=if_abandoned):
+        if not (if_abandoned and (_folder() / "kept").exists()):
+            _remove(_folder())
 
 
 def _folder() -> Path:
@@ -117,9 +119,9 @@ def _remove(folder: Path) -> None:
 @contextlib.contextmanager
 def _removed_unless_kept(folder: Path, kept: Path) -> Iterator[None]:
     # Should we be killed outright, this one sees its input end without a line.
-    script = 'read -r _ || [ -e "$1" ] || exec "$0" -m e2e.kind.wrapper --delete'
+    script = 'read -r _ || exec "$0" -m e2e.kind.wrapper --delete --if_abandoned'
     with subprocess.Popen(
-        ["/bin/sh", "-c", script, sys.executable, kept],
+        ["/bin/sh", "-c", script, sys.executable],
         cwd=commands.ROOT,
         stdin=subprocess.PIPE,
         start_new_session=True,

@@ -23,7 +23,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         with interruption.exiting():
             if options.delete:
-                clusters.delete()
+                clusters.delete(if_abandoned=options.if_abandoned)
                 return 0
             return _run(options)
     except (commands.SetupError, install.InstallError, OSError) as error:
@@ -37,6 +37,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("command", nargs="*", help="what to run, after --")
     add("--keep", action="store_true", help="keep the cluster, which later runs then use")
     add("--delete", action="store_true", help="remove the cluster that was kept, and run nothing")
+    add("--if_abandoned", action="store_true", help=argparse.SUPPRESS)  # The watchdog's.
     add("--context", help="use this context of your kubeconfig, and make no cluster")
     add("--image", help="for the tests' pods, with sh and python3")
     add(

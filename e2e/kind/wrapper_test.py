@@ -119,6 +119,18 @@ def test_a_cluster_in_use_is_not_deleted(machine):
     process.communicate()
 
 
+@pytest.mark.parametrize("flags", [[], ["--keep"]])
+def test_the_watchdog_waits_for_the_lock_and_spares_a_kept_cluster(machine, flags):
+    holder = machine.start(*flags, "--", "docker", "run", HANG="docker run")
+    machine.signal.read_text()
+    watchdog = machine.start("--delete", "--if_abandoned")
+    assert "Waiting for another run" in watchdog.stdout.readline()
+    holder.terminate()
+    holder.communicate()
+    watchdog.communicate()
+    assert (watchdog.returncode, machine.cluster.exists()) == (0, bool(flags))
+
+
 def test_a_context_is_used_as_it_is(machine):
     status, output = machine.run("--context", "staging", "--", "sh", "-c", "cat $KUBECONFIG")
     assert (status, machine.kind_calls()) == (0, [])
