@@ -10,6 +10,8 @@ from test_support import raw_client
 
 Object = dict[str, Any]
 
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
 
 def stamp(seconds: float | None = None) -> str:
     moment = datetime.datetime.fromtimestamp(seconds or time.time(), datetime.UTC)
@@ -28,9 +30,6 @@ def exited(code: int, reason: str = "", at: float | None = None) -> Object:
     reason = reason or ("Error" if code else "Completed")
     times = {"startedAt": stamp(at), "finishedAt": stamp(at)}
     return {"terminated": {"exitCode": code, "reason": reason, **times}}
-
-
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class Stage:

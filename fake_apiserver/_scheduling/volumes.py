@@ -84,9 +84,9 @@ class Volumes:
         for volume in self._api.list(VOLUMES):
             self._note(volume, "claimRef" in volume["spec"])
 
-    def _note(self, volume: Object, is_gone: bool) -> None:
+    def _note(self, volume: Object, is_withdrawn: bool) -> None:
         name, spec = volume["metadata"]["name"], volume["spec"]
-        is_free = not is_gone and "uid" not in spec.get("claimRef", ())
+        is_free = not is_withdrawn and "uid" not in spec.get("claimRef", ())
         if is_free and static_volumes.node_terms(volume):
             self._offers[name] = spec.get("storageClassName", "")
         else:

@@ -299,11 +299,13 @@ class JobState:
         self._review_owner(objects.text(objects.controller(obj), "uid"))
 
     def _review_suspension(self) -> None:
-        is_suspended = self.kind.is_suspended(self.job or {})
-        is_queued = is_suspended and any(map(queues.of, self.owned.values()))
-        lack = "" if is_queued else self._missing_priority
-        obstacle = obstacles.of_suspension(self._admitted, lack)
-        self.obstacles.put(_SUSPENSION, obstacle if is_suspended else None)
+        obstacle = None
+        if self.kind.is_suspended(self.job or {}):
+            lack = self._missing_priority
+            if lack and any(map(queues.of, self.owned.values())):  # It has a Workload by now.
+                lack = ""
+            obstacle = obstacles.of_suspension(self._admitted, lack)
+        self.obstacles.put(_SUSPENSION, obstacle)
 
     def _observe_pod(self, seen: Observation) -> list[containers.Attempt]:
         pod, uid = seen.obj, objects.uid(seen.obj)
