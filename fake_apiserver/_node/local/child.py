@@ -12,13 +12,17 @@ from typing import NamedTuple
 
 from _dist_test_formats import temporary
 from fake_apiserver._node import runtime
-from fake_apiserver._node.local.programs import boot, supervisor
+from fake_apiserver._node.local.programs import boot, root, supervisor
 
 _READ_BYTES = 64 * 1024
 _READS_THAT_EMPTY_A_PIPE = 16
 _START_ADVICE = (
     "--local runs this machine's programs, not the image's. "
     "Install it, or map its path under `images: paths:` in a scenario."
+)
+_CLASH_ADVICE = (
+    "Move what is in the way, or change the mountPath. "
+    "A volume is a folder, unless its subPath names a file."
 )
 _SET_UP_ADVICE = "With `isolate_pods: false` in a scenario, --local does without namespaces."
 
@@ -157,4 +161,6 @@ class Process:
 
 
 def advice(why_not_started: str) -> str:
-    return _START_ADVICE if why_not_started.startswith("exec:") else _SET_UP_ADVICE
+    if why_not_started.startswith("exec:"):
+        return _START_ADVICE
+    return _CLASH_ADVICE if root.CLASH in why_not_started else _SET_UP_ADVICE

@@ -212,8 +212,10 @@ class Isolation:
             if around and not self._folders.is_temporary(around[-1].source):
                 point = around[-1].source / target.relative_to(around[-1].target)
                 self._points.make(point, is_folder=not source.is_file())
-            elif not around and cwd != "/" and target.is_relative_to(cwd):
-                self._points.make(target, is_folder=not source.is_file())
+            elif not around and cwd != "/":
+                point = Path(os.path.realpath(target))
+                if point.is_relative_to(os.path.realpath(cwd)):
+                    self._points.make(point, is_folder=not source.is_file())
         return ordered
 
 

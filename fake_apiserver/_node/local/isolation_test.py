@@ -101,6 +101,45 @@ def test_files_written_beside_a_mount_reach_the_users_folder(tmp_path):
     assert left == {"app", "app/one", "cwd", "cwd/two", "results", "results/three"}
 
 
+@pytest.mark.parametrize("folder", ["cwd", "app"])
+@pytest.mark.parametrize(
+    ("path", "fields", "clash"),
+    [
+        ("conf.yaml", {}, "conf.yaml is not a folder"),
+        ("conf.yaml/cache", {}, "conf.yaml is not a folder"),
+        ("conf", {"name": "cfg", "subPath": "a"}, "conf is not a file"),
+    ],
+)
+def test_a_mount_that_would_swallow_the_files_beside_it_is_refused(
+    tmp_path, folder, path, fields, clash
+):
+    (tmp_path / folder / "conf").mkdir(parents=True)
+    (tmp_path / folder / "conf.yaml").write_text("mine")
+    inside = Path("/app") if folder == "app" else tmp_path / "cwd"
+    given = {"paths": {"/app": tmp_path / "app"}} if folder == "app" else {"workdir": inside}
+    with pod_rig.start(local=True, images=[Image("*", **given)]) as rig:
+        rig.create("configmaps", "cfg", data={"a": "1"})
+        volumes = [*SCRATCH, {"name": "cfg", "configMap": {"name": "cfg"}}]
+        main = shell(f"touch {inside}/result", volumeMounts=mounted(inside / path, **fields))
+        rig.add_pod(main=main, volumes=volumes)
+        rig.wait_for_end()
+        assert rig.container_status()["state"]["terminated"]["reason"] == "StartError"
+        assert f"{inside}/{clash}" in rig.log()
+        assert "mountPath" in rig.log()
+    assert (tmp_path / folder / "conf.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("path", ["cwd/link", "way-in/cache"])
+def test_a_link_in_a_mount_path_costs_the_working_folder_no_files(tmp_path, path):
+    (cwd := tmp_path / "cwd").mkdir()
+    (cwd / "link").symlink_to("missing")
+    (tmp_path / "way-in").symlink_to("cwd")
+    with pod_rig.start(local=True, images=[Image("*", workdir=cwd)]) as rig:
+        main = shell(f"touch result {tmp_path / path}/x", volumeMounts=mounted(tmp_path / path))
+        rig.output(main, volumes=SCRATCH)
+    assert {each.name for each in cwd.iterdir()} == {"link", "result"}
+
+
 def test_the_end_of_one_run_leaves_the_mounts_of_another(tmp_path):
     image = Image("*", paths={"/app": tmp_path})
     script = "touch /app/cache/x; echo ready; until [ -e /app/go ]; do sleep 0.02; done; ls /app/*/"

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 from fake_apiserver._node.local.programs import linux
 
+CLASH = "does not fit its mountPath"
+
 _HOST = "/.host"
 
 
@@ -33,7 +35,7 @@ def enter(layers: str, mounts: Sequence[tuple[str, str, bool]], cwd: str) -> Non
     linux.pivot_root(top, top + _HOST)
     os.chdir("/")
     linux.mount("", "/", flags=linux.MS_PRIVATE)
-    builder = _Builder(_HOST + layers)
+    builder = _Builder(_HOST + layers, os.path.realpath(cwd))
     for source, (_, target, _) in zip(sources, mounts, strict=True):
         builder.add(source, target)
     _mount_terminals()
@@ -48,8 +50,9 @@ def enter(layers: str, mounts: Sequence[tuple[str, str, bool]], cwd: str) -> Non
 
 
 class _Builder:
-    def __init__(self, layers: str) -> None:
+    def __init__(self, layers: str, cwd: str) -> None:
         self._layers = layers
+        self._cwd = cwd
         self._shadowed = {"/"}
         self._own: list[str] = []  # In and below these, a new file leaves no trace.
 
@@ -68,8 +71,13 @@ class _Builder:
         while not os.path.isdir(folder := os.path.dirname(outermost)):
             outermost = folder
         is_own = any(f"{folder}/".startswith(f"{each}/") for each in self._own)
+        is_in_the_way = os.path.lexists(outermost) and folder != "/"
+        # A shadow would swallow the files that are written beside it. runc refuses this too.
+        if is_in_the_way and (is_own or f"{folder}/".startswith(f"{self._cwd}/")):
+            needed = "file" if os.path.isdir(outermost) else "folder"
+            raise OSError(f"the volume at {target} {CLASH}: {outermost} is not a {needed}")
         is_usable = (is_own or folder in self._shadowed) and os.access(folder, os.W_OK)
-        if not is_usable or (os.path.lexists(outermost) and folder != "/"):
+        if not is_usable or is_in_the_way:
             layer = f"{self._layers}/{len(self._own)}"
             os.mkdir(layer)
             _mirror(folder, layer, but=os.path.basename(outermost))
