@@ -100,6 +100,7 @@ async def running(
         stack.push_async_callback(plane.stop)
         stack.push_async_callback(nodes.stop)
         stack.push_async_callback(operator.stop)
+        operator.start()
         kubeconfig = folder / "kubeconfig"
         content = _kubeconfig.render(
             plane.url, plane.certificate_pem, plane.token, scenario.namespace

@@ -9,12 +9,11 @@ import orjson
 from _dist_test_formats.documents import Node
 from _dist_test_formats.errors import FormatError
 from fake_apiserver._accounting import quota_admission
-from fake_apiserver._existing import blanks, entries, spelling
+from fake_apiserver._existing import blanks, bystanders, entries, spelling
 from fake_apiserver._existing.entries import Entry
 from fake_apiserver._job_kinds.volcano import model as volcano
 from fake_apiserver._machinery import errors, objects, quantities, workqueue
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import rules
 from fake_apiserver._registry import stand_ins
 from fake_apiserver._registry.options import WriteOptions
 from fake_apiserver._registry.registry import Registry
@@ -24,11 +23,16 @@ from fake_apiserver._scenario import model
 
 _logger = logging.getLogger(__name__)
 
-# CRDs and namespaces come first, as other objects need them. Limits and quotas come last: they
-# must not refuse objects that the real cluster already has.
-_ORDER = {"CustomResourceDefinition": -2, "Namespace": -1, "LimitRange": 1, "ResourceQuota": 2}
+# An object comes after those that it may need. Limits and quotas come last: they must not refuse
+# objects that the real cluster already has.
+_ORDER = {
+    "CustomResourceDefinition": -2,
+    "Namespace": -1,
+    **dict.fromkeys(("Pod", *bystanders.WORKLOADS.values()), 1),
+    "LimitRange": 2,
+    "ResourceQuota": 3,
+}
 _HOLD = "simulate.dist-test.dev/hold"
-_WITH_PODS = ("pods", "deployments.apps", "replicasets.apps", "statefulsets.apps", "jobs.batch")
 _FIELD = re.compile(r'(?:unknown field "|is invalid: \[?)([^":\s]+)')
 
 
@@ -44,6 +48,7 @@ class ObjectLoader:
         self._work = work
         self._scenario = scenario
         self._assume_kind = assume_kind
+        self._bystanders = bystanders.Bystanders(registry)
         self._for_every_namespace: list[tuple[ServedResource, Entry]] = []
         self._created: set[tuple[str, str, str]] = set()
 
@@ -170,8 +175,8 @@ class ObjectLoader:
             _logger.warning("%s, so it has no effect.", entry.node.error(warning))
         obj = decoded.obj
         obj["metadata"].pop("resourceVersion", None)  # It may have been saved from a cluster.
-        if resource.name in _WITH_PODS:
-            _keep_pods_idle(obj if resource.name == "pods" else obj.get("spec", {}).get("template"))
+        if resource.name == "pods":
+            bystanders.mark(obj)
         if preset := registry.get(resource.name, namespace, entry.name):
             # Such as the ServiceAccount `default`. A create may replace what is marked a stand-in.
             registry.writer.stand_ins.add(int(preset["metadata"]["resourceVersion"]))
@@ -179,6 +184,7 @@ class ObjectLoader:
         deleted = obj["metadata"].get("deletionTimestamp")
         target = RequestTarget(resource, namespace)
         stored = registry.writer.create(target, obj, WriteOptions("dist-test")).obj
+        self._bystanders.add(resource.name, stored)
         if resource.name == blanks.STORAGE_CLASSES and created:  # The newest default counts.
             metadata = stored["metadata"] | {"creationTimestamp": created}
             registry.overwrite(resource.name, stored | {"metadata": metadata})
@@ -230,13 +236,3 @@ def _node_at(node: Node, field: str) -> Node:
             break
         node = child
     return node
-
-
-def _keep_pods_idle(template: Object | None) -> None:
-    """They only hold their room. Their commands may be a stranger's, which `--local` would run."""
-    if template and (spec := template.get("spec")):
-        script: Object = {each["name"]: "hang" for each in spec.get("containers") or ()}
-        for each in spec.get("initContainers", ()):
-            script[each["name"]] = "hang" if each.get("restartPolicy") == "Always" else {"exit": 0}
-        annotations = template.setdefault("metadata", {}).setdefault("annotations", {})
-        annotations.setdefault(rules.ANNOTATION, orjson.dumps(script).decode())

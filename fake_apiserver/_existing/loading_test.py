@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fake_apiserver import FakeCluster, Member, Nodes, Scenario
+from fake_apiserver import FakeCluster, Kill, Member, Nodes, Rule, Scenario
 from test_support import hand_played, pod_rig, raw_client, workloads
 
 NAMESPACES = "/api/v1/namespaces"
@@ -98,6 +98,54 @@ def test_a_listed_deployments_commands_are_not_run_locally(tmp_path):
         )
 
     assert not any(tmp_path.iterdir())
+
+
+def cron_job():
+    spec = {"schedule": "* * * * *", "jobTemplate": {"spec": workloads.batch_job()["spec"]}}
+    return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "c"}, "spec": spec}
+
+
+def in_default(listed):
+    listed["metadata"]["namespace"] = "default"
+    return listed
+
+
+JOBS = [workloads.pytorch_job, workloads.job_set, workloads.train_job, workloads.volcano_job]
+
+
+@pytest.mark.parametrize("job", [*JOBS, workloads.batch_job, workloads.replication_controller])
+def test_a_listed_job_takes_room_for_good(job):
+    with pod_rig.start(objects=[in_default(job())]) as rig:
+        rig.fake.advance("1h")
+        assert set(rig.phases().values()) == {"Running"}
+
+
+def test_a_workload_may_be_listed_before_what_it_needs():
+    pod = in_default(workloads.pod(priorityClassName="high", serviceAccountName="trainer"))
+    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1}
+    objects = [pod, high | {"metadata": {"name": "high"}}]
+    account = {"kind": "ServiceAccount", "namespace": "default", "name": "trainer"}
+    with pod_rig.start(objects=[*objects, account]) as rig:
+        rig.fake.advance("1m")
+        assert rig.phases() == {"demo": "Running"}
+
+
+def test_the_jobs_of_a_listed_cron_job_end():
+    with pod_rig.start(objects=[in_default(cron_job())]) as rig:
+        rig.fake.advance("5m")
+        assert "Succeeded" in rig.phases().values()
+
+
+@pytest.mark.parametrize("job", [workloads.pod, workloads.pytorch_job, workloads.job_set, cron_job])
+def test_no_rule_makes_a_listed_workload_run_locally(job):
+    rule = Rule(outcome=Kill(after="1h"))
+    with pod_rig.start(rule, local=True, objects=[in_default(job())]) as rig:
+        if job is cron_job:
+            rig.fake.advance("61s")
+        listed = rig.client.poll(lambda got: got.json["items"], "GET", f"{NAMESPACES}/default/pods")
+        name = listed.json["items"][0]["metadata"]["name"]
+        rig.wait_for(lambda status: status["phase"] != "Pending", name)
+        assert "no command ran" in rig.log(name)
 
 
 WHOLE = "- apiVersion: scheduling.k8s.io/v1\n  kind: PriorityClass\n  metadata: {name: high}\n"

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fake_apiserver._node import stdio
 
 KILLED = 137
+SIMULATED = "simulate.dist-test.dev/simulated"  # No command of a pod with this annotation runs.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -95,7 +95,7 @@ class EmbeddedOperator:
         self._engine: engine.Engine | None = None
         self._informer: informer.Informer | None = None
         self._requests = 0
-        self._is_stopped = False
+        self._is_started = self._is_stopped = False
 
     def install(self, built_in: schemas.BuiltIn) -> None:
         """Installs the job kinds, and looks out for their first object."""
@@ -115,6 +115,11 @@ class EmbeddedOperator:
                 kind.resource.name, functools.partial(self._note_job, kind.resource)
             )
         self._api.subscribe(resources.CRDS.name, lambda _: self._update_watches())
+
+    def start(self) -> None:
+        """Takes up any jobs that came with the cluster, now that it serves requests."""
+        self._is_started = True
+        self._update_watches()
 
     async def settle(self) -> None:
         """Returns once the operator has seen every write so far and has nothing left to do."""
@@ -155,7 +160,7 @@ class EmbeddedOperator:
 
     def _update_watches(self) -> None:
         served = set(filter(self._is_served, self._in_use))
-        if served == self._watched or self._is_stopped:
+        if served == self._watched or self._is_stopped or not self._is_started:
             return
         for resource in served - self._watched:
             self._backlog.expect_list(resource)

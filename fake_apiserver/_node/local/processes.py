@@ -59,6 +59,7 @@ class ProcessRuntime:
     def start(self, launch: runtime.Launch) -> runtime.Execution:
         is_injected = launch.is_init and launch.replica.is_injected(launch.container["name"])
         is_left_out = is_injected and launch.replica.local_setup is None
+        is_left_out |= runtime.SIMULATED in (launch.pod["metadata"].get("annotations") or {})
         if is_left_out or isinstance(launch.outcome, outcomes.Exit | outcomes.Hang):
             return self._simulator.start(launch)
         if self._is_stopped:
