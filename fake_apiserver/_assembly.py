@@ -101,6 +101,8 @@ async def running(
         stack.push_async_callback(nodes.stop)
         stack.push_async_callback(operator.stop)
         operator.start()
+        if scenario.objects:  # Their pods take their room before any client's can.
+            await time_travel.settle()
         kubeconfig = folder / "kubeconfig"
         content = _kubeconfig.render(
             plane.url, plane.certificate_pem, plane.token, scenario.namespace

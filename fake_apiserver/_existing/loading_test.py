@@ -120,6 +120,11 @@ def test_a_listed_job_takes_room_for_good(job):
         assert set(rig.phases().values()) == {"Running"}
 
 
+def test_a_listed_job_has_its_room_before_any_client_comes():
+    with pod_rig.start(objects=[in_default(workloads.pytorch_job(workers=20))]) as rig:
+        assert sum("nodeName" in pod["spec"] for pod in rig.pods().values()) == 21
+
+
 def test_a_workload_may_be_listed_before_what_it_needs():
     pod = in_default(workloads.pod(priorityClassName="high", serviceAccountName="trainer"))
     high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1}
