@@ -236,6 +236,16 @@ def _of_culprits(state: JobState, ruling: Ruling, culprits: blame.Blame) -> Expl
         advice = obstacle.advice if obstacle else f"See why: it is {member.current.state}."
     else:
         cause, why = found.cause, f"{_title(culprits, member)} {found.account or _aside(culprits)}"
+        # A rank that fails in another pod ends its launcher, so that is what restarts.
+        is_crash_loop = (
+            not found.account
+            and ruling.verdict is not Verdict.FAILED
+            and any(
+                _is_in_a_loop(culprits, state.replicas.of(each.history), each)
+                for each in culprits.followers
+                if each.history is teller
+            )
+        )
     if found.quotation and not (first and first.disruption) and cause != "start_error":
         why = f"{wording.sentence(why)}\n{found.quotation}"
     if culprits.relapse:
@@ -326,6 +336,10 @@ def _aside(culprits: blame.Blame) -> str:
     if found.culprit and found.teller is found.culprit:
         has_exited = found.culprit.fate == "succeeded"
         did += ", and exited with code 0" if has_exited else ", but had not exited"
+    elif culprits.member and len({pod.node for pod in culprits.member.pods}) == 1:
+        # Of pods on several nodes, the launcher's log does not say which it means.
+        pod = culprits.member.current
+        did += f", in pod {pod.name}" + f" on node {pod.node}" * bool(pod.node)
     return did + _followers(culprits) + _victims_still_running(culprits)
 
 

@@ -126,6 +126,72 @@ def test_an_mpi_launchers_report_leads_to_the_worker(fake_cluster, cluster):
     assert "failed: worker-1 (rank 3) had a process that was killed by SIGKILL" in diagnosis.summary
 
 
+MPI_EXIT = "  Process name: [[8161,1],3]\n  Exit code:    1\n"
+MPI_MAP = "".join(
+    f" Data for node: demo-worker-{rank // 2}\tNum slots: 2\tMax slots: 0\tNum procs: 2\n"
+    f" \tProcess OMPI jobid: [8161,1] App: 0 Process rank: {rank} Bound: N/A\n"
+    for rank in (0, 3, 1)
+)
+MPI_ABORT = "MPI_ABORT was invoked on rank 3 in communicator {}\nwith errorcode -1.\n"
+RAISED = 'Traceback (most recent call last):\n  File "t.py", line 1, in <module>\nKeyError: 1\n'
+
+
+def hydra(process, worker, end):
+    head = "=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES"
+    return f"{head}\n=   {process} RUNNING AT demo-worker-{worker}\n=   {end}\n=====\n"
+
+
+CLEANED_UP = hydra("RANK 0 PID 7", 0, "KILLED BY SIGNAL: 9 (Killed)")
+
+
+def mpi_failure(fake_cluster, cluster, log, restart="Never", **deadlines):
+    fake_cluster.script(role="launcher", outcome=Exit(1, log=log))
+    manifest = training_jobs.job("MPIJob", {"Launcher": 1, "Worker": 2}, restart=restart)
+    return unhappy(cluster.submit(manifest), **deadlines)
+
+
+@pytest.mark.parametrize(
+    ("log", "rank"),
+    [
+        ("process rank 3 with PID 0 on node demo-worker-1.demo.default.svc exited on signal 6", 3),
+        ("due to process rank 3 with PID 10 on\nnode demo-worker-1 exiting improperly.", 3),
+        ("[demo-worker-1:00010] *** reported by process [534839297,3]", 3),
+        ("[demo-worker-1][[8161,1],3][btl_tcp.c:559] recv(17) failed\n" + MPI_EXIT, 3),
+        ("[1,3]<stdout>:demo-worker-1:7:9 [1] NCCL INFO Using network IB\n" + MPI_EXIT, 3),
+        ("[demo-worker-1:00010] MCW rank 3 bound to socket 0\n" + MPI_EXIT, 3),
+        (MPI_MAP + RAISED + MPI_EXIT, 3),
+        (MPI_MAP + MPI_ABORT.format("MPI_COMM_WORLD"), 3),
+        (CLEANED_UP + hydra("RANK 3 PID 7", 1, "KILLED BY SIGNAL: 11 (Segmentation fault)"), 3),
+        (hydra("RANK 3 PID 7", 1, "EXIT STATUS: 1") + CLEANED_UP, 3),
+        (hydra("PID 7", 1, "EXIT CODE: 139") + hydra("PID 7", 0, "EXIT CODE: 9"), None),
+    ],
+)
+def test_an_mpi_ranks_pod_and_node_are_named(fake_cluster, cluster, log, rank):
+    diagnosis = mpi_failure(fake_cluster, cluster, log)
+    first = diagnosis.first_failure
+    assert (diagnosis.culprit, first.pod, first.rank) == ("worker-1", "demo-worker-1", rank)
+    assert f"in pod demo-worker-1 on node {first.node}; launcher failed" in diagnosis.summary
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "[demo-worker-0][[8161,1],1][btl_tcp.c:559] recv(17) failed\n" + MPI_EXIT,
+        "[demo-worker-0][[8161,0],3][oob_tcp.c:59] a daemon's line\n" + MPI_EXIT,
+        "[demo-worker-0:00010] *** reported by process [534839297,1]\n" + MPI_EXIT,
+        MPI_MAP + MPI_ABORT.format("MPI COMMUNICATOR 3 SPLIT FROM 0"),
+        RAISED + CLEANED_UP,
+    ],
+)
+def test_an_mpi_ranks_pod_is_not_guessed(fake_cluster, cluster, log):
+    assert mpi_failure(fake_cluster, cluster, log).culprit == "launcher"
+
+
+def test_an_mpi_rank_that_keeps_failing_is_a_crash_loop(fake_cluster, cluster):
+    diagnosis = mpi_failure(fake_cluster, cluster, MPI_MAP + MPI_EXIT, "OnFailure", max_restarts=2)
+    assert (diagnosis.culprit, diagnosis.cause) == ("worker-1", "crash_loop")
+
+
 @pytest.mark.parametrize(("pod", "is_shown"), [("demo-worker-1", True), ("demo-master-0", False)])
 def test_an_ignored_sigterm_is_shown_only_for_a_pod_that_failed(
     fake_cluster, cluster, pod, is_shown

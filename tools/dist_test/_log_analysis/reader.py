@@ -20,6 +20,7 @@ _KEPT_LINES = 25
 # Enough for the tracebacks of eight ranks, and torchrun's table of them.
 _SEARCHED_LINES = 500
 _MOST_REMEMBERED = 256
+_MOST_RANKS = 65_536
 # How many lines of other ranks may come between two of a traceback.
 _ATTENTION = 50
 # Steps that show an error to have been survived. A sibling may still print one or two.
@@ -153,6 +154,8 @@ class _Reader:
         self._crashed: list[ChildExit] = []
         self._has_box = self._has_torchs = self._has_left = self._has_resumed = False
         self._addresses: set[str] = set()
+        self._hosts: dict[int, str] = {}
+        self._headings: dict[str, Mapping[str, str]] = {}
         self._bars: dict[tuple[bytes, bytes], bytes] = {}
         self._steps = self._steps_at_last_news = self._attention = 0
 
@@ -303,8 +306,8 @@ class _Reader:
             chains = ((key, seen.raised) for key, seen in self._sightings.items() if seen.raised)
             for earlier in [key for key, other in chains if other.chain is raised.chain]:
                 del self._sightings[earlier]
-        if role in ("noise", "address", "done", "stop", "exit"):
-            self._note_fact(source, role, fields)
+        if role in ("noise", "address", "done", "stop", "exit", "place", "heading"):
+            self._note_fact(source, found.signature, fields)
             return
         if raised and raised.is_aside and role == "victim":
             return
@@ -346,15 +349,27 @@ class _Reader:
                     return seen.error.after or seen.error
         return None
 
-    def _note_fact(self, source: lines.Source, role: str, fields: Mapping[str, str]) -> None:
+    def _note_fact(
+        self, source: lines.Source, signature: signatures.Signature, fields: Mapping[str, str]
+    ) -> None:
+        role = signature.role
+        if signature.follows:
+            if signature.cause not in self._headings:
+                return
+            fields = {**self._headings[signature.cause], **fields}
         self._has_left |= role == "done"
-        if role == "address" and len(self._addresses) < _MOST_REMEMBERED:
+        if role == "heading":
+            self._headings[signature.cause] = fields
+        elif role == "place" and len(self._hosts) < _MOST_RANKS:
+            if (rank := _rank(source, fields)) is not None:
+                self._hosts[rank] = fields["host"]
+        elif role == "address" and len(self._addresses) < _MOST_REMEMBERED:
             self._addresses.add(fields["host"])
         elif role == "stop" and len(self._stopped) < _MOST_REMEMBERED:
             self._stopped.add(fields.get("pid", ""))
         elif role == "exit" and len(self._exits) < _MOST_REMEMBERED:
-            child = source.host, fields.get("pid") or fields.get("rank", "?")
-            self._exits[child] = _exit(source, fields)
+            child = fields.get("host", source.host), fields.get("pid") or fields.get("rank", "?")
+            self._exits[child] = _exit(source, signature, fields, self._hosts)
             if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
                 self._crash = self._crash or self.result()
                 self._crashed.append(self._exits[child])
@@ -399,9 +414,11 @@ class _Reader:
                 else not _complains(suffered, each.rank)
             )
         )
-        return max(
-            unexplained, key=lambda each: (each.is_kill, each.rank is not None), default=None
-        )
+        return max(unexplained, key=_weight, default=None)
+
+
+def _weight(child: ChildExit) -> tuple[bool, ...]:
+    return child.is_kill, child.rank is not None, not child.is_own_report, bool(child.host)
 
 
 def _complains(suffered: list[Error], rank: int | None) -> bool:
@@ -422,11 +439,23 @@ def _explained(own: Error | None, others: list[Error]) -> Error | None:
     return dataclasses.replace(own, traceback=raised.traceback, rank=raised.rank) if raised else own
 
 
-def _exit(source: lines.Source, fields: Mapping[str, str]) -> ChildExit:
-    word, rank = fields.get("signal", ""), fields.get("rank")
+def _rank(source: lines.Source, fields: Mapping[str, str]) -> int | None:
+    return int(fields["rank"][:9]) if "rank" in fields else source.rank
+
+
+def _exit(
+    source: lines.Source,
+    signature: signatures.Signature,
+    fields: Mapping[str, str],
+    hosts: Mapping[int, str],
+) -> ChildExit:
+    word, rank = fields.get("signal", ""), _rank(source, fields)
+    # A torchrun that mpirun has started numbers its ranks anew. Its reports have no such group.
+    placed = hosts.get(rank) if "rank" in fields and rank is not None else None
     signal = int(word) if word.isdecimal() else _SIGNAL_WORDS.get(word)
     return ChildExit(
         code=-signal if signal else int(fields["code"][:9]) if "code" in fields else None,
-        rank=int(rank[:9]) if rank else source.rank,
-        host=fields.get("host", source.host),
+        rank=rank,
+        host=fields.get("host") or placed or source.host,
+        is_own_report=signature.cause == "mpi_error",
     )

@@ -45,11 +45,16 @@ class Error:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ChildExit:
-    """A launcher's report on one of its processes. A negative `code` is a signal."""
+    """A launcher's report on one of its processes. A negative `code` is a signal.
+
+    Attributes:
+        is_own_report: The process itself said that it aborts, which it may do after another has.
+    """
 
     code: int | None
     rank: int | None = None
     host: str = ""
+    is_own_report: bool = False
 
     @property
     def signal(self) -> str:

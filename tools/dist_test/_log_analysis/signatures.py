@@ -11,7 +11,18 @@ import re2
 import yaml
 
 Role = Literal[
-    "culprit", "victim", "vague", "hint", "note", "exit", "stop", "done", "address", "noise"
+    "culprit",
+    "victim",
+    "vague",
+    "hint",
+    "note",
+    "exit",
+    "stop",
+    "done",
+    "address",
+    "place",
+    "heading",
+    "noise",
 ]
 
 
@@ -26,6 +37,7 @@ class Signature:
     advice: str = ""
     node: bool = False
     job: bool = False
+    follows: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,16 +8,37 @@
 #        exit     A launcher's report on a child, with the groups rank, pid, host, code and signal.
 #        stop     The process, or the child in the group pid, was told to stop.
 #        address  The process's own address, in the group host.
+#        place    The host on which a rank runs, in the groups host and rank.
+#        heading  The first line of a report. A row that `follows` completes it.
 #        done     All the launcher's children have exited with 0.
 #        noise    Neither an error nor a sign of life.
 # lines: From an RE2 pattern to a sample, which is its test.
 # node:  The fault is the machine's. A group named host says which, if not the log's own.
 # job:   The fault is no replica's.
+# follows: It counts only after a heading with the same cause, and has that heading's groups too.
 
 - role: address
   cause: own_address
   lines:
     'Bootstrap ?: Using \S+?:(?P<host>[\d.]+)<': 'train:71:71 [0] NCCL INFO Bootstrap : Using eth0:10.0.0.7<0>'
+
+- role: place
+  cause: rank_host
+  lines:
+    '^(?P<host>[\w.-]+):\d+:\d+ \[\d+\] NCCL INFO Using network': 'train-worker-1:71:90 [0] NCCL INFO Using network IB'
+    '^\[(?P<host>[\w.-]+):\d+\] MCW rank (?P<rank>\d+) ': '[train-worker-1:00010] MCW rank 3 bound to socket 0'
+    '^\[(?P<host>[\w.-]+)\]\[\[\d+,1\],(?P<rank>\d+)\]': '[train-worker-0][[8161,1],1][btl_tcp.c:559] recv(17) failed'
+
+- role: heading
+  cause: mpi_map
+  lines:
+    'Data for node: (?P<host>\S+)\s+Num slots': ' Data for node: train-worker-1 Num slots: 2'
+
+- role: place
+  cause: mpi_map
+  follows: true
+  lines:
+    'App: \d+ Process rank: (?P<rank>\d+)': '  Process OMPI jobid: [8161,1] App: 0 Process rank: 3 Bound: N/A'
 
 - role: done
   cause: exit_barrier
@@ -32,6 +53,8 @@
     'RayTaskError\(|TrainingFailedError|Training failed due to worker errors': 'ray.exceptions.RayTaskError(ValueError): ray::train() (pid=7, ip=10.0.0.7)'
     'CalledProcessError: Command .*(python|torchrun|deepspeed).* returned non-zero': "subprocess.CalledProcessError: Command '['/bin/python', 'train.py']' returned non-zero exit status 1."
     'Caught \w+ in (DataLoader worker process|replica|pin memory thread)': 'KeyError: Caught KeyError in DataLoader worker process 0.'
+    # Hydra, the launcher of MPICH and Intel MPI, also lists the ranks that it has stopped itself.
+    '^= +(?:KILLED BY SIGNAL|EXIT CODE): (?:2|9|15)\b': '=   KILLED BY SIGNAL: 9 (Killed)'
     'Killing subprocess \d+': '[INFO] [launch.py:316:sigkill_handler] Killing subprocess 71'
     '\[deepspeed\] OVERFLOW!': '[deepspeed] OVERFLOW! Rank 0 Skipping step.'
     'has failed to (?:shutdown the rendezvous|send a keep-alive)': "The node 'a_1_0' has failed to shutdown the rendezvous '7' due to an error of type RendezvousConnectionError."
@@ -72,8 +95,29 @@
     'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
     'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
     'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
+    '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task (?P<rank>\d+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
+
+- role: exit
+  cause: mpi_error
+  lines:
+    '^\[(?P<host>[\w.-]+):\d+\] \*\*\* reported by process \[\d+,(?P<rank>\d+)\]': '[train-worker-1:00010] *** reported by process [534839297,3]'
+
+- role: heading
+  cause: mpi_exit
+  lines:
+    'due to process rank (?P<rank>\d+) with PID \d+ on$': 'mpirun has exited due to process rank 3 with PID 10 on'
+    'MPI_ABORT was invoked on rank (?P<rank>\d+) in communicator MPI_COMM_WORLD': 'MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD'
+    '^= +(?:RANK (?P<rank>\d+) )?PID \d+ RUNNING AT (?P<host>\S+)': '=   RANK 3 PID 71 RUNNING AT train-worker-1'
+
+- role: exit
+  cause: mpi_exit
+  follows: true
+  lines:
+    '^node (?P<host>\S+) exiting improperly': 'node train-worker-1 exiting improperly. There are three reasons'
+    '^with errorcode -?[1-9]': 'with errorcode 5.'
+    '^= +(?:KILLED BY SIGNAL: (?P<signal>\d+)|EXIT (?:CODE|STATUS): (?P<code>\d+))': '=   EXIT CODE: 139'
 
 # These quote the error of another process, which must not be taken for their own.
 - role: victim
