@@ -203,3 +203,8 @@ def test_a_caught_error_just_before_a_lost_peer_is_pointed_out(between, is_shown
     found = find(LOST, caught + between + closed_by(0))
     assert found.culprit is None
     assert ("worker-1 ended on an error that it logged (KeyError: 'a')" in found.advice) == is_shown
+
+
+def test_open_mpis_warning_of_a_lost_connection_is_not_the_failed_ranks_error():
+    found = find("  Error:      Operation now in progress (115)\n  Process name: [[8161,1],3]")
+    assert (found.rank, found.error) == (3, None)

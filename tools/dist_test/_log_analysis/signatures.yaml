@@ -55,6 +55,8 @@
     'Caught \w+ in (DataLoader worker process|replica|pin memory thread)': 'KeyError: Caught KeyError in DataLoader worker process 0.'
     # Hydra, the launcher of MPICH and Intel MPI, also lists the ranks that it has stopped itself.
     '^= +(?:KILLED BY SIGNAL|EXIT CODE): (?:2|9|15)\b': '=   KILLED BY SIGNAL: 9 (Killed)'
+    # Part of Open MPI's warning that a rank could not connect to another.
+    '^  Error:      [A-Z][\w ]+ \(\d+\)$': '  Error:      Operation now in progress (115)'
     'Killing subprocess \d+': '[INFO] [launch.py:316:sigkill_handler] Killing subprocess 71'
     '\[deepspeed\] OVERFLOW!': '[deepspeed] OVERFLOW! Rank 0 Skipping step.'
     'has failed to (?:shutdown the rendezvous|send a keep-alive)': "The node 'a_1_0' has failed to shutdown the rendezvous '7' due to an error of type RendezvousConnectionError."
