@@ -80,13 +80,13 @@ def restarts(logs: Mapping[str, Reading], *, has_succeeded: bool) -> Iterator[st
         for name, log in logs.items()
         if log.has_resumed
         or (has_succeeded and log.ends_in_a_restart)
-        or (has_resumed and log.since_restart and log.lists_failures)
+        or (has_resumed and log.since_restart and log.has_given_up)
     ]
     first = min(crashes, key=lambda each: _guilt(each) or math.inf, default=None)
     if first and (crash := first.log):
         child, error = crash.child_exit, crash.error
         then = "was restarted inside its container"
-        if crash.lists_failures:
+        if crash.has_given_up:
             then = "its script went on after torchrun failed"
         if child and (child.is_kill or not crash.own):
             who, what = "A rank", f"{child}, and {then}."

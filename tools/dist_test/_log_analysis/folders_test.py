@@ -318,3 +318,22 @@ def test_later_jobs_in_a_shared_folder_are_left_out(tmp_path):
     found = diagnose(tmp_path, worker_0=STEPS)
     assert (found.culprit, "are other jobs'" in found.warnings[0]) == ("", True)
     assert folders.diagnose(other.parent).culprit == "worker-0"
+
+
+def grep(pattern, file, prefix=""):
+    kept = (each for each in enumerate(file.read_text().split("\n")) if re.search(pattern, each[1]))
+    return "".join(f"{prefix.format(file.name, number)}{line}\n" for number, line in kept)
+
+
+@pytest.mark.parametrize("pattern", ["exitcode", "(?i)failed", "failed|error_file", "failed|Root"])
+def test_any_line_of_torchruns_closing_report_rules_out_a_restart(tmp_path, pattern):
+    found = diagnose(tmp_path, worker_1=grep(pattern, LOGS / "exc/worker-1.0.log") + STEPS)
+    (warning,) = found.warnings
+    assert "its script went on after torchrun failed" in warning
+
+
+def test_a_filtered_report_is_no_second_crash(tmp_path):
+    crashed = grep("rank2|exitcode", LOGS / "exc/worker-1.0.log")
+    master = LOST + "failed (exitcode: 1) local_rank: 0 (pid: 7)\n" + STEPS + LOST
+    found = diagnose(tmp_path, master_0=master, worker_0=crashed, worker_1=raised("OSError: x"))
+    assert found.first_failure.error == KEY_ERROR

@@ -26,11 +26,14 @@ _ATTENTION = 50
 # Steps that show an error to have been survived. A sibling may still print one or two.
 _STEPS_OF_A_SURVIVOR = 3
 _BOX_RANK = r"  rank +: (\d+) \(local_rank"
+# Any one line of torchrun's closing report will do, as a filter may have dropped the others.
+_GIVING_UP = r"ChildFailedError|Root Cause \(first observed|  exitcode  : |  error_file: "
 _PROCESS_GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(\w+)")
 _FINISHED = re.compile(
     r"(?i)(?:training|run) (?:is )?(?:complete|finished|done)|finished training|^done\b"
 )
 _BOX_ENTRY = re.compile(_BOX_RANK)
+_GIVES_UP = re.compile(f"{_BOX_RANK}|{_GIVING_UP}")
 # RE2's, as a log with no steps is searched from end to end.
 _STEP = re2.compile(
     rb"(?i)\b(?:\d{1,2}m)?"  # The end of a colour.
@@ -142,7 +145,9 @@ def _has_ended_with_it(error: Error | None, tail: bytes) -> bool:
 
 class _Reader:
     def __init__(self) -> None:
-        self._find = signatures.finder(_BOX_RANK, json_lines.MARK, *tracebacks.MARKS).search
+        self._find = signatures.finder(
+            _BOX_RANK, _GIVING_UP, json_lines.MARK, *tracebacks.MARKS
+        ).search
         self._tracebacks = tracebacks.Collector()
         self._sightings: dict[object, _Sighting] = {}
         self._last_raised: Error | None = None
@@ -153,6 +158,7 @@ class _Reader:
         self._crash: Reading | None = None
         self._crashed: list[ChildExit] = []
         self._has_box = self._has_torchs = self._has_left = self._has_resumed = False
+        self._has_given_up = False
         self._addresses: set[str] = set()
         self._hosts: dict[int, str] = {}
         self._headings: dict[str, Mapping[str, str]] = {}
@@ -214,12 +220,13 @@ class _Reader:
             has_left=self._has_left,
             has_steps=self._steps > 0,
             lists_failures=self._has_box,
+            has_given_up=self._has_given_up,
             was_stopped="" in self._stopped,
         )
 
     def since_restart(self) -> Reading | None:
         """Of several crashes the last is kept, as torchrun's report on it may be cut off."""
-        past = self._crashed[:-1] or ([] if self._has_box else self._crashed)
+        past = self._crashed[:-1] or ([] if self._has_given_up else self._crashed)
         if not past or self._has_resumed:
             return None
         later = copy.copy(self)
@@ -258,7 +265,7 @@ class _Reader:
             if each.raised and each.raised.is_uncaught and not self._exits
         }
         if self._crash and not self._has_resumed:
-            self._crash = dataclasses.replace(self._crash, lists_failures=self._has_box)
+            self._crash = dataclasses.replace(self._crash, has_given_up=self._has_given_up)
             self._has_resumed = True
         self._exits.clear()
         self._stopped.clear()
@@ -266,6 +273,7 @@ class _Reader:
     def _take(self, raw: bytes) -> None:
         line = raw.decode(errors="replace")
         source, text, is_torchs = lines.split(line)
+        self._has_given_up |= bool(_GIVES_UP.search(text))
         if entry := _BOX_ENTRY.match(text):
             self._box_rank, self._has_box = int(entry[1][:9]), True
         if self._box_rank is not None and source.rank is None and text.startswith("  "):
@@ -372,7 +380,8 @@ class _Reader:
             self._exits[child] = _exit(source, signature, fields, self._hosts)
             if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
                 self._crash = self._crash or self.result()
-                self._crashed.append(self._exits[child])
+                if signature.cause != "listed_exit":
+                    self._crashed.append(self._exits[child])
         if role in ("stop", "exit"):
             self._steps_at_last_news = self._steps
 

@@ -84,10 +84,11 @@ class Reading:
         note: A warning that was still being given at the end.
         ranks: All that the log shows to be its own, and likewise `addresses`.
         crash: What the log came to when torchrun first told of a failed rank. It
-            `lists_failures` if torchrun gave up before the next steps.
+            `has_given_up` if torchrun gave up before the next steps.
         has_resumed: Steps of training followed that.
         since_restart: What the log comes to after a restart that no steps followed.
         lists_failures: Its launcher has listed every rank that did not exit with 0.
+        has_given_up: It has some of torchrun's closing report, if not that list.
         was_stopped: It was told to stop from outside.
         has_left: Its launcher says that all its ranks have exited with 0.
         has_steps: It shows steps of training.
@@ -108,6 +109,7 @@ class Reading:
     has_resumed: bool = False
     since_restart: "Reading | None" = None
     lists_failures: bool = False
+    has_given_up: bool = False
     has_left: bool = False
     has_steps: bool = False
     has_finished: bool = False
@@ -126,7 +128,7 @@ class Reading:
     @property
     def ends_in_a_restart(self) -> bool:
         """torchrun restarts its ranks in silence, and lists the failures only if it gives up."""
-        return self.crash is not None and not (self.has_resumed or self.lists_failures)
+        return self.crash is not None and not (self.has_resumed or self.has_given_up)
 
     @property
     def last_words(self) -> Error | None:

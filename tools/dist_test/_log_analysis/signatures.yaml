@@ -87,10 +87,14 @@
     'CANCELLED AT .* \*\*\*': 'slurmstepd: error: *** STEP 7.0 ON gpu-1 CANCELLED AT 2026-01-05T10:20:00 ***'
 
 - role: exit
+  cause: listed_exit
+  lines:
+    '^ +exitcode +: (?P<code>-?\d+)(?: \(pid: (?P<pid>\d+)\))?': '  exitcode  : -9 (pid: 71)'
+
+- role: exit
   cause: child_exit
   lines:
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
-    '^ +exitcode +: (?P<code>-?\d+)(?: \(pid: (?P<pid>\d+)\))?': '  exitcode  : -9 (pid: 71)'
     'exits with return code = (?P<code>-?\d+)': "[ERROR] [launch.py:322:sigkill_handler] ['python', 'train.py', '--local_rank=1'] exits with return code = -9"
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
     '\[rank: (?P<rank>\d+)\] Child process with PID \d+ terminated with code (?P<code>-?\d+)': '[rank: 1] Child process with PID 71 terminated with code -9. Forcefully terminating all other processes'
