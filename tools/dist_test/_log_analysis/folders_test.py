@@ -337,3 +337,17 @@ def test_a_filtered_report_is_no_second_crash(tmp_path):
     master = LOST + "failed (exitcode: 1) local_rank: 0 (pid: 7)\n" + STEPS + LOST
     found = diagnose(tmp_path, master_0=master, worker_0=crashed, worker_1=raised("OSError: x"))
     assert found.first_failure.error == KEY_ERROR
+
+
+@pytest.mark.parametrize("prefix", ["{}:", "{}:{}:", "./logs/{}-{}-"])
+@pytest.mark.parametrize("name", ["exc", "nproc2b"])
+def test_what_grep_took_from_several_files_is_read_file_by_file(tmp_path, name, prefix):
+    files = sorted((LOGS / name).iterdir())
+    found = diagnose(tmp_path, all="--\n".join(grep("Error|failed|step", f, prefix) for f in files))
+    assert (found.culprit, found.warnings) == (TRUTH[name][0], ())
+
+
+def test_greps_order_of_files_does_not_put_steps_after_an_error(tmp_path):
+    errors, output = prefixed(b"a-1.err:"), prefixed(b"a-1.out:")
+    log = errors(raised(KEY_ERROR).encode()) + output(STEPS.encode())
+    assert diagnose(tmp_path, all=log.decode()).culprit == "a-1"

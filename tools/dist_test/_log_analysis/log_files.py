@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator, Set
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from dist_test import _errors
 from dist_test._log_analysis import merged
@@ -27,6 +27,13 @@ _LEADERS = ("master", "chief", "launcher", "head", "leader")
 Attempts: TypeAlias = dict[int, list[Path]]
 
 
+class _Log(NamedTuple):
+    replica: str
+    attempt: int
+    is_stderr: bool
+    file: Path
+
+
 def by_replica(
     folder: Path, scratch: Path, besides: Set[Path] = frozenset()
 ) -> dict[str, Attempts]:
@@ -36,19 +43,23 @@ def by_replica(
     a merged log is kept in `scratch`.
     """
     found: dict[str, Attempts] = collections.defaultdict(dict)
-    logs = [
-        (*_replica_of(file.relative_to(folder).parts or (file.name,)), file)
-        for file in _log_files(folder, besides)
-    ]
-    logs.sort(key=lambda log: "err" in log[2].name.removeprefix(log[0]))
-    for number, (name, attempt, file) in enumerate(logs):
-        parts = _parts_of(file, name, scratch / str(number), is_alone=len(logs) == 1)
-        for replica, part in parts.items():
-            found[replica].setdefault(attempt, []).append(part)
+    files = _log_files(folder, besides)
+    logs: list[_Log] = []
+    for number, file in enumerate(files):
+        whole = _log_at(file.relative_to(folder).parts or (file.name,), file)
+        logs += _parts_of(whole, scratch / str(number), is_alone=len(files) == 1)
+    for log in sorted(logs, key=lambda each: each.is_stderr):
+        found[log.replica].setdefault(log.attempt, []).append(log.file)
     return {name: found[name] for name in sorted(found, key=_rank_order)}
 
 
-def _parts_of(file: Path, name: str, scratch: Path, *, is_alone: bool) -> dict[str, Path]:
+def _log_at(path: tuple[str, ...], file: Path) -> _Log:
+    name, attempt = _replica_of(path)
+    return _Log(name, attempt, "err" in path[-1].removeprefix(name), file)
+
+
+def _parts_of(whole: _Log, scratch: Path, *, is_alone: bool) -> list[_Log]:
+    file = whole.file
     try:
         parts = merged.split(blocks_of(file), scratch)
     except OSError as error:
@@ -56,11 +67,19 @@ def _parts_of(file: Path, name: str, scratch: Path, *, is_alone: bool) -> dict[s
             f"cannot take {file} apart in {scratch.parent}: {error.strerror}; set TMPDIR"
         ) from None
     if not is_alone and all(each.may_be_a_word for each in parts):
-        return {name: file}
-    if not parts or (len(parts) == 1 and re.search(r"\d", name)):
-        return {name: next(iter(parts.values()), file)}
+        return [whole]
+    if not parts or (len(parts) == 1 and re.search(r"\d", whole.replica)):
+        return [whole._replace(file=next(iter(parts.values()), file))]
+    if all(each.is_a_file for each in parts):
+        paths = {Path(each.pod).parts: part for each, part in parts.items()}
+        while min(map(len, paths)) > 1 and len({path[0] for path in paths}) == 1:
+            paths = {path[1:]: part for path, part in paths.items()}
+        return [_log_at(path, part) for path, part in paths.items()]
     has_sidecars = len({each.pod for each in parts}) < len(parts)
-    return {"/".join(each) if has_sidecars else each.pod: part for each, part in parts.items()}
+    return [
+        whole._replace(replica="/".join(each) if has_sidecars else each.pod, file=part)
+        for each, part in parts.items()
+    ]
 
 
 def blocks_of(path: Path) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Takes apart a file in which kubectl, stern or Docker Compose has put the logs of many pods."""
+"""Takes apart a file in which kubectl, stern, Compose or grep has put the logs of many pods."""
 
 import codecs
 import collections
@@ -20,12 +20,13 @@ _MOST_CONTAINERS = 10_000
 _COLOUR = re.compile(lines.COLOUR.pattern.encode())
 _NOTICE = re.compile(
     "[+-] .* \u203a |Defaulted container |Attaching to ".encode()
-    + rb"|\S+ exited with code \d+| +(?:Container|Network|Volume) \S+ +[A-Z][a-z]+ *$"
+    + rb"|\S+ exited with code \d+| +(?:Container|Network|Volume) \S+ +[A-Z][a-z]+ *$|--$"
 )
 _POD = rb"(?P<pod>[a-z][a-z\d.-]{0,250}-(?:\d+|[a-z\d]{5}|launcher))"
 # A program may itself write "worker-0 step 1". The time is that of `--timestamps=short`.
 _STERN = _POD + rb" (?!step|epoch|iter|batch|loss|rank)(?P<container>[a-z][a-z\d-]{0,62})"
 _STERN += rb"(?: \d\d-\d\d \d\d:\d\d:\d\d)?(?: |\r?$)"
+_FILE = r"[\w./-]{1,250}?\.(?:log|out|err|txt)"
 _PREFIXES = (
     rb"\[pod/(?P<pod>[^/\s]{1,253})/(?P<container>\S{1,63})\] ?",
     rb"[a-z\d-]{1,63} " + _STERN,  # With the namespace.
@@ -33,6 +34,9 @@ _PREFIXES = (
     # Compose always pads. So does a logger, after the level.
     rb"(?!(?i:trace|debug|info|success|warn|warning|error|critical|fatal) )"
     rb"(?P<pod>[A-Za-z][\w.-]{0,250}|[\w.-]{1,250}[-_]\d+)(?P<container>) {2,}\| ?",
+    # grep's, perhaps with a line's number, which the start of a date or a time is not.
+    rb"(?P<pod>%b)(?P<container>)(?P<mark>[:-])(?:\d+(?P=mark)(?!\d\d[:-]\d\d[T .,]))?"
+    % _FILE.encode(),
 )
 
 
@@ -41,9 +45,13 @@ class Container(NamedTuple):
     name: str
 
     @property
+    def is_a_file(self) -> bool:
+        return not self.name and bool(re.fullmatch(_FILE, self.pod))
+
+    @property
     def may_be_a_word(self) -> bool:
         """A program's own "train  | step 1" looks like a line of Compose's container "train"."""
-        return not (self.name or re.search(r"[-_]\d+$", self.pod))
+        return not (self.name or self.is_a_file or re.search(r"[-_]\d+$", self.pod))
 
 
 def split(blocks: Iterator[bytes], folder: Path) -> dict[Container, Path]:
