@@ -55,6 +55,16 @@ _BEYOND_QUEUE = re.compile(r"ExceedsMaxQuota|> maximum capacity|unavailable in C
 _NO_QUEUE = re.compile(r"(Local|Cluster)Queue \S+ doesn't exist")
 _NO_PRIORITY = re.compile(r"WorkloadPriorityClass\S* \S+ not found")
 _SOLE_USE = re.compile(r"ReadWriteOncePod|Multi-Attach error")
+# A quota's refusal lists only what is exceeded, so with none of that in use it is too small.
+_BEYOND_QUOTA = re.compile(r"exceeded quota: .* used: \S*=0,")
+_LEFT_ASIDE = re.compile(r"it is deactivated|is still suspended, although")
+_NO_FLAVOR = re.compile(r"untolerated taint .* in flavor|flavor \S+ doesn't match node affinity")
+_NO_VOLUME = re.compile(
+    r"enough free storage|find available persistent volumes|no available volume zone|"
+    r"PersistentVolume's node affinity|volume node affinity conflict|"
+    r'persistentvolumeclaim "[^"]*" is being deleted|hostPath type check failed'
+)
+_BUSY = re.compile(r"Insufficient |Too many pods|free ports|insufficient unused quota")
 _HOW_TO_SUPPLY = {
     "configmap": ("ConfigMap", "kubectl create configmap {name} -n {namespace} --from-file=..."),
     "secret": ("Secret", "kubectl create secret generic {name} -n {namespace} --from-file=..."),
@@ -90,7 +100,11 @@ class Obstacle:
     @property
     def needs_a_change(self) -> bool:
         """Whether its advice is to change something, so that more time is no remedy."""
-        signs = (_BEYOND_QUEUE, _NO_QUEUE, _NO_PRIORITY, _SOLE_USE, _MISSING_CLASS)
+        signs = [_BEYOND_QUEUE, _BEYOND_QUOTA, _NO_QUEUE, _NO_PRIORITY, _LEFT_ASIDE]
+        signs += [_SOLE_USE, _MISSING_CLASS]
+        # A node or a flavor that is only busy may suit the pod once it is free.
+        if not _BUSY.search(self.text):
+            signs += [_NO_VOLUME, _NO_FLAVOR]
         return "missing required label" in self.text or any(s.search(self.text) for s in signs)
 
 
@@ -293,6 +307,8 @@ def of_queue(obj: Object, queue: queues.QueueKind) -> Obstacle | None:
         advice = "It asks for more than its queue can ever give: ask for less, or raise the quota."
     elif _NO_QUEUE.search(why):
         advice = f"Create that queue, or name one of `kubectl get localqueues -n {namespace}`."
+    elif _NO_FLAVOR.search(why) and not _BUSY.search(why):
+        advice = "Compare its selectors and tolerations with `kubectl get resourceflavors -o yaml`."
     return Obstacle("queued", f"is queued in {objects.title(obj)}: {why}", advice, deadline="queue")
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import dist_test
+from dist_test._diagnosis import obstacles
 from fake_apiserver import Exit, FakeCluster, Nodes, Queue, Scenario
 from test_support import workloads
 from test_support.workloads import unhappy
@@ -54,6 +55,49 @@ def test_more_time_is_not_advised_where_it_cannot_help(manifest, remedy):
     advice = " ".join(diagnosis_of(manifest).advice)
     assert remedy in advice
     assert "timeout`" not in advice
+
+
+@pytest.mark.parametrize(
+    ("refusal", "may_pass"),
+    [
+        ("2 node(s) did not have enough free storage", False),
+        ("2 node(s) didn't find available persistent volumes to bind", False),
+        ("2 node(s) didn't match PersistentVolume's node affinity", False),
+        ('persistentvolumeclaim "data" is being deleted', False),
+        ("1 Insufficient cpu, 1 node(s) did not have enough free storage", True),
+        ("2 node(s) didn't match Pod's node affinity/selector", True),
+    ],
+)
+def test_more_time_is_advised_for_a_volume_only_if_a_node_is_busy(cluster, refusal, may_pass):
+    pod = workloads.pod()
+    pod["spec"]["schedulerName"] = "other"
+    job = cluster.submit(pod)
+    condition = {"type": "PodScheduled", "status": "False", "message": refusal}
+    path = f"/api/v1/namespaces/default/pods/{job.name}"
+    unplaced = cluster.request("GET", path)
+    unplaced["status"]["conditions"] = [condition]
+    cluster.request("PUT", f"{path}/status", body=unplaced)
+    diagnosis = unhappy(job, timeout="1m")
+    assert diagnosis.cause == "unschedulable"
+    assert ("`timeout`" in " ".join(diagnosis.advice)) == may_pass
+
+
+@pytest.mark.parametrize(
+    ("text", "needs_a_change"),
+    [
+        ("exceeded quota: q, requested: cpu=8, used: cpu=0, limited: cpu=4", True),
+        ("exceeded quota: q, requested: a=1,b=1, used: a=4,b=0, limited: a=4,b=0", True),
+        ("exceeded quota: q, requested: cpu=8, used: cpu=10, limited: cpu=10", False),
+        ("untolerated taint spot in flavor a", True),
+        ("flavor a doesn't match node affinity", True),
+        ("flavor a doesn't match node affinity, insufficient unused quota for cpu", False),
+        ("it is deactivated, and waits until `spec.active` is set again", True),
+        ("is still suspended, although Workload/w is admitted", True),
+        ("hostPath type check failed: /data is not a directory", True),
+    ],
+)
+def test_what_no_other_jobs_end_can_cure_needs_a_change(text, needs_a_change):
+    assert obstacles.Obstacle("", text, "").needs_a_change == needs_a_change
 
 
 def test_a_missing_ray_cluster_is_a_missing_object():
