@@ -351,3 +351,27 @@ def test_greps_order_of_files_does_not_put_steps_after_an_error(tmp_path):
     errors, output = prefixed(b"a-1.err:"), prefixed(b"a-1.out:")
     log = errors(raised(KEY_ERROR).encode()) + output(STEPS.encode())
     assert diagnose(tmp_path, all=log.decode()).culprit == "a-1"
+
+
+CANCELLED = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2026-01-05T10:20:00 ***\n"
+SRUN = "srun: error: {}\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        (SRUN.format("n2: task 2: Exited with exit code 3"), "(rank 2) on n2 had a process that"),
+        (SRUN.format("n2: task 3: Aborted (core dumped)"), "(rank 3) on n2 had a process that"),
+        (SRUN.format("n2: tasks 2-3,5: Killed"), "7 on n2 had a process that was killed"),
+        ("pdsh@n1: n2: ssh exited with exit code 255", "on n2 had a process that exited"),
+        (CANCELLED.replace("00 ***", "00 DUE TO NODE FAILURE, SEE LOG ***"), "from outside"),
+    ],
+)
+def test_a_failure_that_only_slurm_or_pdsh_tells_of_is_one(tmp_path, ending, words):
+    assert words in diagnose(tmp_path, slurm_7=STEPS + ending).summary
+
+
+def test_a_task_that_is_a_torchrun_is_not_taken_for_a_rank(tmp_path):
+    lost = (LOGS / "exc/worker-0.0.log").read_text()
+    found = diagnose(tmp_path, slurm_7=lost + SRUN.format("n1: task 0: Exited with exit code 1"))
+    assert (found.cause, found.culprit) == ("lost_peer", "")

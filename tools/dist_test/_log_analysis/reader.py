@@ -54,7 +54,7 @@ _LOSS = re.compile(
 _HARMLESS = re.compile(r"(?<!NCCL )\bWARN|\b(?:INFO|DEBUG)\b|Warning:|(?i:\b(?:retry|skipp))")
 _SIGNAL_WORDS = {f"SIG{name}": number for number, name in readings.SIGNALS.items()}
 _SIGNAL_WORDS |= {"Killed": 9, "Out Of Memory": 9, "Segmentation fault": 11, "Bus error": 7}
-_SIGNAL_WORDS |= {"Illegal instruction": 4}
+_SIGNAL_WORDS |= {"Illegal instruction": 4, "Aborted": 6}
 
 
 @dataclasses.dataclass
@@ -375,7 +375,7 @@ class _Reader:
             self._addresses.add(fields["host"])
         elif role == "stop" and len(self._stopped) < _MOST_REMEMBERED:
             self._stopped.add(fields.get("pid", ""))
-        elif role == "exit" and len(self._exits) < _MOST_REMEMBERED:
+        elif role == "exit" and self._is_news(signature):
             child = fields.get("host", source.host), fields.get("pid") or fields.get("rank", "?")
             self._exits[child] = _exit(source, signature, fields, self._hosts)
             if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
@@ -384,6 +384,11 @@ class _Reader:
                     self._crashed.append(self._exits[child])
         if role in ("stop", "exit"):
             self._steps_at_last_news = self._steps
+
+    def _is_news(self, report: signatures.Signature) -> bool:
+        if report.cause == "task_exit":
+            return not (self._exits or self._stopped or self._crash)
+        return len(self._exits) < _MOST_REMEMBERED
 
     def _may_be_survived(self, seen: _Sighting) -> bool:
         raised, steps = seen.raised, self._steps - seen.steps

@@ -76,6 +76,13 @@
   lines:
     'CANCELLED AT \S+ DUE TO TIME LIMIT': 'slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-05T10:20:00 DUE TO TIME LIMIT ***'
 
+- role: vague
+  cause: node_lost
+  job: true
+  advice: A node of the job failed. See which with `sacct`, and run again.
+  lines:
+    'CANCELLED AT \S+ DUE TO NODE FAILURE': 'slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-05T10:20:00 DUE TO NODE FAILURE ***'
+
 - role: stop
   cause: stopped
   lines:
@@ -102,8 +109,15 @@
     'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
     'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
-    'srun: error: (?P<host>\S+): task (?P<rank>\d+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
+    'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
+
+# Only the first counts, and only if no other launcher has reported: a task may be a whole torchrun.
+- role: exit
+  cause: task_exit
+  lines:
+    'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?:Exited with exit code (?P<code>\d+)|(?P<signal>Aborted))': 'srun: error: n2: task 2: Exited with exit code 3'
+    'pdsh@\S+: (?P<host>\S+): ssh exited with exit code (?P<code>\d+)': 'pdsh@n1: n2: ssh exited with exit code 255'
 
 - role: exit
   cause: mpi_error
