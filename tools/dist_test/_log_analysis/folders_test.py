@@ -375,3 +375,22 @@ def test_a_task_that_is_a_torchrun_is_not_taken_for_a_rank(tmp_path):
     lost = (LOGS / "exc/worker-0.0.log").read_text()
     found = diagnose(tmp_path, slurm_7=lost + SRUN.format("n1: task 0: Exited with exit code 1"))
     assert (found.cause, found.culprit) == ("lost_peer", "")
+
+
+LIGHTNING = (
+    "[rank: {}] Child process with PID 71 terminated with code 1. Forcefully terminating all "
+    "other processes to avoid zombies\nrun.sh: line 3:    12 Killed    python train.py\n"
+)
+
+
+def test_lightnings_kill_of_itself_does_not_make_a_victim_the_culprit(tmp_path):
+    lost = prefixed(b"[rank1]: ")(LOST.encode()).decode() + LIGHTNING.format(1)
+    own = raised(KEY_ERROR, "[rank3]: ") + LIGHTNING.format(3)
+    found = diagnose(tmp_path, worker_0=lost, worker_1=own)
+    assert "worker-1 (rank 3) raised an error" in found.summary
+
+
+def test_a_task_that_srun_kills_after_a_failure_is_not_the_culprit(tmp_path):
+    log = raised(KEY_ERROR, "2: ") + SRUN.format("n2: task 2: Exited with exit code 1")
+    found = diagnose(tmp_path, slurm_7=log + CANCELLED + SRUN.format("n1: task 0: Killed"))
+    assert "(rank 2) on n2 raised an error" in found.summary

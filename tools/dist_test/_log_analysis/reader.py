@@ -375,17 +375,27 @@ class _Reader:
             self._addresses.add(fields["host"])
         elif role == "stop" and len(self._stopped) < _MOST_REMEMBERED:
             self._stopped.add(fields.get("pid", ""))
-        elif role == "exit" and self._is_news(signature):
-            child = fields.get("host", source.host), fields.get("pid") or fields.get("rank", "?")
-            self._exits[child] = _exit(source, signature, fields, self._hosts)
-            if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
-                self._crash = self._crash or self.result()
-                if signature.cause != "listed_exit":
-                    self._crashed.append(self._exits[child])
+        elif role == "exit" and self._is_news(signature, fields):
+            self._note_exit(source, signature, fields)
         if role in ("stop", "exit"):
             self._steps_at_last_news = self._steps
 
-    def _is_news(self, report: signatures.Signature) -> bool:
+    def _note_exit(
+        self, source: lines.Source, signature: signatures.Signature, fields: Mapping[str, str]
+    ) -> None:
+        child = fields.get("host", source.host), fields.get("pid") or fields.get("rank", "?")
+        self._exits[child] = _exit(source, signature, fields, self._hosts)
+        if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
+            self._crash = self._crash or self.result()
+            if signature.cause != "listed_exit":
+                self._crashed.append(self._exits[child])
+        if signature.cause == "fatal_exit":
+            self._stopped.add("")
+
+    def _is_news(self, report: signatures.Signature, fields: Mapping[str, str]) -> bool:
+        """A launcher that has begun to stop its job after a failure does the killing itself."""
+        if fields.get("signal") == "Killed" and self._exits and "" in self._stopped:
+            return False
         if report.cause == "task_exit":
             return not (self._exits or self._stopped or self._crash)
         return len(self._exits) < _MOST_REMEMBERED

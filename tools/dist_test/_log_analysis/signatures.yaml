@@ -104,13 +104,18 @@
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
     'exits with return code = (?P<code>-?\d+)': "[ERROR] [launch.py:322:sigkill_handler] ['python', 'train.py', '--local_rank=1'] exits with return code = -9"
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
-    '\[rank: (?P<rank>\d+)\] Child process with PID \d+ terminated with code (?P<code>-?\d+)': '[rank: 1] Child process with PID 71 terminated with code -9. Forcefully terminating all other processes'
     'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
     'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
     'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
+
+# Lightning then kills its other processes, and itself.
+- role: exit
+  cause: fatal_exit
+  lines:
+    '\[rank: (?P<rank>\d+)\] Child process with PID \d+ terminated with code (?P<code>-?\d+)': '[rank: 1] Child process with PID 71 terminated with code -9. Forcefully terminating all other processes'
 
 # Only the first counts, and only if no other launcher has reported: a task may be a whole torchrun.
 - role: exit
