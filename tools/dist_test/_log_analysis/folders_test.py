@@ -394,3 +394,9 @@ def test_a_task_that_srun_kills_after_a_failure_is_not_the_culprit(tmp_path):
     log = raised(KEY_ERROR, "2: ") + SRUN.format("n2: task 2: Exited with exit code 1")
     found = diagnose(tmp_path, slurm_7=log + CANCELLED + SRUN.format("n1: task 0: Killed"))
     assert "(rank 2) on n2 raised an error" in found.summary
+
+
+def test_the_tasks_that_srun_stops_are_not_quoted_as_the_culprits_error(tmp_path):
+    ends = ("n2: task 2: Exited with exit code 3", "n1: tasks 0-1: Terminated")
+    found = diagnose(tmp_path, slurm_7="".join(map(SRUN.format, ends)))
+    assert found.summary.endswith("on n2 had a process that exited with code 3.")

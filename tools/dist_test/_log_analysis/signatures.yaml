@@ -57,6 +57,7 @@
     '^= +(?:KILLED BY SIGNAL|EXIT CODE): (?:2|9|15)\b': '=   KILLED BY SIGNAL: 9 (Killed)'
     # Part of Open MPI's warning that a rank could not connect to another.
     '^  Error:      [A-Z][\w ]+ \(\d+\)$': '  Error:      Operation now in progress (115)'
+    'srun: error: \S+: tasks? [\d,-]+: Terminated': 'srun: error: n1: tasks 0-1: Terminated'
     'Killing subprocess \d+': '[INFO] [launch.py:316:sigkill_handler] Killing subprocess 71'
     '\[deepspeed\] OVERFLOW!': '[deepspeed] OVERFLOW! Rank 0 Skipping step.'
     'has failed to (?:shutdown the rendezvous|send a keep-alive)': "The node 'a_1_0' has failed to shutdown the rendezvous '7' due to an error of type RendezvousConnectionError."
