@@ -28,6 +28,7 @@ _WRAPPED = re.compile(
 # What may stand between a wrapper and its program, beside an option's value.
 _OF_A_WRAPPER = re.compile(rf"[-\d].*|{UNKNOWN}[^/]*|\w+=.*|run|profile", re.DOTALL)
 _DETACHING = (("setsid", "-f"), ("setsid", "--fork"), ("sudo", "-b"), ("sudo", "--background"))
+_MOVING = re.compile(r"-[a-zA-Z]*[CD].*|--(chdir|cwd|directory|login)(=.*)?")
 _TAKES_A_NAME = ("--with", "--extra", "--group", "--python", "--name", "-n", "-e")
 
 # A command of a script, after the commands that have led into that script or function.
@@ -112,6 +113,15 @@ def unwrapped(call: Call) -> Call:
     is_bounded |= (call.program, words[1].text) in _DETACHING
     env.exported = set(env.values)
     return dataclasses.replace(call, words=words[start:], env=env, is_bounded=is_bounded)
+
+
+def may_change_folder(wrapper: Sequence[Word]) -> bool:
+    """Tells whether these words may start their program elsewhere, as `env -C` and `sudo -i` do."""
+    is_sudo = "sudo" in map(program_of, wrapper)
+    return any(
+        _MOVING.fullmatch(word.text) or (is_sudo and re.match(r"-[a-zA-Z]*i", word.text))
+        for word in wrapper
+    )
 
 
 def _start_of_wrapped(words: Sequence[Word]) -> int | None:

@@ -27,6 +27,8 @@ RENAMED = {"items": [{"key": "a.sh", "path": "b.sh"}]}
         ("error script-file", "chmod +x a.sh; ./a.sh || exit 1", {}),
         ("error script-file", "bash a.sh prepare; ./a.sh", {}),
         ("error script-file", ["./a.sh"], {}),
+        ("error script-file", "(cd /tmp); . venv/bin/activate; env -i ./a.sh", {}),
+        ("error script-file", "cd $OUT; cd /app/x; cd .. && ./a.sh", {}),
         ("error script-file", "chmod +x /app/a.sh; /app/a.sh", {}),
         ("error script-file", ["bash", "/app/a.sh"], RENAMED),
         ("error script-file", ["python", "-u", "/app/t.py"], {}),
@@ -38,6 +40,32 @@ RENAMED = {"items": [{"key": "a.sh", "path": "b.sh"}]}
 )
 def test_a_mounted_script_must_be_there_and_runnable(expected, command, source):
     assert verdict(*mounted(command, source, a_sh=SCRIPT)) == expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "env -C /tmp ./a.sh",
+        "env --chdir=/tmp bash -c ./a.sh",
+        "sudo -iu me bash -c ./a.sh",
+        "uv run --directory /tmp bash -c ./a.sh",
+        "command cd /tmp; ./a.sh",
+        "builtin cd /tmp; ./a.sh",
+        "source /opt/enter.sh; ./a.sh",
+        'eval "$(enter)"; ./a.sh',
+        "$ENTER; ./a.sh",
+        "cd -P /tmp/x; ../a.sh",
+        "cd $BELOW_TMP; cd ..; ./a.sh",
+        "cd ~; ../a.sh",
+        "$BELOW_TMP/../a.sh",
+        "if [ -d /x ]; then cd /tmp; else cd /app; fi; ./a.sh",
+        "cd /tmp && ls 2>&1 | tee log; ./a.sh",
+        "f() { cd /tmp; [ -w . ] && return; cd /app; }; f; ./a.sh",
+        "cd /tmp; is-old && cd /app; ./a.sh",
+    ],
+)
+def test_a_copy_in_another_folder_is_not_taken_for_the_mounted_script(command):
+    assert verdict(*mounted(f"install a.sh /tmp; {command}", {}, a_sh=SCRIPT)) == ""
 
 
 def test_a_script_that_always_succeeds_may_still_need_its_fallback():

@@ -14,7 +14,8 @@ _ENV = re.compile(r"^\s*(/usr)?/bin/env\s+(-S\s*)?")
 class Files:
     """Those mounted from the manifest's objects, and those that a script writes from heredocs.
 
-    A name is relative to `folder`, the working directory, which is "" if it is not known.
+    A name is relative to `folder`, the working directory. One whose path is not known has a
+    relative name of its own, which is "" for the image's.
     """
 
     def __init__(self, mounted: Mapping[str, Word]) -> None:
@@ -44,7 +45,10 @@ class Files:
 
 
 def path_of(name: str, folder: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))
+    path = name if name.startswith((UNKNOWN, "~")) else posixpath.join(folder, name)
+    if ".." in path.split("/") and (UNKNOWN in path or not path.startswith("/")):
+        return posixpath.join(UNKNOWN, posixpath.basename(path))  # Its parent is unknown too.
+    return posixpath.normpath(path)
 
 
 def interpreter_of(script: Word) -> list[Word]:

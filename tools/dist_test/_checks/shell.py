@@ -23,6 +23,9 @@ from dist_test._checks.findings import UNKNOWN, Spot, Word
 _MOST_STEPS = 5000
 _MOST_DEPTH = 60
 _LONGEST_SCRIPT = 200_000
+# The working directory is kept as a variable that no script can name, so that it too becomes
+# unknown where branches disagree, or where unseen code has run.
+_FOLDER = "."
 _QUOTED = ("string", "raw_string")
 # Scripts that set up a toolchain, and leave a job's own variables alone.
 _ACTIVATION = re.compile(r"activate|conda\.sh|\.?bashrc|\.?(bash_)?profile|setvars\.sh|hpcx-init.*")
@@ -31,6 +34,8 @@ _PREDICATES = (
     *("test", "[", "grep", "pgrep", "command", "which", "type", "ls"),
     *("ping", "nc", "getent", "nslookup", "curl"),
 )
+# Before `&&`, this asks no question: `mkdir -p d && cd d` ends in d.
+_MAKES_A_FOLDER = re.compile(r"\bmkdir -p [^&|;]*$")
 # The last stage of a pipeline that may exit before its input ends, which stops the others.
 _STOPS_READING = re.compile(r"head|grep .*-\w*[mq]|sed .*q|awk .*exit|while|until|python|[{(]")
 
@@ -60,6 +65,11 @@ class _Run:
     depth: int = 0
     site: calls.Site = ()
 
+    def unknown_folder(self) -> str:
+        """Returns a new name, under which the files that are written there can be found again."""
+        self.steps += 1
+        return f"<folder {self.steps}>"
+
 
 def follow(call: calls.Call, files: Mapping[str, Word], folder: str) -> calls.Trace:
     """Returns all that a container's first call leads to. `folder` is "" if it is not known."""
@@ -71,8 +81,10 @@ def follow(call: calls.Call, files: Mapping[str, Word], folder: str) -> calls.Tr
 
 def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) -> Status:
     """Follows a call into its script if that is a known shell script, and else records it."""
-    call = dataclasses.replace(calls.unwrapped(call), site=run.site)
+    whole, call = call.words, dataclasses.replace(calls.unwrapped(call), site=run.site)
     words = call.words
+    if calls.may_change_folder(whole[: -len(words)]):
+        folder = run.unknown_folder()
     if script := run.files.read(words[0].text, folder) if "/" in words[0].text else None:
         path = words[0]._replace(text=script_files.path_of(words[0].text, folder))
         run.trace.followed.append(dataclasses.replace(call, words=[path, *words[1:]]))
@@ -105,7 +117,7 @@ class _Shell:
         self._run = run
         self._program = program
         self._variables = call.env.copy()
-        self._folder = folder
+        self._variables.values[_FOLDER] = Word(folder)
         self._options = options | shell_options.inherited(call.env.get("SHELLOPTS"))
         self._is_unconditional = call.is_certain
         self._is_bounded = call.is_bounded
@@ -125,6 +137,12 @@ class _Shell:
     @property
     def _is_certain(self) -> bool:
         return self._is_unconditional and not self._early_ends
+
+    @property
+    def _folder(self) -> str:
+        if UNKNOWN in self._variables.values[_FOLDER].text:
+            self._variables.values[_FOLDER] = Word(self._run.unknown_folder())
+        return self._variables.values[_FOLDER].text
 
     def run(self, script: Word, arguments: Sequence[Word]) -> Status:
         self._set_arguments(arguments)
@@ -178,14 +196,14 @@ class _Shell:
 
     def _in_subshell(self, node: Node, *, is_bounded: bool = False) -> Status:
         """Runs a node on a copy of the shell's state, which is then dropped."""
-        outer = self._variables, self._folder, self._options, self._is_bounded, self._jobs
+        outer = self._variables, self._options, self._is_bounded, self._jobs
         self._jobs = []
         self._variables, self._options = self._variables.copy(), set(self._options)
         self._is_bounded |= is_bounded
         step = self._sequence if node.type == "subshell" else self._visit
         status = self._scope("shell", lambda: step(node))
         inner = self._variables
-        self._variables, self._folder, self._options, self._is_bounded, self._jobs = outer
+        self._variables, self._options, self._is_bounded, self._jobs = outer
         # In `a && b 2>&1 | c` the parser puts `a` in the pipeline too. The shell runs it outside,
         # so what it assigns may last.
         if node.type in ("list", "redirected_statement"):
@@ -276,7 +294,8 @@ class _Shell:
             if status is (Status.TRUE if is_and else Status.FALSE):
                 status = self._visit(right)
             elif is_and and status is Status.LIKELY:
-                had_it_failed.append(self._variables.copy())
+                if not _MAKES_A_FOLDER.search(source_of(right.prev_named_sibling)):
+                    had_it_failed.append(self._variables.copy())
                 after = self._visit(right)
                 status = status if after is Status.TRUE else after
             elif not is_and and source_of(right) in ("exit", "exit $?"):
@@ -370,7 +389,7 @@ class _Shell:
 
     def _either(self, *branches: _Step) -> None:
         """Follows each branch from the same state, and keeps what holds after all of them."""
-        before, was_unconditional, folder = self._variables, self._is_unconditional, self._folder
+        before, was_unconditional = self._variables, self._is_unconditional
         ends, left = [], []
         for branch in branches:
             self._variables, self._is_unconditional = before.copy(), False
@@ -383,7 +402,6 @@ class _Shell:
                 # Any other early end makes the rest of the scope uncertain.
                 if (leaving.scope, leaving.status) != ("shell", Status.FALSE):
                     self._early_ends.append((leaving.scope, self._variables))
-        self._folder = folder if self._folder == folder else ""
         self._is_unconditional = was_unconditional
         if not ends:
             raise min(left, key=lambda each: ("loop", "function", "shell").index(each.scope))
@@ -507,8 +525,9 @@ class _Shell:
             return self._call_function(words, node)
         if words[0].text == "wait":
             self._wait(node)
-        if (status := self._built_in(words)) is not None:
-            self._run.trace.followed.append(self._bare(words))
+        plain = words[1:] if words[0].text in ("builtin", "command", "time") else words
+        if plain and (status := self._built_in(plain)) is not None:
+            self._run.trace.followed.append(self._bare(plain))
             return status
         env = self._with_own_assignments(node).environment()
         is_exec = words[0].text == "exec" and len(words) > 1
@@ -517,6 +536,8 @@ class _Shell:
         status = _start(self._run, call, self._folder, stdin)
         if stdin:
             self._copy(call, stdin, outputs)
+        if words[0].text == UNKNOWN:  # It may be a `cd`.
+            self._variables.values[_FOLDER] = Word(UNKNOWN)
         if is_exec:
             raise _EarlyExit("shell")
         return status
@@ -559,7 +580,9 @@ class _Shell:
                 self._set(words[1:])
                 return Status.TRUE
             case "cd" | "pushd" | "popd":
-                self._folder = posixpath.join(self._folder, texts[0]) if texts else ""
+                is_named = texts and not texts[0].startswith(("-", "+"))
+                folder = script_files.path_of(texts[0], self._folder) if is_named else UNKNOWN
+                self._variables.values[_FOLDER] = Word(folder)
             case "source" | "." if texts:
                 self._source(texts[0], words[2:])
             case "eval":

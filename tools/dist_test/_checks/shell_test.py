@@ -54,6 +54,7 @@ KNOWN = [
     "cat <<-E >t.sh && probe first\n\t#!/bin/sh\n\tprobe a\n\tE\nchmod +x t.sh; ./t.sh",
     "cat >t.sh <<E\nprobe a\nE\ncat >>t.sh <<E\nprobe b\nE\nbash t.sh",
     'mkdir -p d && cd d && tee t.sh >/dev/null <<"E"\nprobe $RANK\nE\nbash ./t.sh',
+    "mkdir d && cd d; cat >t.sh <<E\nprobe b\nE\nbash ./t.sh",
     "bash -s a <<'E'\nprobe $1\nE\nsh <<E\nprobe b\nE\nprobe <<E c\nd\nE",
     "cat <<E | bash\nprobe $RANK\nE",
     'A=(--a b); C="probe ${A[@]} c"; $C; bash -c "$C"',
