@@ -29,7 +29,10 @@ _WRAPPED = re.compile(
 _OF_A_WRAPPER = re.compile(rf"[-\d].*|{UNKNOWN}[^/]*|\w+=.*|run|profile", re.DOTALL)
 _DETACHING = (("setsid", "-f"), ("setsid", "--fork"), ("sudo", "-b"), ("sudo", "--background"))
 _MOVING = re.compile(r"-[a-zA-Z]*[CD].*|--(chdir|cwd|directory|login)(=.*)?")
-_TAKES_A_NAME = ("--with", "--extra", "--group", "--python", "--name", "-n", "-e")
+_TAKES_A_NAME = (
+    *("--with", "--extra", "--group", "--python", "--name", "-n", "-e", "--env-file"),
+    *("-C", "-D", "--chdir", "--cwd", "--directory", "--project", "--prefix"),
+)
 
 # A command of a script, after the commands that have led into that script or function.
 Site: TypeAlias = tuple[Node, ...]
@@ -112,7 +115,22 @@ def unwrapped(call: Call) -> Call:
     is_bounded = call.is_bounded or "timeout" in map(program_of, words[:start])
     is_bounded |= (call.program, words[1].text) in _DETACHING
     env.exported = set(env.values)
-    return dataclasses.replace(call, words=words[start:], env=env, is_bounded=is_bounded)
+    is_certain = call.is_certain and not (
+        words[start].text.endswith(".sh") and _may_name_a_program(words[:start])
+    )
+    return dataclasses.replace(
+        call, words=words[start:], env=env, is_certain=is_certain, is_bounded=is_bounded
+    )
+
+
+def _may_name_a_program(wrapper: Sequence[Word]) -> bool:
+    """A script after it may then be only an argument, as in `sudo -E cp a.sh /tmp`."""
+    return any(
+        before.text not in _TAKES_A_NAME
+        and program_of(word) not in _WRAPPERS
+        and (word.text.startswith(UNKNOWN) or not _OF_A_WRAPPER.fullmatch(word.text))
+        for before, word in itertools.pairwise(wrapper)
+    )
 
 
 def may_change_folder(wrapper: Sequence[Word]) -> bool:
@@ -126,7 +144,8 @@ def may_change_folder(wrapper: Sequence[Word]) -> bool:
 
 def _start_of_wrapped(words: Sequence[Word]) -> int | None:
     for at, (before, word) in enumerate(itertools.pairwise(words), 1):
-        if before.text in _TAKES_A_NAME or _OF_A_WRAPPER.fullmatch(word.text):
+        is_a_prefix = before.text == "-p" and program_of(words[0]) in _PROJECT_TOOLS
+        if before.text in _TAKES_A_NAME or is_a_prefix or _OF_A_WRAPPER.fullmatch(word.text):
             continue
         if _WRAPPED.fullmatch(program_of(word)):
             return at

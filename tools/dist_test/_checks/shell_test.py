@@ -189,6 +189,9 @@ def test_a_script_past_the_limits_is_given_up(script):
         ("timeout -s INT 2h env A=1 nice -n 5 python t.py", "python"),
         ("uv run --with deepspeed python t.py", "python"),
         ("nsys profile -o /out torchrun t.py", "torchrun"),
+        ("env -C /opt/deepspeed python t.py", "python"),
+        ("conda run -p /envs/deepspeed python t.py", "python"),
+        ("time -p python t.py", "python"),
         ("sudo pip install deepspeed", "sudo"),
     ],
 )
