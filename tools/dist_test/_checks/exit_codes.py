@@ -85,12 +85,27 @@ class _State:
 
 def hidden_by(trace: calls.Trace, call: calls.Call) -> HiddenBy:
     """Returns what keeps a failure of the call from the container's exit code, if that is sure."""
+    ends = _ends_after_failure(trace, call)
+    return min(end.hidden_by for end in ends) if ends and not any(e.status for e in ends) else ""
+
+
+def is_needed(trace: calls.Trace, call: calls.Call) -> bool:
+    """Tells whether the container surely cannot do without the call.
+
+    A pipe hides a failure too, but not because the author has provided for it.
+    """
+    if not call.site:
+        return True
+    ends = _ends_after_failure(trace, call)
+    return bool(ends) and all(end.status or end.hidden_by == "pipe" for end in ends)
+
+
+def _ends_after_failure(trace: calls.Trace, call: calls.Call) -> list[_State]:
+    """Returns none if they cannot be known."""
     if () in trace.bodies:
         with contextlib.suppress(_GivenUp, RecursionError):
-            ends = [end for end in _Walk(trace, call.site).shell(_State()) if end.hidden_by]
-            if ends and not any(end.status for end in ends):
-                return min(end.hidden_by for end in ends)
-    return ""
+            return [end for end in _Walk(trace, call.site).shell(_State()) if end.hidden_by]
+    return []
 
 
 class _Walk:

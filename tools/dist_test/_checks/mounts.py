@@ -63,13 +63,8 @@ def _missing_scripts(folder: str, source: Object, container: pods.Container) -> 
             reason = f"there is no {shown(script.text)}: ConfigMap {source['name']} lacks it."
             remedy = f"Add it, or run one of: {shown(', '.join(names))}."
             is_last = call is container.trace.calls[-1]  # A script may go on after a failure.
-            is_certain = is_last and not _is_tolerated(call, container.trace)
+            is_certain = is_last and exit_codes.is_needed(container.trace, call)
             yield Mistake("script-file", reason, remedy, script.spot, is_certain)
-
-
-def _is_tolerated(call: calls.Call, trace: calls.Trace) -> bool:
-    """A pipe hides a failure too, but not because the author can do without the call."""
-    return exit_codes.hidden_by(trace, call) not in ("", "pipe")
 
 
 def _has_a_fallback(call: calls.Call, trace: calls.Trace) -> bool:
@@ -115,5 +110,5 @@ def _unrunnable_scripts(
             last.words[0].spot.key == script.spot.key for last in trace.calls[-1:]
         )
         if not _has_a_fallback(call, trace):
-            is_certain = is_last and not _is_tolerated(call, trace)
+            is_certain = is_last and exit_codes.is_needed(trace, call)
             yield Mistake("script-file", reason, remedy, path.spot, is_certain)
