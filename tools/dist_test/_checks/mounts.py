@@ -58,12 +58,14 @@ def _missing_scripts(folder: str, source: Object, container: pods.Container) -> 
     for call in container.trace.calls if keys else ():
         script = _script_of(call)
         parent, name = posixpath.split(script.text)
-        is_there = not name or any(each.partition("/")[0] == name for each in names)
+        is_there = name in ("", ".") or any(each.partition("/")[0] == name for each in names)
         if call.is_certain and parent == folder and UNKNOWN not in name and not is_there:
             reason = f"there is no {shown(script.text)}: ConfigMap {source['name']} lacks it."
             remedy = f"Add it, or run one of: {shown(', '.join(names))}."
             is_last = call is container.trace.calls[-1]  # A script may go on after a failure.
-            is_certain = is_last and exit_codes.is_needed(container.trace, call)
+            # The other launchers may run it on other pods, which have their own files.
+            is_here = launchers.name_of(call)[0] in ("", "torchrun", "accelerate")
+            is_certain = is_last and is_here and exit_codes.is_needed(container.trace, call)
             yield Mistake("script-file", reason, remedy, script.spot, is_certain)
 
 
@@ -82,8 +84,10 @@ def _script_of(call: calls.Call) -> Word:
     if launchers.name_of(call)[0]:
         rest = launchers.options_of(call).rest
     elif call.is_python or call.program in calls.SHELLS:
-        rest = shell_options.split(call.words[1:])[1]
-    return rest[0] if rest and not re.search(r"[\s*?[]", rest[0].text) else Word("")
+        options, rest = shell_options.split(call.words[1:])
+        if "s" in options and not call.is_python:  # It reads its script from its input.
+            rest = ()
+    return rest[0] if rest and not re.search(r"[\s*?[{]", rest[0].text) else Word("")
 
 
 def _unrunnable_scripts(
@@ -101,7 +105,7 @@ def _unrunnable_scripts(
         if not may_run:
             reason = f"{path.text} is not executable, and chmod cannot change a ConfigMap's file."
             remedy = "Set `defaultMode: 0755` on the volume, or pass the file to its interpreter."
-        elif re.match(r"#![^\n]*\r\n", script.text):
+        elif re.match(r"#!(?!.*env +-S).*\r\n", script.text):
             reason = f"{path.text} has Windows line ends, so its `#!` line names no program."
             remedy = "Save it with LF line ends."
         else:

@@ -17,6 +17,10 @@ RENAMED = {"items": [{"key": "a.sh", "path": "b.sh"}]}
         ("", "cp /app/a.sh /tmp; sudo chmod +x /tmp/a.sh; /tmp/a.sh", {}),
         ("", "if [ -f /app/b.sh ]; then bash /app/b.sh; fi", {}),
         ("", "bash /app/*.sh", {}),
+        ("", "bash /app/{a,b}.sh", {}),
+        ("", "python /app/.", {}),
+        ("", "curl $URL | bash -s /app/out", {}),
+        ("warning script-file", "mpirun -np 2 /app/train", {}),
         ("", "sudo -E cp ./a.sh /tmp", {}),
         ("", "timeout 1h $BASH ./a.sh", {}),
         ("", "uv run --env-file ./a.sh train", {}),
@@ -86,6 +90,10 @@ def test_windows_line_ends_spoil_the_first_line():
     assert (
         verdict(*mounted(["/app/a.sh"], a_sh=SCRIPT.replace("\n", "\r\n"))) == "error script-file"
     )
+
+
+def test_env_splits_a_windows_line_end_off():
+    assert verdict(*mounted(["/app/a.py"], a_py="#!/usr/bin/env -S python -u\r\nrun()\r\n")) == ""
 
 
 @pytest.mark.parametrize(
