@@ -1,5 +1,6 @@
 """The files that a container could run as scripts, where its manifest shows their text."""
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Mapping
@@ -7,7 +8,9 @@ from collections.abc import Mapping
 from dist_test._checks import calls
 from dist_test._checks.findings import UNKNOWN, Word
 
-_READ_ONLY_PROGRAMS = ("chmod", "chown", "cat", "ls", "echo", "head", "tail", "wc", "test", "[")
+_READ_ONLY_PROGRAMS = (
+    *("chmod", "chown", "cat", "ls", "echo", "head", "tail", "wc", "test", "[", "mkdir", "sleep"),
+)
 _ENV = re.compile(r"^\s*(/usr)?/bin/env\s+(-S\s*)?")
 
 
@@ -31,17 +34,25 @@ class Files:
         path = path_of(name, folder)
         before = self._written.pop(path, None)
         if text is None or UNKNOWN in path:
+            self._forget(name)
             return
         if not appends:
             self._written[path] = text
         elif before:
             self._written[path] = before._replace(text=before.text + text.text)
 
-    def forget_arguments_of(self, call: calls.Call, folder: str) -> None:
+    def forget_arguments_of(self, call: calls.Call) -> None:
         """A program may edit the files that it is given, as `sed -i` does."""
         if self._written and call.program not in _READ_ONLY_PROGRAMS:
             for text in call.texts[1:]:
-                self._written.pop(path_of(text, folder), None)
+                self._forget(text)
+
+    def _forget(self, name: str) -> None:
+        """Goes by the last part of the name, as a folder has many spellings and may be a source."""
+        pattern = posixpath.basename(name).replace(UNKNOWN, "*")
+        for path in list(self._written):
+            if fnmatch.fnmatchcase(posixpath.basename(path), pattern):
+                del self._written[path]
 
 
 def path_of(name: str, folder: str) -> str:

@@ -104,7 +104,7 @@ def _start(run: _Run, call: calls.Call, folder: str, stdin: Word | None = None) 
             may_not_start = words is not call.words  # It is a file, which may not be executable.
             return Status.LIKELY if may_not_start and status is Status.TRUE else status
     run.trace.calls.append(call)
-    run.files.forget_arguments_of(call, folder)
+    run.files.forget_arguments_of(call)
     return Status.UNKNOWN if call.program in _PREDICATES else Status.LIKELY
 
 
