@@ -8,6 +8,7 @@ from dist_test._checks import calls, launchers, pods, shell_options
 from dist_test._checks.findings import Mistake, Word, shown
 
 _OPERATORS = ("&&", "||", "|", ">", ">>", "2>&1", "&>")
+_PATH_WITH_A_SPACE = re.compile(r"/[\w./-]* [\w ]+/[\w./ -]+|[A-Za-z]:[\\/].*")
 _SPLIT = "Make each word an item of the list."
 _USE_A_SHELL = 'Run it with `command: ["bash", "-c", "..."]`.'
 
@@ -20,14 +21,15 @@ def check(container: pods.Container) -> Iterator[Mistake]:
 def _splitting(container: pods.Container) -> Mistake | None:
     first, *rest = container.words
     if re.search(r"\s", first.text.strip()):
-        may_be_a_path = re.fullmatch(r"/[\w./-]* [\w ]+/[\w./ -]+", first.text)
+        may_be_a_path = _PATH_WITH_A_SPACE.fullmatch(first.text)
         reason = f"Kubernetes looks for a program named `{shown(first.text)}`, all in one word."
         return _missplit(first, reason, f"{_SPLIT} Or use a shell.", is_certain=not may_be_a_path)
     call = calls.Call(container.words, container.env)
     if call.program in calls.SHELLS:
         return _shell_arguments(call.program, rest)
     if launchers.computes(call):
-        return None if "-c" in call.texts else _arguments(call)
+        has_code = "-c" in call.texts or (call.is_python and rest and rest[0].text[:2] == "-c")
+        return None if has_code else _arguments(call)
     if first.text in ("source", "export", "set"):
         reason = f"there is no shell, and `{first.text}` is no program."
         return _missplit(first, reason, _USE_A_SHELL, is_certain=True)
@@ -43,8 +45,10 @@ def _shell_arguments(program: str, words: Sequence[Word]) -> Mistake | None:
     script = operands[0]
     if "c" not in options and re.search(r"\S\s+\S", script.text):
         reason = f"without -c, {program} looks for a file named `{shown(script.text)}`."
-        return _missplit(script, reason, "Put `-c` before the script.", is_certain=True)
-    is_only_a_name = [word.text for word in operands[1:]] in ([], [script.text], ["--"], [program])
+        is_certain = not _PATH_WITH_A_SPACE.fullmatch(script.text)
+        return _missplit(script, reason, "Put `-c` before the script.", is_certain=is_certain)
+    after = [word.text for word in operands[1:]]
+    is_only_a_name = after in ([], [script.text], ["--"], ["_"], [program])
     if "c" in options and not is_only_a_name and re.fullmatch(r"[\w./-]+", script.text):
         reason = f"`{program} -c` runs only `{script.text}`, without the items after it."
         remedy = "Join the whole command into one string after -c."

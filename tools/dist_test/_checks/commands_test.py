@@ -46,6 +46,8 @@ SOUND = [
     pytorch(["horovodrun", "--mpi-args", "--mca btl tcp", "python", "t.py"]),
     pytorch(["python", "sweep.py", "--train_flags", "--lr 1 --bf16"]),
     pytorch(["bash", "-c", "train", "--"]),
+    pytorch(["bash", "-c", "train", "_"]),
+    pytorch(["python", "-cimport t; t.main()"]),
     indexed("python t.py --rank ${RANK:-0}"),
 ]
 MISTAKES = [
@@ -56,6 +58,8 @@ MISTAKES = [
     ("error one-string-command", pytorch(["sh", "python t.py"])),
     ("error one-string-command", pytorch(["sh", "-c"], container={"args": ["python", "t.py"]})),
     ("warning one-string-command", pytorch(["python", "t.py", "--lr 1"])),
+    ("warning one-string-command", pytorch(["bash", "/my files/run.sh"])),
+    ("warning one-string-command", pytorch([r"C:\Program Files\train.exe"])),
     ("warning one-string-command", pytorch(["python", "a.py", "&&", "python", "b.py"])),
     ("error unexpanded-variable", pytorch(["torchrun", "--node_rank", "${RANK}", "t.py"])),
     ("warning unexpanded-variable", pytorch(["python", "t.py", "--out=$HOME/a"])),
