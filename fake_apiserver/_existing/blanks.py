@@ -77,6 +77,7 @@ CONTENTS: Mapping[str, Object] = {
     kueue.LOCAL_QUEUES.name: {"spec": {"clusterQueue": PLACEHOLDER}},
     kueue.CLUSTER_QUEUES.name: {"spec": {"namespaceSelector": {}}},
     kueue.FLAVORS.name: {"spec": {}},
+    kueue.TOPOLOGIES.name: {"spec": {}},
     kueue.PRIORITY_CLASSES.name: {"value": 0},
     volcano.QUEUES.name: {"spec": {"weight": 1}, "status": {"state": "Open"}},
     ray.RAY_CLUSTERS.name: {"spec": {"headGroupSpec": {"template": _HEAD}}},

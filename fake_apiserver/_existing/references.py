@@ -104,6 +104,8 @@ def _of_other(resource: str, obj: Object) -> Iterator[Reference]:
     elif resource == kueue.CLUSTER_QUEUES.name:
         for group in spec.get("resourceGroups", ()):
             yield from (Reference(kueue.FLAVORS.name, each["name"]) for each in group["flavors"])
+    elif resource == kueue.FLAVORS.name:
+        yield Reference(kueue.TOPOLOGIES.name, spec.get("topologyName"))
     elif resource == blanks.CLAIMS and not spec.get("volumeName"):
         is_waiting = obj["status"]["phase"] == "Pending"
         yield Reference(blanks.STORAGE_CLASSES, is_waiting and spec.get("storageClassName"))

@@ -25,11 +25,12 @@ CLUSTER_QUEUES = _resource("ClusterQueue", "clusterqueues")
 FLAVORS = _resource("ResourceFlavor", "resourceflavors")
 PRIORITY_CLASSES = _resource("WorkloadPriorityClass", "workloadpriorityclasses")
 COHORTS = _resource("Cohort", "cohorts")
-# Manifests bring these along. They are stored, and have no effect.
+TOPOLOGIES = _resource("Topology", "topologies")
+# Manifests bring these along. They are stored, and their specs have no effect.
 _INERT = (
     _resource("AdmissionCheck", "admissionchecks"),
     COHORTS,
-    _resource("Topology", "topologies"),
+    TOPOLOGIES,
 )
 _NOT_MODELLED = ("admissionChecks", "admissionChecksStrategy", "admissionScope", "fairSharing")
 _IGNORED_MARKS = (

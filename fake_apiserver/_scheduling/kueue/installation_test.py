@@ -248,6 +248,26 @@ def test_queues_say_whether_they_are_active(fake, client, path, change, reasons)
         assert (active["status"], active["reason"]) == (str(reason == "Ready"), reason)
 
 
+def test_a_flavors_missing_topology_closes_its_queue_until_it_is_created(client, running):
+    client.call("PATCH", f"/apis/{API}/resourceflavors/default", {"spec": {"topologyName": "t"}})
+    submit(client, "a")
+    assert running() == []
+    active = conditions.find(client.call("GET", f"{CLUSTER_QUEUES}/q")["status"], "Active")
+    assert (active["status"], active["reason"]) == ("False", "TopologyNotFound")
+
+    client.call("POST", f"/apis/{API}/topologies", kueue_object("Topology", "t"))
+
+    assert running() == ["a"]
+
+
+def test_a_queue_that_may_be_multikueues_needs_no_topology(client, running):
+    client.call("PATCH", f"/apis/{API}/resourceflavors/default", {"spec": {"topologyName": "t"}})
+    checks = {"admissionChecksStrategy": {"admissionChecks": [{"name": "workers"}]}}
+    client.call("PATCH", f"{CLUSTER_QUEUES}/q", {"spec": checks})
+    submit(client, "a")
+    assert running() == ["a"]
+
+
 @pytest.mark.parametrize("mark", ["prebuilt-workload-name", "elastic-job"])
 def test_a_mark_that_is_ignored_is_named(fake, client, mark):
     marked = job("a")

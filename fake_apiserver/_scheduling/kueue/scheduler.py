@@ -2,9 +2,10 @@
 
 import collections
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from _dist_test_formats import durations
+from fake_apiserver._job_framework import resources
 from fake_apiserver._kinds.pods import limits
 from fake_apiserver._machinery import component, objects, selectors
 from fake_apiserver._machinery.objects import Object
@@ -38,7 +39,7 @@ class Scheduler:
         self._arrivals: dict[str, int] = {}  # By UID. Timestamps are too coarse for the order.
         for resource in (kueue.WORKLOADS, kueue.LOCAL_QUEUES, kueue.CLUSTER_QUEUES, kueue.FLAVORS):
             context.api.subscribe(resource.name, self._note)
-        for name in ("limitranges", _RUNTIME_CLASSES):
+        for name in ("limitranges", _RUNTIME_CLASSES, kueue.TOPOLOGIES.name):
             context.api.subscribe(name, self._note)
 
     def _note(self, change: component.Change) -> None:
@@ -158,6 +159,9 @@ class _Cycle:
         if missing := [flavor for flavor in queue.flavors if flavor not in self._ledger.flavors]:
             detail = f"it references the missing ResourceFlavor {missing[0]}"
             return "Misconfigured", f"ClusterQueue {name} is inactive: {detail}"
+        for flavor, topology in self._missing_topologies(queue):
+            detail = f"its flavor {flavor} references the missing Topology {topology}"
+            return "Misconfigured", f"ClusterQueue {name} is inactive: {detail}"
         for which, spec in ((title, local), (f"ClusterQueue {name}", queue.spec)):
             if spec.get("stopPolicy", "None") != "None":
                 return "Suspended", f"{which} is inactive"
@@ -170,6 +174,22 @@ class _Cycle:
         if (script := self._scripts.get(name)) and not self._is_due(_opens_at(script, workload)):
             return "WaitingForQuota", f"insufficient unused quota in ClusterQueue {name}"
         return None
+
+    def _missing_topologies(self, queue: quotas.ClusterQueue) -> Iterator[tuple[str, str]]:
+        """Yields each flavor whose Topology does not exist, with the name of that."""
+        # An admission check may be MultiKueue's, whose topologies lie in other clusters.
+        if queue.spec.get("admissionChecks") or queue.spec.get("admissionChecksStrategy"):
+            return
+        for flavor in queue.flavors:
+            name = self._ledger.flavors[flavor].get("spec", {}).get("topologyName")
+            if name and self._has_topologies and not self._api.get(kueue.TOPOLOGIES.name, "", name):
+                yield flavor, name
+
+    @property
+    def _has_topologies(self) -> bool:
+        """Not so on a snapshot of a Kueue before 0.14, which by default ignores `topologyName`."""
+        crd = self._api.get(resources.CRDS.name, "", kueue.TOPOLOGIES.name) or {}
+        return any(each["served"] for each in crd.get("spec", {}).get("versions", ()))
 
     def _takes_namespace(self, queue: quotas.ClusterQueue, name: str) -> bool:
         """A queue with no selector takes none."""
@@ -277,6 +297,11 @@ class _Cycle:
         if missing := [flavor for flavor in queue.flavors if flavor not in self._ledger.flavors]:
             detail = f"references missing ResourceFlavor(s): {','.join(missing)}"
             return False, "FlavorNotFound", f"Can't admit new workloads: {detail}."
+        if detail := ", ".join(
+            f'there is no Topology "{topology}" for TAS flavor "{flavor}"'
+            for flavor, topology in self._missing_topologies(queue)
+        ):
+            return False, "TopologyNotFound", f"Can't admit new workloads: {detail}."
         return True, "Ready", "Can admit new workloads"
 
     def _activity_of_local(self, queue: Object) -> tuple[bool, str, str]:

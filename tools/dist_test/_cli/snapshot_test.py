@@ -475,6 +475,36 @@ def test_an_older_kueue_says_why_it_holds_a_job(snapshot, run):
     assert "insufficient quota" in run(queued(using(5), "team"))["message"]
 
 
+@pytest.mark.parametrize("case", ["there", "missing", "unlisted", "alpha"])
+def test_a_flavors_topology_is_missed_only_if_the_snapshot_shows_that(snapshot, run, case):
+    version, flavor = "kueue.x-k8s.io/v1beta2", {"topologyName": "racks"}
+    quota = {"name": "f", "resources": [{"name": GPU, "nominalQuota": 1}]}
+    groups = [{"coveredResources": [GPU], "flavors": [quota]}]
+    objects = [
+        thing(version, "Topology", "racks" if case == "there" else "other"),
+        thing(version, "ResourceFlavor", "f", spec=flavor),
+        thing(
+            version, "ClusterQueue", "q", spec={"resourceGroups": groups, "namespaceSelector": {}}
+        ),
+        thing(version, "LocalQueue", "q", spec={"clusterQueue": "q"}),
+    ]
+    with start(objects=objects) as fake:
+        taken = snapshot(fake)[0]
+    if case == "unlisted":
+        del taken["snapshot"]["listed"]["topologies.kueue.x-k8s.io"]
+    elif case == "alpha":
+        taken["objects"] = [each for each in taken["objects"] if each["kind"] != "Topology"]
+        for kinds in taken["snapshot"]["kinds"].values():
+            kinds[:] = [kind for kind in kinds if kind != "Topology"]
+    Path("cluster.yaml").write_text(yaml.safe_dump(taken))
+
+    found = run(queued(using(1), "q"))["diagnosis"]
+
+    assert ("succeeded" in found["summary"]) == (case != "missing")
+    assert ("missing Topology racks" in found["summary"]) == (case == "missing")
+    assert ("Topology racks exists" in found["assumed"]) == (case == "unlisted")
+
+
 def test_a_job_that_is_held_is_told_that_its_cohorts_quota_does_not_count(snapshot, run):
     def quota(gpus):
         flavor = {"name": "f", "resources": [{"name": GPU, "nominalQuota": gpus}]}

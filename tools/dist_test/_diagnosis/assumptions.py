@@ -12,7 +12,7 @@ FLAG = "if your real cluster has it, pass --assume_existing"
 
 _ABSENT = re.compile(
     r'(?i)(configmap|secret|claim|account|class|runtime\S*|queue\S*) "[^"]+" not found'
-    r"|no PriorityClass with name|Queue \S+ doesn't exist|missing ResourceFlavor"
+    r"|no PriorityClass with name|Queue \S+ doesn't exist|missing (ResourceFlavor|Topology)"
     r"|looked at by its scheduler"
 )
 _CREATE_IT = re.compile(r", or create it first: `.*")

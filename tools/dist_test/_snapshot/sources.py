@@ -103,6 +103,11 @@ def _volcano_queue(queue: Object) -> Object:
     return _whole(queue) | ({"status": {"state": state}} if state else {})
 
 
+def _topology(topology: Object) -> Object | None:
+    """The embedded cluster does not serve the alpha version, and then asks for no Topology."""
+    return None if "alpha" in topology["apiVersion"] else _whole(topology)
+
+
 def _claim(claim: Object) -> Object:
     kept = _only(*_OF_STORAGE, "resources", "selector", "volumeName")(claim)
     return kept | {"status": {"phase": objects.text(claim, "status", "phase")}}
@@ -198,6 +203,7 @@ OBJECTS = (
     STORAGE_CLASSES,
     VOLUMES,
     CLAIMS,
+    Source(Resource(_KUEUE, "Topology", "topologies", namespaced=False), _topology),
     _source(_KUEUE, "ResourceFlavor", _whole, namespaced=False),
     _source(_KUEUE, "ClusterQueue", _whole, namespaced=False),
     _source(_KUEUE, "Cohort", _whole, namespaced=False),
