@@ -1,14 +1,15 @@
-"""A kubelet's own check of a pod that names its node, and so has met no scheduler."""
+"""A kubelet's own check of a pod. Most of it matters only if the pod has met no scheduler."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fake_apiserver._accounting import pod_resources
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import host_ports, placement
+from fake_apiserver._node import host_ports, placement, pod_conditions
 from fake_apiserver._scenario import outcomes
 
 _FIRST_CHECKED = ("pods", "cpu", "memory", "ephemeral-storage")
+_OS = "kubernetes.io/os"
 
 
 class Rejection(NamedTuple):
@@ -20,6 +21,21 @@ def scripted(outcome: outcomes.Reject, pod: Object) -> Rejection:
     device = next(filter(_is_a_device, _requests(pod)), "nvidia.com/gpu")
     unhealthy = f"no healthy devices present; cannot allocate unhealthy devices {device}"
     return _failed_allocation(outcome.message or unhealthy)
+
+
+def check_os(pod: Object, node: Object, *, is_ample: bool) -> Rejection | None:
+    """No scheduler looks at `spec.os`. With `is_ample`, the nodes are made to suit the pods."""
+    spec = pod["spec"]
+    wanted, system = spec.get("os", {}).get("name"), placement.labels_of(node).get(_OS, "linux")
+    if is_ample:
+        # Any way of choosing nodes may stand for a pool of Windows nodes.
+        chooses = spec.get("nodeSelector") or spec.get("affinity") or spec.get("runtimeClassName")
+        usual = wanted if chooses or not pod_conditions.was_scheduled(pod) else "linux"
+        system = spec.get("nodeSelector", {}).get(_OS, usual)
+    if wanted in (None, system):
+        return None
+    message = "Failed to admit pod as the OS field doesn't match node OS"
+    return Rejection("PodOSNotSupported", message)
 
 
 def check_room(pod: Object, node: Object, others: Sequence[Object]) -> Rejection | None:

@@ -89,6 +89,33 @@ def test_the_default_cluster_suits_any_pod_that_names_its_node():
         assert set(rig.phases().values()) == {"Running"}
 
 
+WINDOWS = {"kubernetes.io/os": "windows"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "system", "spec", "is_rejected"),
+    [
+        ({}, "windows", {}, True),
+        ({}, "windows", {"nodeName": "node-0"}, True),
+        ({}, "linux", {}, False),
+        (WINDOWS, "windows", {}, False),
+        (WINDOWS, "linux", {}, True),
+        (None, "windows", {}, True),
+        (None, "windows", {"nodeSelector": WINDOWS}, False),
+        (None, "windows", {"nodeSelector": {"pool": "win"}}, False),
+        (None, "windows", {"nodeName": "win-7"}, False),
+        (None, "linux", {}, False),
+        (None, "linux", {"nodeSelector": WINDOWS}, True),
+    ],
+)
+def test_a_pod_needs_a_node_of_its_operating_system(labels, system, spec, is_rejected):
+    with pod_rig.start(nodes=[] if labels is None else [Nodes(labels=labels)]) as rig:
+        rig.add_pod(os={"name": system}, **spec)
+        rig.fake.advance(1)
+        expected = ("Failed", "PodOSNotSupported") if is_rejected else ("Succeeded", None)
+        assert (rig.status()["phase"], rig.status().get("reason")) == expected
+
+
 def test_a_scripted_rejection_comes_before_any_container_and_counts_as_an_attempt():
     with pod_rig.start(Rule(outcome=[Reject("GPU is lost", times=2), Run()])) as rig:
         template = workloads.template(initContainers=[container("fetch")])

@@ -206,6 +206,8 @@ class Kubelet:
             self._volumes.detach(pod)
 
     def _admit(self, pod: Object, node: Object) -> admission.Rejection | None:
+        if rejection := admission.check_os(pod, node, is_ample=self._is_ample):
+            return rejection
         if pod_conditions.was_scheduled(pod):
             return None
         workers = map(self._workers.get, self._pods_by_node[node["metadata"]["name"]])

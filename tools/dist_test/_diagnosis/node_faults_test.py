@@ -94,6 +94,12 @@ def test_a_pod_that_names_too_small_a_node_is_told_to_use_the_scheduler(cluster)
     assert "use a nodeSelector" in diagnosis.advice[0]
 
 
+def test_a_pod_for_another_system_is_told_to_select_its_nodes(cluster):
+    diagnosis = unhappy(cluster.submit(workloads.pod(os={"name": "windows"})))
+    assert diagnosis.cause == "rejected"
+    assert "kubernetes.io/os" in diagnosis.advice[0]
+
+
 def replicas_that_must_meet():
     job_set, mpi, volcano = workloads.job_set(), workloads.mpi_job(), workloads.volcano_job()
     job_set["spec"]["replicatedJobs"][0]["template"]["spec"]["template"] = sharing_a_claim()

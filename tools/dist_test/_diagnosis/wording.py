@@ -40,7 +40,9 @@ _BY_EXIT_CODE = {
     127: "The command was not found: check `command`, and the image's PATH.",
     137: "Find what killed it: often a node out of memory.",
 }
-_REJECTED = re.compile(r"AdmissionError$|^OutOf|^Node(Affinity|Ports)$|^TopologyAffinityError$")
+_REJECTED = re.compile(
+    r"AdmissionError$|^OutOf|^Node(Affinity|Ports)$|^TopologyAffinityError$|^PodOS"
+)
 _OVER_ITS_LIMIT = re.compile(r"exceed\w* (the|its) .{0,40}limit")
 _NODE_IS_GONE = re.compile(r"(?i)node.{0,60}(no longer exists|shut|terminat|preempt|not found)")
 
@@ -103,6 +105,8 @@ def _after_rejection(reason: str, message: str) -> str:
         return f"The node has too little free for it. {pinned} {cordon}"
     if reason in ("NodeAffinity", "NodePorts"):
         return pinned
+    if reason.startswith("PodOS"):
+        return "No scheduler looks at `spec.os`: give the pod a nodeSelector for kubernetes.io/os."
     if "Allocate failed" in message:
         return f"This is the node's device or its plugin, not the job: tell its admin. {cordon}"
     return cordon
