@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -90,6 +91,7 @@ class Scheduler:
         self._allowance = round(time_limit * MICROSECONDS)
         self._limit = self._began + self._allowance
         self._rested_at = self._paced_to = waits.real_monotonic()
+        self._most_modules = len(sys.modules)
         self._told = self._readings = self._spun_to = 0
         self._last_reads: list[Wait] | None = None
         self._hurry: hurry.Hurry | None = None
@@ -372,6 +374,9 @@ class Scheduler:
     def _keep_pace(self) -> None:
         """Lets time pass as it really does, once the code has been busy for too long."""
         real_now = waits.real_monotonic()
+        if (modules := len(sys.modules)) > self._most_modules:
+            # Imports can take long on a cold or crowded machine, but they wait for no clock.
+            self._most_modules, self._rested_at = modules, real_now
         if not self._is_out_of_patience():
             self._paced_to = real_now
         if real_now - self._paced_to < _LAST_LOOK:

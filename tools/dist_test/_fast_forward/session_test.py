@@ -19,6 +19,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 import urllib.request
 from pathlib import Path
 from time import monotonic, sleep
@@ -30,7 +31,7 @@ import pytest
 import urllib3
 
 import dist_test
-from dist_test._fast_forward import lease, scheduler, session
+from dist_test._fast_forward import lease, scheduler, session, waits
 from fake_apiserver import ApiFault, Exit, Hang, Print
 from test_support import kubectl, workloads
 
@@ -479,6 +480,30 @@ def test_time_runs_on_for_code_that_never_waits(unstarted):
     time.sleep(HOUR)
     (warning,) = run.warnings
     assert f"because of MainThread at {__file__}" in warning
+
+
+def test_slow_imports_do_not_use_up_the_patience(unstarted, monkeypatch):
+    real = types.SimpleNamespace(now=0, readings=0)
+
+    def read():
+        real.readings += 1
+        return real.now
+
+    def be_busy_for(seconds):
+        real.now += seconds
+        noticed = real.readings + 10
+        while real.readings < noticed:
+            compute()
+
+    monkeypatch.setattr(waits, "real_monotonic", read)
+    run = unstarted.start(patience=10)
+    for name in ("slow_one", "slow_two", "slow_three"):
+        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+        be_busy_for(0)
+        be_busy_for(9)
+    assert (run.warnings, run.elapsed) == ([], 0)
+    be_busy_for(2)
+    assert len(run.warnings) == 1
 
 
 def test_a_loop_that_must_get_past_its_deadline_does(run):
