@@ -28,6 +28,7 @@ _STEPS_OF_A_SURVIVOR = 3
 _BOX_RANK = r"  rank +: (\d+) \(local_rank"
 # Any one line of torchrun's closing report will do, as a filter may have dropped the others.
 _GIVING_UP = r"ChildFailedError|Root Cause \(first observed|  exitcode  : |  error_file: "
+_ACCELERATE = "accelerate/commands/launch.py"
 _PROCESS_GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(\w+)")
 _FINISHED = re.compile(
     r"(?i)(?:training|run) (?:is )?(?:complete|finished|done)|finished training|^done\b"
@@ -309,11 +310,16 @@ class _Reader:
     ) -> None:
         role, fields = found.signature.role, found.fields
         after = self._forerunner(source, raised) if raised else None
+        is_accelerates = bool(raised and role == "exit" and _ACCELERATE in raised.traceback)
         if raised:
             self._bars.clear()
             chains = ((key, seen.raised) for key, seen in self._sightings.items() if seen.raised)
             for earlier in [key for key, other in chains if other.chain is raised.chain]:
-                del self._sightings[earlier]
+                # Accelerate raises from a copy of its child's stderr, which may end in a traceback.
+                if not (is_accelerates and self._sightings[earlier].error.traceback):
+                    del self._sightings[earlier]
+        if found.signature.cause == "command_exit" and not is_accelerates:
+            return
         if role in ("noise", "address", "done", "stop", "exit", "place", "heading"):
             self._note_fact(source, found.signature, fields)
             return

@@ -51,7 +51,6 @@
     'ChildFailedError': 'torch.distributed.elastic.multiprocessing.errors.ChildFailedError:'
     'ProcessRaisedException': 'torch.multiprocessing.spawn.ProcessRaisedException:'
     'RayTaskError\(|TrainingFailedError|Training failed due to worker errors': 'ray.exceptions.RayTaskError(ValueError): ray::train() (pid=7, ip=10.0.0.7)'
-    'CalledProcessError: Command .*(python|torchrun|deepspeed).* returned non-zero': "subprocess.CalledProcessError: Command '['/bin/python', 'train.py']' returned non-zero exit status 1."
     'Caught \w+ in (DataLoader worker process|replica|pin memory thread)': 'KeyError: Caught KeyError in DataLoader worker process 0.'
     # Hydra, the launcher of MPICH and Intel MPI, also lists the ranks that it has stopped itself.
     '^= +(?:KILLED BY SIGNAL|EXIT CODE): (?:2|9|15)\b': '=   KILLED BY SIGNAL: 9 (Killed)'
@@ -111,6 +110,12 @@
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
+
+# It counts only with the frames of Accelerate's launcher, as a program may log one that it has caught.
+- role: exit
+  cause: command_exit
+  lines:
+    'CalledProcessError: Command .*(python|torchrun|deepspeed).* returned non-zero(?: exit status (?P<code>\d+))?': "subprocess.CalledProcessError: Command '['/bin/python', 'train.py']' returned non-zero exit status 1."
 
 # Lightning then kills its other processes, and itself.
 - role: exit

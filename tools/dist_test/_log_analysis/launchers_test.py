@@ -1,0 +1,59 @@
+"""Lines that real launchers printed, with their paths and host names replaced.
+
+They are from Accelerate 1.6 and 1.16, DeepSpeed 0.20, pdsh 2.34, Open MPI 4.1 and 5.0, and MPICH 5.
+"""
+
+import pytest
+
+from dist_test._log_analysis import folders
+
+NO_ERROR = "end with no error"
+STEPS = "".join(f"step {n} loss 0.5\n" for n in range(5))
+RAISED = """\
+Traceback (most recent call last):
+  File "train.py", line 4, in <module>
+KeyError: 'labels'
+"""
+
+
+@pytest.fixture
+def diagnose(tmp_path):
+    def of(log):
+        (tmp_path / "job.log").write_text(log)
+        return folders.diagnose(tmp_path)
+
+    return of
+
+
+COMMAND = "subprocess.CalledProcessError: Command '['/bin/python3', 'train.py']' "
+EXITED = f"{COMMAND}returned non-zero exit status 3.\n"
+ACCELERATE = """\
+Traceback (most recent call last):
+  File "/bin/accelerate", line 8, in <module>
+  File "/lib/accelerate/commands/launch.py", line 1058, in simple_launcher
+"""
+CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "words"),
+    [
+        ("", "had a process that exited with code 3."),
+        (RAISED, "KeyError: 'labels'"),
+        # Accelerate 1.16 raises from a RuntimeError that repeats the child's stderr.
+        (f"RuntimeError\n{CAUSED}", "had a process that exited with code 3."),
+        (f"a warning\nRuntimeError: a warning\n{CAUSED}", "had a process that exited with code 3."),
+        (f"{RAISED}RuntimeError: {RAISED}{CAUSED}", "KeyError: 'labels'"),
+    ],
+)
+def test_accelerates_report_on_its_child_is_a_failure(diagnose, before, words):
+    assert diagnose(STEPS + before + ACCELERATE + EXITED).summary.endswith(words)
+
+
+def caught_in(function):
+    return f'Traceback (most recent call last):\n  File "train.py", line 9, in {function}\n'
+
+
+@pytest.mark.parametrize("function", ["<module>", "upload"])
+def test_a_command_whose_failure_the_program_logs_is_no_failure(diagnose, function):
+    assert NO_ERROR in diagnose(STEPS + caught_in(function) + EXITED).summary
