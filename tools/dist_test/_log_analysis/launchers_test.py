@@ -57,3 +57,29 @@ def caught_in(function):
 @pytest.mark.parametrize("function", ["<module>", "upload"])
 def test_a_command_whose_failure_the_program_logs_is_no_failure(diagnose, function):
     assert NO_ERROR in diagnose(STEPS + caught_in(function) + EXITED).summary
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        ("prterun has exited due to process rank 1 with PID 1997 on node n2 exiting\n", " on n2"),
+        ("prterun has exited due to process rank 1 with PID 0 on node n2 calling\n", " on n2"),
+        (
+            "MPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD\n"
+            "  Proc: [[30730,1],1]\n  Errorcode: 5\n",
+            "",
+        ),
+        (
+            "Abort(5) on node 1 (rank 1 in comm 0): "
+            "application called MPI_Abort(MPI_COMM_WORLD, 5) - process 1\n",
+            "",
+        ),
+        (
+            "Abort(470468614) on node 1 (rank 1 in comm 0): "
+            "Fatal error in internal_Send: Invalid rank, error stack:\n",
+            "",
+        ),
+    ],
+)
+def test_an_mpi_rank_that_aborts_or_leaves_early_is_named(diagnose, log, words):
+    assert f"job (rank 1){words} had a process that failed" in diagnose(STEPS + log).summary

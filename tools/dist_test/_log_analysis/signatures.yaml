@@ -106,6 +106,7 @@
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
     'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
     'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
+    'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) (?:exiting|calling)': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 calling'
     'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
@@ -134,6 +135,8 @@
   cause: mpi_error
   lines:
     '^\[(?P<host>[\w.-]+):\d+\] \*\*\* reported by process \[\d+,(?P<rank>\d+)\]': '[train-worker-1:00010] *** reported by process [534839297,3]'
+    # MPICH's "node" is the rank in MPI_COMM_WORLD.
+    'Abort\(-?[1-9]\d*\) on node (?P<rank>\d+)\b': 'Abort(5) on node 3 (rank 3 in comm 0): application called MPI_Abort(MPI_COMM_WORLD, 5) - process 3'
 
 - role: heading
   cause: mpi_exit
@@ -147,7 +150,7 @@
   follows: true
   lines:
     '^node (?P<host>\S+) exiting improperly': 'node train-worker-1 exiting improperly. There are three reasons'
-    '^with errorcode -?[1-9]': 'with errorcode 5.'
+    '^(?:with errorcode|  Errorcode:) -?[1-9]': 'with errorcode 5.'
     '^= +(?:KILLED BY SIGNAL: (?P<signal>\d+)|EXIT (?:CODE|STATUS): (?P<code>\d+))': '=   EXIT CODE: 139'
 
 # These quote the error of another process, which must not be taken for their own.
