@@ -83,3 +83,15 @@ def test_a_command_whose_failure_the_program_logs_is_no_failure(diagnose, functi
 )
 def test_an_mpi_rank_that_aborts_or_leaves_early_is_named(diagnose, log, words):
     assert f"job (rank 1){words} had a process that failed" in diagnose(STEPS + log).summary
+
+
+@pytest.mark.parametrize(
+    ("end", "words"),
+    [
+        ("env exited with exit code 3", "exited with code 3"),
+        ("env killed by signal 9", "was killed by SIGKILL"),
+    ],
+)
+def test_pdsh_reports_on_any_command(diagnose, end, words):
+    found = diagnose(f"{STEPS}pdsh@n1: n2: {end}\n")
+    assert f"on n2 had a process that {words}" in found.summary

@@ -129,7 +129,7 @@
   cause: task_exit
   lines:
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?:Exited with exit code (?P<code>\d+)|(?P<signal>Aborted))': 'srun: error: n2: task 2: Exited with exit code 3'
-    'pdsh@\S+: (?P<host>\S+): ssh exited with exit code (?P<code>\d+)': 'pdsh@n1: n2: ssh exited with exit code 255'
+    'pdsh@\S+: (?P<host>\S+): \S+ (?:exited with exit code (?P<code>\d+)|killed by signal (?P<signal>\d+))': 'pdsh@n1: n2: ssh exited with exit code 255'
 
 - role: exit
   cause: mpi_error
