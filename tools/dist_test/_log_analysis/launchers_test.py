@@ -95,3 +95,33 @@ def test_an_mpi_rank_that_aborts_or_leaves_early_is_named(diagnose, log, words):
 def test_pdsh_reports_on_any_command(diagnose, end, words):
     found = diagnose(f"{STEPS}pdsh@n1: n2: {end}\n")
     assert f"on n2 had a process that {words}" in found.summary
+
+
+LAUNCH = "[2027-01-05 17:46:39,506] [INFO] [launch.py:152:main] WORLD INFO DICT: {'n2': [0]}\n"
+DEEPSPEED = (
+    "[2027-01-05 17:47:00,665] [INFO] [launch.py:253:sigkill_handler] Killing subprocess 9759\n"
+    "[2027-01-05 17:47:00,666] [ERROR] [launch.py:259:sigkill_handler] "
+    "['/bin/python', '-u', 'train.py', '--local_rank=0'] exits with return code = 3\n"
+)
+PDSH = "pdsh@n1: n2: env exited with exit code 3\n"
+
+
+def on(host, log):
+    return "".join(f"{host}: {line}" for line in log.splitlines(keepends=True))
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        (LAUNCH + DEEPSPEED + STEPS, "job had a process that exited with code 3"),
+        (on("n2", DEEPSPEED) + on("n1", STEPS), "on n2 had a process that exited with code 3"),
+        (on("n2", RAISED + DEEPSPEED) + on("n1", STEPS), "on n2 raised an error"),
+        (PDSH + on("n1", STEPS), "on n2 had a process that exited with code 3"),
+        (on("n2", RAISED) + PDSH + on("n1", STEPS), "on n2 raised an error"),
+        (DEEPSPEED + STEPS + LAUNCH + STEPS, NO_ERROR),
+        (PDSH + on("n2", "starting\n") + on("n1", STEPS), NO_ERROR),
+        (PDSH + STEPS, NO_ERROR),
+    ],
+)
+def test_only_the_steps_of_a_new_launch_undo_a_launchers_report(diagnose, log, words):
+    assert words in diagnose(log).summary

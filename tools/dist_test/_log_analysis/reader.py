@@ -29,6 +29,7 @@ _BOX_RANK = r"  rank +: (\d+) \(local_rank"
 # Any one line of torchrun's closing report will do, as a filter may have dropped the others.
 _GIVING_UP = r"ChildFailedError|Root Cause \(first observed|  exitcode  : |  error_file: "
 _ACCELERATE = "accelerate/commands/launch.py"
+_DEEPSPEED_LAUNCH = b"WORLD INFO DICT"
 _PROCESS_GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(\w+)")
 _FINISHED = re.compile(
     r"(?i)(?:training|run) (?:is )?(?:complete|finished|done)|finished training|^done\b"
@@ -159,7 +160,8 @@ class _Reader:
         self._crash: Reading | None = None
         self._crashed: list[ChildExit] = []
         self._has_box = self._has_torchs = self._has_left = self._has_resumed = False
-        self._has_given_up = False
+        self._has_given_up = self._has_deepspeed_ended = False
+        self._ended_host = ""
         self._addresses: set[str] = set()
         self._hosts: dict[int, str] = {}
         self._headings: dict[str, Mapping[str, str]] = {}
@@ -238,6 +240,7 @@ class _Reader:
 
     def _pass_over(self, block: bytes, start: int, end: int) -> None:
         """Takes lines that hold no known message, and so are signs of life."""
+        start = self._skip_late_lines(block, start, end)
         while self._steps < self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
             if not (found := _STEP.search(block, start, end)):
                 return
@@ -249,6 +252,23 @@ class _Reader:
             self._steps += self._steps_of(bar) if bar else 1
             if self._steps >= self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
                 self._forget_what_was_survived()
+
+    def _skip_late_lines(self, block: bytes, start: int, end: int) -> int:
+        """Returns where a new launch begins. Until then, ranks that outlive a failure write on."""
+        if self._has_deepspeed_ended:
+            if (start := block.find(_DEEPSPEED_LAUNCH, start, end)) < 0:
+                return end
+            self._has_deepspeed_ended = False
+        while self._ended_host and start < end:
+            after = block.find(b"\n", start, end) + 1 or end
+            line = block[start : min(after, start + lines.LONGEST)].decode(errors="replace")
+            source, text, _ = lines.split(line)
+            # Of another host's empty line, "n1:" is left.
+            if source.host in ("", self._ended_host) and text and not text.endswith(":"):
+                self._ended_host = ""
+            else:
+                start = after
+        return start
 
     def _steps_of(self, bar: re.Match[bytes]) -> int:
         """A dying program draws each bar once more, so two drawings count only if they differ."""
@@ -397,12 +417,16 @@ class _Reader:
                 self._crashed.append(self._exits[child])
         if signature.cause == "fatal_exit":
             self._stopped.add("")
+        elif signature.cause == "deepspeed_exit":
+            self._has_deepspeed_ended = True
+        elif signature.cause == "host_exit":
+            self._ended_host = fields["host"]
 
     def _is_news(self, report: signatures.Signature, fields: Mapping[str, str]) -> bool:
         """A launcher that has begun to stop its job after a failure does the killing itself."""
         if fields.get("signal") == "Killed" and self._exits and "" in self._stopped:
             return False
-        if report.cause == "task_exit":
+        if report.cause in ("task_exit", "host_exit"):
             return not (self._exits or self._stopped or self._crash)
         return len(self._exits) < _MOST_REMEMBERED
 

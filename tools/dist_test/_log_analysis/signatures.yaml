@@ -102,7 +102,6 @@
   cause: child_exit
   lines:
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
-    'exits with return code = (?P<code>-?\d+)': "[ERROR] [launch.py:322:sigkill_handler] ['python', 'train.py', '--local_rank=1'] exits with return code = -9"
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
     'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
     'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
@@ -118,6 +117,12 @@
   lines:
     'CalledProcessError: Command .*(python|torchrun|deepspeed).* returned non-zero(?: exit status (?P<code>\d+))?': "subprocess.CalledProcessError: Command '['/bin/python', 'train.py']' returned non-zero exit status 1."
 
+# DeepSpeed restarts nothing, so later steps count only after a new launch.
+- role: exit
+  cause: deepspeed_exit
+  lines:
+    'exits with return code = (?P<code>-?\d+)': "[ERROR] [launch.py:322:sigkill_handler] ['python', 'train.py', '--local_rank=1'] exits with return code = -9"
+
 # Lightning then kills its other processes, and itself.
 - role: exit
   cause: fatal_exit
@@ -129,6 +134,11 @@
   cause: task_exit
   lines:
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?:Exited with exit code (?P<code>\d+)|(?P<signal>Aborted))': 'srun: error: n2: task 2: Exited with exit code 3'
+
+# The same holds here. The other hosts run on, so their steps do not undo it.
+- role: exit
+  cause: host_exit
+  lines:
     'pdsh@\S+: (?P<host>\S+): \S+ (?:exited with exit code (?P<code>\d+)|killed by signal (?P<signal>\d+))': 'pdsh@n1: n2: ssh exited with exit code 255'
 
 - role: exit
