@@ -125,3 +125,8 @@ def on(host, log):
 )
 def test_only_the_steps_of_a_new_launch_undo_a_launchers_report(diagnose, log, words):
     assert words in diagnose(log).summary
+
+
+def test_accelerate_does_not_hide_the_report_of_a_launcher_that_it_started(diagnose):
+    found = diagnose(DEEPSPEED.replace("= 3", "= -9") + ACCELERATE + EXITED)
+    assert "was killed by SIGKILL" in found.summary
