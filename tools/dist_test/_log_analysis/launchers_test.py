@@ -130,3 +130,30 @@ def test_only_the_steps_of_a_new_launch_undo_a_launchers_report(diagnose, log, w
 def test_accelerate_does_not_hide_the_report_of_a_launcher_that_it_started(diagnose):
     found = diagnose(DEEPSPEED.replace("= 3", "= -9") + ACCELERATE + EXITED)
     assert "was killed by SIGKILL" in found.summary
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        (
+            "prterun noticed that process rank 1 with PID 1703 on node n2 exited on\n"
+            "signal 9 (Killed).\n",
+            "(rank 1) on n2 had a process that was killed by SIGKILL",
+        ),
+        (
+            "   Process name: [prterun-n1-1621@1,1]\n   Exit code:    3\n",
+            "(rank 1) had a process that exited with code 3",
+        ),
+        (
+            "  Process name: [[27280,1],1]\n  Exit code:    3\n",
+            "(rank 1) had a process that exited with code 3",
+        ),
+        (
+            "=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n"
+            "=   PID 1865 RUNNING AT n2\n=   EXIT CODE: 11\n",
+            "on n2 had a process that was killed by SIGSEGV",
+        ),
+    ],
+)
+def test_an_mpi_report_tells_how_the_rank_ended(diagnose, log, words):
+    assert words in diagnose(STEPS + log).summary

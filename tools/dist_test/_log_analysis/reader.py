@@ -392,9 +392,9 @@ class _Reader:
                 return
             fields = {**self._headings[signature.cause], **fields}
         self._has_left |= role == "done"
-        if role == "heading":
+        if role in ("heading", "exit") and not signature.follows:
             self._headings[signature.cause] = fields
-        elif role == "place" and len(self._hosts) < _MOST_RANKS:
+        if role == "place" and len(self._hosts) < _MOST_RANKS:
             if (rank := _rank(source, fields)) is not None:
                 self._hosts[rank] = fields["host"]
         elif role == "address" and len(self._addresses) < _MOST_REMEMBERED:

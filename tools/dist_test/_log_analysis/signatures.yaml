@@ -15,7 +15,7 @@
 # lines: From an RE2 pattern to a sample, which is its test.
 # node:  The fault is the machine's. A group named host says which, if not the log's own.
 # job:   The fault is no replica's.
-# follows: It counts only after a heading with the same cause, and has that heading's groups too.
+# follows: It counts only after a heading or an exit with the same cause, and has that line's groups too.
 
 - role: address
   cause: own_address
@@ -104,9 +104,7 @@
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
     'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
-    'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
     'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) (?:exiting|calling)': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 calling'
-    'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
@@ -122,6 +120,19 @@
   cause: deepspeed_exit
   lines:
     'exits with return code = (?P<code>-?\d+)': "[ERROR] [launch.py:322:sigkill_handler] ['python', 'train.py', '--local_rank=1'] exits with return code = -9"
+
+- role: exit
+  cause: mpirun_exit
+  lines:
+    'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
+    'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
+
+- role: exit
+  cause: mpirun_exit
+  follows: true
+  lines:
+    '^signal (?P<signal>\d+)(?: \(.*\))?\.$': 'signal 9 (Killed).'
+    '^ +Exit code: {4}(?P<code>\d+)$': '  Exit code:    3'
 
 # Lightning then kills its other processes, and itself.
 - role: exit
@@ -161,6 +172,8 @@
   lines:
     '^node (?P<host>\S+) exiting improperly': 'node train-worker-1 exiting improperly. There are three reasons'
     '^(?:with errorcode|  Errorcode:) -?[1-9]': 'with errorcode 5.'
+    # MPICH prints a signal's number as the exit code.
+    '^= +EXIT CODE: (?P<signal>11)$': '=   EXIT CODE: 11'
     '^= +(?:KILLED BY SIGNAL: (?P<signal>\d+)|EXIT (?:CODE|STATUS): (?P<code>\d+))': '=   EXIT CODE: 139'
 
 # These quote the error of another process, which must not be taken for their own.
