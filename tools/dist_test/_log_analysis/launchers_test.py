@@ -157,3 +157,19 @@ def test_accelerate_does_not_hide_the_report_of_a_launcher_that_it_started(diagn
 )
 def test_an_mpi_report_tells_how_the_rank_ended(diagnose, log, words):
     assert words in diagnose(STEPS + log).summary
+
+
+KILLED = f"{COMMAND}died with <Signals.SIGKILL: 9>.\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        (ACCELERATE + KILLED, "was killed by SIGKILL"),
+        (KILLED, "was killed by SIGKILL"),
+        (caught_in("upload") + KILLED, NO_ERROR),
+        (KILLED.replace("subprocess.CalledProcessError", "no upload"), NO_ERROR),
+    ],
+)
+def test_a_killed_command_is_no_failure_if_the_program_caught_that(diagnose, log, words):
+    assert words in diagnose(STEPS + log).summary

@@ -328,6 +328,8 @@ class _Reader:
         found: signatures.Match,
         raised: tracebacks.Raised | None,
     ) -> None:
+        if found.signature.cause == "command_signal" and _was_caught(line, raised):
+            found = signatures.OWN_ERROR
         role, fields = found.signature.role, found.fields
         after = self._forerunner(source, raised) if raised else None
         is_accelerates = bool(raised and role == "exit" and _ACCELERATE in raised.traceback)
@@ -469,6 +471,13 @@ class _Reader:
             )
         )
         return max(unexplained, key=_weight, default=None)
+
+
+def _was_caught(line: str, raised: tracebacks.Raised | None) -> bool:
+    """Whether a CalledProcessError is logged from an inner frame, or by its message alone."""
+    if raised and raised.traceback:
+        return raised.is_aside or not (raised.is_from_the_top or raised.is_uncaught)
+    return "Command '" in line and "CalledProcessError" not in line
 
 
 def _weight(child: ChildExit) -> tuple[bool, ...]:

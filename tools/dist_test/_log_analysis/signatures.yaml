@@ -103,7 +103,6 @@
   lines:
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
-    'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
     'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) (?:exiting|calling)': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 calling'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
@@ -114,6 +113,12 @@
   cause: command_exit
   lines:
     'CalledProcessError: Command .*(python|torchrun|deepspeed).* returned non-zero(?: exit status (?P<code>\d+))?': "subprocess.CalledProcessError: Command '['/bin/python', 'train.py']' returned non-zero exit status 1."
+
+# One that the program has caught is weighed as any other exception.
+- role: exit
+  cause: command_signal
+  lines:
+    'died with <Signals\.(?P<signal>SIG\w+)': "subprocess.CalledProcessError: Command '['python']' died with <Signals.SIGKILL: 9>."
 
 # DeepSpeed restarts nothing, so later steps count only after a new launch.
 - role: exit
