@@ -173,3 +173,9 @@ KILLED = f"{COMMAND}died with <Signals.SIGKILL: 9>.\n"
 )
 def test_a_killed_command_is_no_failure_if_the_program_caught_that(diagnose, log, words):
     assert words in diagnose(STEPS + log).summary
+
+
+def test_the_cut_copy_of_a_traceback_does_not_replace_it(diagnose):
+    copy = "RuntimeError: ^^^^^^^^^^^^^\n" + RAISED.partition("\n")[2]
+    found = diagnose(RAISED + copy + CAUSED + ACCELERATE + EXITED)
+    assert found.log_tail == RAISED.strip()

@@ -332,14 +332,11 @@ class _Reader:
             found = signatures.OWN_ERROR
         role, fields = found.signature.role, found.fields
         after = self._forerunner(source, raised) if raised else None
+        # Accelerate raises from a copy of its child's stderr, which may end in a traceback.
         is_accelerates = bool(raised and role == "exit" and _ACCELERATE in raised.traceback)
         if raised:
             self._bars.clear()
-            chains = ((key, seen.raised) for key, seen in self._sightings.items() if seen.raised)
-            for earlier in [key for key, other in chains if other.chain is raised.chain]:
-                # Accelerate raises from a copy of its child's stderr, which may end in a traceback.
-                if not (is_accelerates and self._sightings[earlier].error.traceback):
-                    del self._sightings[earlier]
+            self._forget_links_of(raised, keep_tracebacks=is_accelerates)
         if found.signature.cause == "command_exit" and not is_accelerates:
             return
         if role in ("noise", "address", "done", "stop", "exit", "place", "heading"):
@@ -365,10 +362,19 @@ class _Reader:
         if role == "hint":  # Only the last is of use, and there may be no end of them.
             self._sightings.pop(role, None)
         key = role if role == "hint" else (source, lines.shape(text), *fields.values())
+        if not traceback and key in self._sightings and self._sightings[key].error.traceback:
+            return  # A launcher may repeat the end of a traceback.
         if key in self._sightings or len(self._sightings) < _MOST_REMEMBERED or raised:
             self._sightings[key] = _Sighting(error, raised, self._steps, len(self._crashed))
         if len(self._sightings) > 2 * _MOST_REMEMBERED:
             del self._sightings[list(self._sightings)[_MOST_REMEMBERED]]
+
+    def _forget_links_of(self, raised: tracebacks.Raised, *, keep_tracebacks: bool) -> None:
+        """Of a chain of exceptions only the last counts."""
+        for key, seen in list(self._sightings.items()):
+            is_a_link = seen.raised and seen.raised.chain is raised.chain
+            if is_a_link and not (keep_tracebacks and seen.error.traceback):
+                del self._sightings[key]
 
     def _forerunner(self, source: lines.Source, raised: tracebacks.Raised) -> Error | None:
         """Returns the first of the exceptions that have led up to this one."""
