@@ -179,3 +179,12 @@ def test_the_cut_copy_of_a_traceback_does_not_replace_it(diagnose):
     copy = "RuntimeError: ^^^^^^^^^^^^^\n" + RAISED.partition("\n")[2]
     found = diagnose(RAISED + copy + CAUSED + ACCELERATE + EXITED)
     assert found.log_tail == RAISED.strip()
+
+
+def test_an_abort_with_code_0_is_no_failure(diagnose):
+    found = diagnose(
+        "MPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD\n"
+        "  Proc: [[21064,1],1]\n  Errorcode: 0\n"
+        "prterun has exited due to process rank 1 with PID 0 on node n2 calling\n"
+    )
+    assert NO_ERROR in found.summary

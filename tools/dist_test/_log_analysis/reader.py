@@ -434,6 +434,8 @@ class _Reader:
         """A launcher that has begun to stop its job after a failure does the killing itself."""
         if fields.get("signal") == "Killed" and self._exits and "" in self._stopped:
             return False
+        if report.cause == "mpi_abort" and self._headings.pop("clean_abort", None) is not None:
+            return False
         if report.cause in ("task_exit", "host_exit", "command_exit"):
             return not (self._exits or self._stopped or self._crash)
         return len(self._exits) < _MOST_REMEMBERED

@@ -103,7 +103,7 @@
   lines:
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
-    'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) (?:exiting|calling)': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 calling'
+    'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exiting': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 exiting'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
@@ -138,6 +138,17 @@
   lines:
     '^signal (?P<signal>\d+)(?: \(.*\))?\.$': 'signal 9 (Killed).'
     '^ +Exit code: {4}(?P<code>\d+)$': '  Exit code:    3'
+
+- role: heading
+  cause: clean_abort
+  lines:
+    '^  Errorcode: 0$': '  Errorcode: 0'
+
+# Open MPI 5 also prints it after a clean_abort, and then exits with 0.
+- role: exit
+  cause: mpi_abort
+  lines:
+    'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) calling': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 calling'
 
 # Lightning then kills its other processes, and itself.
 - role: exit
