@@ -188,3 +188,14 @@ def test_an_abort_with_code_0_is_no_failure(diagnose):
         "prterun has exited due to process rank 1 with PID 0 on node n2 calling\n"
     )
     assert NO_ERROR in found.summary
+
+
+LOST = RAISED.replace("KeyError: 'labels'", "RuntimeError: Read error [10.0.0.7]:11663")
+
+
+@pytest.mark.parametrize(
+    ("host", "words"),
+    [("n1", "on n2 had a process that exited with code 3"), ("n2", "lost a peer")],
+)
+def test_a_lost_peer_explains_an_exit_only_on_its_own_host(diagnose, host, words):
+    assert words in diagnose(on(f"{host}: [rank0]", LOST) + on("n2", DEEPSPEED)).summary

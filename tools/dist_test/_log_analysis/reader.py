@@ -475,7 +475,7 @@ class _Reader:
             and (
                 not any(error.rank == each.rank is not None for error in suffered)
                 if each.is_kill
-                else not _complains(suffered, each.rank)
+                else not _complains(_on_the_host_of(each, suffered), each.rank)
             )
         )
         return max(unexplained, key=_weight, default=None)
@@ -495,6 +495,13 @@ def _weight(child: ChildExit) -> tuple[bool, ...]:
 def _complains(suffered: list[Error], rank: int | None) -> bool:
     """Whether one of these errors is that rank's, or may be."""
     return any(None in (rank, each.rank) or each.rank == rank for each in suffered)
+
+
+def _on_the_host_of(child: ChildExit, errors: list[Error]) -> list[Error]:
+    """Where a report names no rank, its host still rules out the errors of other hosts."""
+    if child.rank is not None or not child.host:
+        return errors
+    return [each for each in errors if each.host in ("", child.host)]
 
 
 def _telling(errors: list[Error]) -> Error | None:
