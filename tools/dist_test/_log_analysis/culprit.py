@@ -177,7 +177,7 @@ def _among_the_guilty(
     shapes = {each: (its := _error_of(each)) and lines.shape(its.text) for each in guilty}
     alike = tuple(each for each in guilty if error and shapes[each] == shapes[first])
     peers = [each for each in witnesses if not each.serves and each.fate != "absent"]
-    advice = readings.ADVICE_BY_SIGNAL.get(child.signal, "") if child else ""
+    advice = readings.ADVICE_BY_SIGNAL.get(child.signal, child.advice) if child else ""
     found = Finding(
         cause=error.signature.cause if error else "signal" if child and child.signal else "error",
         teller=first,

@@ -199,3 +199,14 @@ LOST = RAISED.replace("KeyError: 'labels'", "RuntimeError: Read error [10.0.0.7]
 )
 def test_a_lost_peer_explains_an_exit_only_on_its_own_host(diagnose, host, words):
     assert words in diagnose(on(f"{host}: [rank0]", LOST) + on("n2", DEEPSPEED)).summary
+
+
+@pytest.mark.parametrize("is_placed", [False, True])
+def test_the_way_to_a_ranks_host_is_told_if_open_mpi_names_none(diagnose, is_placed):
+    places = (
+        "Data for node: n2\tNum slots: 2\tMax slots: 0\tNum procs: 3\n"
+        "        Process jobid: prterun-n1-2158@1 App: 0 Process rank: 1 Bound: N/A\n"
+    )
+    found = diagnose(places * is_placed + "   Process name: [prterun-n1-2158@1,1]\n")
+    assert ("(rank 1) on n2" in found.summary) == is_placed
+    assert any("--display-map" in each for each in found.advice) != is_placed

@@ -531,9 +531,11 @@ def _exit(
     # A torchrun that mpirun has started numbers its ranks anew. Its reports have no such group.
     placed = hosts.get(rank) if "rank" in fields and rank is not None else None
     signal = int(word) if word.isdecimal() else _SIGNAL_WORDS.get(word)
+    host = fields.get("host") or placed or source.host
     return ChildExit(
         code=-signal if signal else int(fields["code"][:9]) if "code" in fields else None,
         rank=rank,
-        host=fields.get("host") or placed or source.host,
+        host=host,
+        advice="" if host else signature.advice,
         is_own_report=signature.cause == "mpi_error",
     )

@@ -49,12 +49,14 @@ class ChildExit:
 
     Attributes:
         is_own_report: The process itself said that it aborts, which it may do after another has.
+        advice: How to learn the `host`, if that is not known.
     """
 
     code: int | None
     rank: int | None = None
     host: str = ""
     is_own_report: bool = False
+    advice: str = ""
 
     @property
     def signal(self) -> str:

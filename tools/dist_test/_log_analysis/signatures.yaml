@@ -128,6 +128,7 @@
 
 - role: exit
   cause: mpirun_exit
+  advice: Open MPI does not say on which host that rank ran. Add `--display-map` to mpirun to have it named.
   lines:
     'process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on(?: signal (?P<signal>\d+))?': 'mpirun noticed that process rank 3 with PID 0 on node train-worker-1 exited on signal 9 (Killed).'
     'Process name: \[\S*?(?P<rank>\d+)\]$': '  Process name: [[41234,1],3]'
@@ -135,6 +136,7 @@
 - role: exit
   cause: mpirun_exit
   follows: true
+  advice: Open MPI does not say on which host that rank ran. Add `--display-map` to mpirun to have it named.
   lines:
     '^signal (?P<signal>\d+)(?: \(.*\))?\.$': 'signal 9 (Killed).'
     '^ +Exit code: {4}(?P<code>\d+)$': '  Exit code:    3'
