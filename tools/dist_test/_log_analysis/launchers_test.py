@@ -210,3 +210,15 @@ def test_the_way_to_a_ranks_host_is_told_if_open_mpi_names_none(diagnose, is_pla
     found = diagnose(places * is_placed + "   Process name: [prterun-n1-2158@1,1]\n")
     assert ("(rank 1) on n2" in found.summary) == is_placed
     assert any("--display-map" in each for each in found.advice) != is_placed
+
+
+@pytest.mark.parametrize(
+    "abort",
+    [
+        "MPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD\nwith errorcode 5.\n",
+        "Abort(5) on node 1 (rank 1 in comm 0): application called MPI_Abort(MPI_COMM_WORLD, 5)\n",
+    ],
+)
+def test_the_steps_that_other_ranks_log_during_an_abort_do_not_undo_it(diagnose, abort):
+    assert "(rank 1) had a process that failed" in diagnose(abort + STEPS * 20).summary
+    assert NO_ERROR in diagnose(abort + STEPS * 300).summary

@@ -25,6 +25,8 @@ _MOST_RANKS = 65_536
 _ATTENTION = 50
 # Steps that show an error to have been survived. A sibling may still print one or two.
 _STEPS_OF_A_SURVIVOR = 3
+# MPI's other ranks write on until an abort reaches them, and no line marks a new launch.
+_STEPS_DURING_AN_ABORT = 1000
 _BOX_RANK = r"  rank +: (\d+) \(local_rank"
 # Any one line of torchrun's closing report will do, as a filter may have dropped the others.
 _GIVING_UP = r"ChildFailedError|Root Cause \(first observed|  exitcode  : |  error_file: "
@@ -344,7 +346,7 @@ class _Reader:
             return
         if raised and raised.is_aside and role == "victim":
             return
-        self._steps_at_last_news = self._steps
+        self._note_news()
         traceback = raised.traceback if raised else ""
         error = Error(
             text=text,
@@ -412,7 +414,10 @@ class _Reader:
         elif role == "exit" and self._is_news(signature, fields):
             self._note_exit(source, signature, fields)
         if role in ("stop", "exit"):
-            self._steps_at_last_news = self._steps
+            self._note_news()
+
+    def _note_news(self, late_steps: int = 0) -> None:
+        self._steps_at_last_news = max(self._steps_at_last_news, self._steps + late_steps)
 
     def _note_exit(
         self, source: lines.Source, signature: signatures.Signature, fields: Mapping[str, str]
@@ -429,6 +434,8 @@ class _Reader:
             self._has_deepspeed_ended = True
         elif signature.cause == "host_exit":
             self._ended_host = fields["host"]
+        elif signature.cause == "mpi_error" or (signature.follows and fields.keys() == {"rank"}):
+            self._note_news(_STEPS_DURING_AN_ABORT)  # The rank told of it before it was stopped.
 
     def _is_news(self, report: signatures.Signature, fields: Mapping[str, str]) -> bool:
         """A launcher that has begun to stop its job after a failure does the killing itself."""
