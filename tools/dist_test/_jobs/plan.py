@@ -192,13 +192,13 @@ def _refers_to_job(plan: Plan, name: str) -> bool:
     host = f"(?:{'|'.join(hosts) or '(?!)'})"
     patterns = [
         rf"(?:(?<![\w-])|(?<=:-)){word}{host}",
-        rf"""-(?:\d+|\$\S+)\.{word}(?![\w-])""",
+        rf"""-(?:\d+|\$\S{{1,200}})\.{word}(?![\w-])""",
         rf"""{label}(?:\s*[=:]+\s*| in \()["']?{word}(?![\w.-])""",
         rf"\b{job['kind'].lower()}s?(?:\.[\w.]+)?[/\s]{word}(?![\w./-])",
     ]
     # The name may reach a host name through a variable.
     variables = [each.get("name") for each in mappings if each.get("value") == name]
-    variables += re.findall(rf"""(\w+)=["']?{word}(?![\w./-])""", text)
+    variables += re.findall(rf"""\b(\w+)=["']?{word}(?![\w./-])""", text)
     patterns += [rf"""\b{re.escape(str(each))}['"\]}})]*{host}""" for each in variables]
     return bool(name and re.search("|".join(patterns), text))
 

@@ -178,6 +178,12 @@ def test_other_uses_of_the_word_do_not_cost_a_job_its_suffix(cluster, job):
     assert submitted.wait().warnings == ()
 
 
+def test_a_blob_in_a_command_is_searched_for_the_name_only_once(cluster):
+    """A search from each of its letters would take an hour."""
+    job = cluster.submit(told(workloads.batch_job(), "0123456789abcdef" * 60_000))
+    assert job.wait().verdict == "succeeded"
+
+
 def test_renaming_a_job_that_its_manifest_refers_to_comes_with_a_warning(cluster):
     job = cluster.submit(told(workloads.tf_job(), "demo-worker-0"), name="other")
     assert "refers to its job as 'demo'" in job.wait().warnings[0]
