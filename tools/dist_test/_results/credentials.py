@@ -81,6 +81,7 @@ _BY_FORM = tuple(
             r"\b(?:curl|wget)\b[^\n]{0,500}? (?:-u|--user)[ =]?[\"']?[^\s:]+:([^\s\"']+)",
             r"\b(?:login|sshpass)\b[^\n;&|]{0,200}? -p +[\"']?([^\s\"']+)",
             r"\bwandb login (?:--\S+ )*(\w{8,})",
+            r'contain null\(\\x00\): "[^="]*+=((?:[^"\\]|\\.)*+)',  # runc quotes a binary Secret.
             r"PRIVATE KEY-----(?:\\n|\s)*((?:[A-Za-z0-9+/=]|\\n|\s)+)",
             r"\b((?:hf_|gh[pousr]_|github_pat_|glpat-|xox[bpas]-|sk-|AIza)(?=[\w-]{0,60}[A-Z])"
             r"[\w-]{20,}|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}+\.eyJ[\w-]++\.[\w-]+)",

@@ -95,3 +95,9 @@ def test_what_was_found_is_hidden_elsewhere_unless_it_is_also_a_name(tmp_path):
     (tmp_path / "log").write_bytes(b"\xff " + SECRET.encode() + b"\n")
     redactor.hide_in_file(tmp_path / "log")
     assert (tmp_path / "log").read_bytes() == b"\xff ***********\n"
+
+
+def test_a_binary_secret_is_hidden_where_runc_quotes_it():
+    message = r"""environment variable value can't contain null(\x00): "K={}": unknown"""
+    quoted = message.format(rf"a\x00\"{SECRET}")
+    assert credentials.Redactor().hide(quoted) == message.format("REDACTED")
