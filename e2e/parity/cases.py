@@ -327,6 +327,55 @@ _PROBES_AND_HOOKS = {
     ),
 }
 
+_OWN_NAME = {"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}
+_NAME_VOLUMES = [{"name": name, "downwardAPI": {"items": [_OWN_NAME]}} for name in ("one", "two")]
+_NOT_STARTED = [Moment("ended", _has_ended, "Error: ")]
+
+
+def _mounting(script: str, *mounts: Object, **fields: object) -> Container:
+    return Container(script, "run", {"volumeMounts": list(mounts), **fields})
+
+
+def _sub_path_from(value: str) -> Case:
+    mount = {"name": "scratch", "mountPath": "/scratch", "subPathExpr": "$(RUN)"}
+    main = _mounting("true", mount, env=[{"name": "RUN", "value": value}])
+    return Case(main, [_waiting("CreateContainerConfigError", "Error: ")])
+
+
+def _in_a_filled_volume(inner: Object, moments: Sequence[Moment], **options: Any) -> Case:
+    main = _mounting("test -d /one/name", {"name": "one", "mountPath": "/one"}, inner)
+    main = dataclasses.replace(main, **options)
+    return Case(main, moments, volumes=[*_VOLUMES, *_NAME_VOLUMES], runs_locally=True)
+
+
+_REFUSED_BY_THE_NODE = {
+    "other_system": Case(
+        _exits(0),
+        [Moment("rejected", lambda status: status["phase"] == "Failed", "OS field")],
+        spec={"os": {"name": "windows"}},
+    ),
+    "long_full_name": Case(
+        _exits(0),
+        [_waiting("ContainerCreating", "FQDN")],
+        spec={"hostname": "a" * 16, "subdomain": "b" * 14, "setHostnameAsFQDN": True},
+    ),
+    "longest_full_name": Case(
+        _exits(0),
+        _ONE_RUN,
+        spec={"hostname": "a" * 15, "subdomain": "b" * 14, "setHostnameAsFQDN": True},
+    ),
+    "absolute_sub_path": _sub_path_from("/runs/1"),
+    "sub_path_leads_up": _sub_path_from("runs/../1"),
+    "relative_working_folder": Case(_exits(0, workingDir="."), _NOT_STARTED, runs_locally=True),
+    "binary_variable": Case(_exits(0, env=[{"name": "KEY", "value": "a\0b"}]), _NOT_STARTED),
+    "file_in_a_filled_volume": _in_a_filled_volume(
+        {"name": "two", "mountPath": "/one/other", "subPath": "name"}, _NOT_STARTED
+    ),
+    "folder_over_a_key": _in_a_filled_volume(
+        {"name": "scratch", "mountPath": "/one/name"}, [_ENDED], outcome=None
+    ),
+}
+
 CASES: Mapping[str, Case] = {
     "success": Case(_exits(0), _ONE_RUN),
     "failure": Case(
@@ -405,6 +454,7 @@ CASES: Mapping[str, Case] = {
         runs_locally=True,
     ),
     **_PROBES_AND_HOOKS,
+    **_REFUSED_BY_THE_NODE,
 }
 SCRIPTED = [name for name, case in CASES.items() if case.main.outcome is not None]
 LOCAL = [name for name, case in CASES.items() if case.runs_locally]

@@ -21,6 +21,9 @@ _STAND_INS = (
     (r"0/\d+ nodes are available: .*?\d+ (Insufficient \w+).*", r"0/N nodes are available: \1"),
     (r"(: ErrImagePull: ).*", r"\1<the runtime's error>"),
     (r'(Failed to pull image "[^"]*": ).*', r"\1<the runtime's error>"),
+    (r"failed to create containerd task: .*?(?=Cwd|environment|error mounting)|: unknown$", ""),
+    (r"(error mounting ).*( to rootfs at \"[^\"]*\").*(: not a directory)", r"\1<volume>\2\3"),
+    (r"(can't contain null).*", r"\1"),
     (r"(Successfully assigned \S+ to ).*", r"\1<node>"),
 )
 # Whether there are these depends on what the node has pulled before.
@@ -98,7 +101,7 @@ def _pod_status(status: Object) -> Object:
         **_only(status, "phase", "reason", "message", "qosClass"),
         "conditions": {
             condition["type"]: _only(condition, "status", "reason", "message")
-            for condition in status["conditions"]
+            for condition in status.get("conditions", ())
         },
         "containers": {
             container["name"]: {

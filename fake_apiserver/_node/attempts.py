@@ -21,6 +21,7 @@ from fake_apiserver._node import (
     rules,
     runtime,
     scripted,
+    start_errors,
 )
 from fake_apiserver._scenario import outcomes
 
@@ -127,12 +128,12 @@ class Attempt:
             log=self.log,
             on_end=self._note_end,
         )
+        if refusal := start_errors.of(self._api, launch.pod, self.spec, env):
+            self._note_end(refusal)
+            self._record_start()
+            return False
         execution = on.start(launch)
-        self._record("Created", f"Created container: {self._name}")
-        if self.ending is not None and self.ending.reason == "StartError":
-            self._record("Failed", f"Error: {self.ending.message}", warning=True)
-        else:
-            self._record("Started", f"Started container {self._name}")
+        self._record_start()
         if self.ending is None:
             self.execution = execution
             if self._has_hook("postStart"):
@@ -166,6 +167,13 @@ class Attempt:
     def end(self, ending: runtime.Ending) -> None:
         if self.execution:
             self.execution.end(ending)
+
+    def _record_start(self) -> None:
+        self._record("Created", f"Created container: {self._name}")
+        if self.ending is not None and self.ending.reason == "StartError":
+            self._record("Failed", f"Error: {self.ending.message}", warning=True)
+        else:
+            self._record("Started", f"Started container {self._name}")
 
     def _arrange(
         self, execution: runtime.Execution, outcome: outcomes.Outcome, *, is_new: bool

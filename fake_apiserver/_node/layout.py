@@ -5,6 +5,7 @@ import ipaddress
 PODS = ipaddress.IPv4Network("10.244.0.0/14")
 SERVICES = ipaddress.IPv4Network("10.96.0.0/16")
 LOOPBACK = "127.0.0.1"
+DOMAIN = "cluster.local"
 
 # These exist only for pods that have namespaces of their own.
 GATEWAY = str(PODS[1])  # It is also the name server.

@@ -11,6 +11,7 @@ from fake_apiserver._node import (
     attachments,
     attempts,
     containers,
+    host_names,
     not_modelled,
     pod_conditions,
     pod_status,
@@ -96,7 +97,7 @@ class PodWorker:
             self._report_rejection(self.rejection)
             return
         self._check_deadline_and_deletion()
-        if self._kill_at is None and self._mount_volumes():
+        if self._kill_at is None and self._make_sandbox():
             self._advance()
         self._stop_containers()
         is_over = self._kill_at is not None and not self.is_running
@@ -246,7 +247,7 @@ class PodWorker:
             self.record(*self._verdict)
             self._stop_within(self.grace())
 
-    def _mount_volumes(self) -> bool:
+    def _make_sandbox(self) -> bool:
         if self._has_sandbox:
             return True
         self._has_sandbox = self._volumes.attach(self.pod, self.wake)
@@ -257,6 +258,10 @@ class PodWorker:
                 message = f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}'
                 self._has_sandbox = False
                 self.record("FailedMount", message, warning=True)
+        if self._has_sandbox and (problem := host_names.problem(self.pod)):
+            message = f"Failed to create pod sandbox: {problem}"
+            self._has_sandbox = False
+            self.record("FailedCreatePodSandBox", message, warning=True)
         if self._has_sandbox:
             self.pod["status"] |= {"podIP": self._pod_ip, "podIPs": [{"ip": self._pod_ip}]}
             for note in not_modelled.of_pod(self.pod):

@@ -4,10 +4,13 @@ import base64
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 
 from fake_apiserver._machinery import component, quantities
 from fake_apiserver._machinery.objects import Object
+
+FILLED = frozenset({"configMap", "secret", "downwardAPI", "projected"})  # By the kubelet.
 
 _VARIABLE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
@@ -36,12 +39,20 @@ def environment(api: component.Api, pod: Object, container: Object) -> dict[str,
 
 
 def check_sub_paths(container: Object, env: Mapping[str, str]) -> None:
-    """Raises `Unresolved` if a `subPathExpr` names a variable that is unset or empty."""
+    """Raises `Unresolved` if a `subPathExpr` lacks a variable, or comes to leave its volume."""
     paths = (mount.get("subPathExpr") for mount in container.get("volumeMounts", ()))
     for path in filter(None, paths):
         names = set(filter(None, _VARIABLE.findall(path)))
         if missing := sorted(name for name in names if not env.get(name)):
             raise Unresolved(f"missing value for {', '.join(missing)}")
+        if (part := expand(path, env)).startswith("/"):
+            raise Unresolved(f"error SubPath `{part}` must not be an absolute path")
+        if ".." in part.split("/"):
+            raise Unresolved(f"unable to provision SubPath `{part}`: must not contain '..'")
+
+
+def sub_path(mount: Object, env: Mapping[str, str]) -> str:
+    return mount.get("subPath") or expand(mount.get("subPathExpr", ""), env)
 
 
 def expand(text: str, env: Mapping[str, str]) -> str:
@@ -63,6 +74,22 @@ def mounted_volumes(pod: Object) -> list[Object]:
         if not mount["name"].startswith("kube-api-access-")
     }
     return [volume for volume in spec.get("volumes", ()) if volume["name"] in names]
+
+
+def nested_mounts(pod: Object, container: Object) -> Iterator[tuple[str, str, Object]]:
+    """Yields a volume that the kubelet fills, a path in it, and the mount that lies there.
+
+    The kubelet makes a folder at that path, even if the volume has a file of that name.
+    """
+    if len(mounts := container.get("volumeMounts", ())) < 2:
+        return
+    filled = {each["name"] for each in pod["spec"].get("volumes", ()) if each.keys() & FILLED}
+    by_path = {PurePosixPath("/", each["mountPath"]): each for each in mounts}
+    for path, mount in by_path.items():
+        if around := next((each for each in path.parents if each in by_path), None):
+            outer = by_path[around]
+            if outer["name"] in filled and not sub_path(outer, {}):
+                yield outer["name"], str(path.relative_to(around)), mount
 
 
 def files_of(api: component.Api, pod: Object, volume: Object) -> dict[str, tuple[bytes, int]]:

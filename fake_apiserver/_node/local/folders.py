@@ -12,8 +12,7 @@ from fake_apiserver._node import not_modelled, references, runtime
 from fake_apiserver._node.local import child
 
 _CLAIMS = "persistentvolumeclaims"
-_FILLED_BY_THE_KUBELET = {"configMap", "secret", "downwardAPI", "projected"}
-_OWN_TO_THE_POD = {"emptyDir", "ephemeral", *_FILLED_BY_THE_KUBELET}
+_OWN_TO_THE_POD = {"emptyDir", "ephemeral", *references.FILLED}
 _MOST_MESSAGE_BYTES = 4096
 # Programs hard-code these paths, and this machine has them too.
 _LEFT_ALONE = ("/dev/", "/proc/", "/sys/")
@@ -69,7 +68,7 @@ class Folders:
             if inside in given and not is_read_only[inside]:
                 self._note_reuse(pod, volume, inside, given[inside])
             if volume and not (is_machines or inside in given or inside in mounts):
-                part = mount.get("subPath") or references.expand(mount.get("subPathExpr", ""), env)
+                part = references.sub_path(mount, env)
                 path = self._folder_of(pod, volume, inside, token or "") / part
                 here = str(path if path.exists() or not part else _made(path))
                 mounts[inside] = child.Mount(here, inside, is_read_only[inside])
@@ -160,16 +159,23 @@ class Folders:
             )
         folder = self._below("pods", pod["metadata"]["uid"], "volumes", volume["name"])
         if not folder.exists():
-            files = references.files_of(self._api, pod, volume)
-            for source in volume.get("projected", {}).get("sources") or ():
-                if token and "serviceAccountToken" in source:
-                    files[source["serviceAccountToken"]["path"]] = (token.encode(), 0o600)
-            _made(folder)
-            for name, (content, mode) in files.items():
-                path = _made((folder / name).parent) / Path(name).name
-                path.write_bytes(content)
-                path.chmod(mode | 0o400)
+            self._fill(folder, pod, volume, token)
         return folder
+
+    def _fill(self, folder: Path, pod: Object, volume: Object, token: str) -> None:
+        files = references.files_of(self._api, pod, volume)
+        for source in volume.get("projected", {}).get("sources") or ():
+            if token and "serviceAccountToken" in source:
+                files[source["serviceAccountToken"]["path"]] = (token.encode(), 0o600)
+        for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
+            for outer, covered, _ in references.nested_mounts(pod, container):
+                if outer == volume["name"]:
+                    files.pop(covered, None)
+        _made(folder)
+        for name, (content, mode) in files.items():
+            path = _made((folder / name).parent) / Path(name).name
+            path.write_bytes(content)
+            path.chmod(mode | 0o400)
 
     def _below(self, *parts: str) -> Path:
         if self._root is None:
@@ -197,7 +203,7 @@ def rewrite(text: str, paths: Mapping[str, str], changes: dict[str, str]) -> str
 def _is_read_only(mount: Object, volume: Object) -> bool:
     sources = (each for each in volume.values() if isinstance(each, dict))
     is_said = any(each.get("readOnly") for each in (mount, *sources))
-    return is_said or "image" in volume or bool(_FILLED_BY_THE_KUBELET & volume.keys())
+    return is_said or "image" in volume or bool(references.FILLED & volume.keys())
 
 
 def _of_the_nearest(by_mount_path: Mapping[str, bool], inside: str) -> bool:

@@ -16,7 +16,7 @@ from fake_apiserver._job_framework import local_setup
 from fake_apiserver._job_framework import ssh as launchers
 from fake_apiserver._machinery import component, quantities
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import layout, not_modelled, references, runtime
+from fake_apiserver._node import host_names, layout, not_modelled, references, runtime
 from fake_apiserver._node.local import (
     child,
     commands,
@@ -61,7 +61,7 @@ class Isolation:
 
     def plan(self, launch: runtime.Launch) -> commands.Plan:
         pod, container = launch.pod, launch.container
-        image, hostname = self._machine.image(launch), pod_files.hostname(pod)
+        image, hostname = self._machine.image(launch), host_names.hostname(pod)
         argv, given = commands.command_line(launch, image), self._machine.paths(image)
         ask = launch.replica.local_setup
         setup = ask(container) if ask else local_setup.LocalSetup()

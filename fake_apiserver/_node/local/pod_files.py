@@ -5,19 +5,13 @@ import re
 from pathlib import Path
 
 from fake_apiserver._machinery.objects import Object
-from fake_apiserver._node import layout
+from fake_apiserver._node import host_names, layout
 from fake_apiserver._node.local.network import services
-
-_LONGEST_HOSTNAME = 63
-
-
-def hostname(pod: Object) -> str:
-    return _full_name(pod) if pod["spec"].get("setHostnameAsFQDN") else _short_name(pod)
 
 
 def of(pod: Object, *, hides_metadata: bool) -> dict[str, str]:
     """Returns the content of each, by its name in /etc."""
-    names = dict.fromkeys((_full_name(pod), _short_name(pod)))
+    names = dict.fromkeys((host_names.full_name(pod), host_names.short_name(pod)))
     hosts = [
         ("127.0.0.1", "localhost"),
         ("::1", "localhost", "ip6-localhost", "ip6-loopback"),
@@ -27,7 +21,7 @@ def of(pod: Object, *, hides_metadata: bool) -> dict[str, str]:
     if hides_metadata:
         hosts.append((layout.METADATA_ADDRESS, layout.METADATA_NAME))
     return {
-        "hostname": f"{hostname(pod)}\n",
+        "hostname": f"{host_names.hostname(pod)}\n",
         "hosts": "".join("\t".join(row) + "\n" for row in hosts),
         "resolv.conf": _resolver_settings(pod),
         "nsswitch.conf": _name_services(),
@@ -36,19 +30,8 @@ def of(pod: Object, *, hides_metadata: bool) -> dict[str, str]:
     }
 
 
-def _short_name(pod: Object) -> str:
-    name: str = pod["spec"].get("hostname") or pod["metadata"]["name"]
-    return name[:_LONGEST_HOSTNAME].rstrip("-.")
-
-
-def _full_name(pod: Object) -> str:
-    if not (subdomain := pod["spec"].get("subdomain")):
-        return _short_name(pod)
-    return f"{_short_name(pod)}.{subdomain}.{pod['metadata']['namespace']}.svc.{services.DOMAIN}"
-
-
 def _resolver_settings(pod: Object) -> str:
-    config, domain = pod["spec"].get("dnsConfig", {}), services.DOMAIN
+    config, domain = pod["spec"].get("dnsConfig", {}), layout.DOMAIN
     searches, options = [], {}
     if services.uses_cluster_dns(pod) and pod["spec"].get("dnsPolicy") != "None":
         searches = [f"{pod['metadata']['namespace']}.svc.{domain}", f"svc.{domain}", domain]

@@ -100,6 +100,38 @@ def test_a_pod_for_another_system_is_told_to_select_its_nodes(cluster):
     assert "kubernetes.io/os" in diagnosis.advice[0]
 
 
+@pytest.mark.parametrize(
+    ("container", "advice"),
+    [
+        ({"workingDir": "src"}, "`workingDir`"),
+        ({"env": [{"name": "KEY", "value": "a\0b"}]}, "binary data"),
+        (
+            {
+                "volumeMounts": [
+                    {"name": "conf", "mountPath": "/conf/"},
+                    {"name": "conf", "mountPath": "/conf/more/b", "subPath": "a"},
+                ]
+            },
+            "`projected`",
+        ),
+    ],
+)
+def test_a_start_error_gets_the_advice_that_fits(cluster, container, advice):
+    config = workloads.config_map(a="1")
+    volume = {"name": "conf", "configMap": {"name": config["metadata"]["name"]}}
+    pod = workloads.pod(containers=[{"name": "main", "image": "a", **container}], volumes=[volume])
+    diagnosis = unhappy(cluster.submit([config, pod]))
+    assert diagnosis.cause == "start_error"
+    assert advice in diagnosis.advice[0]
+
+
+def test_a_host_name_that_is_too_long_is_not_blamed_on_the_node(cluster):
+    job = cluster.submit(workloads.pod(subdomain="s" * 60, setHostnameAsFQDN=True))
+    diagnosis = unhappy(job)
+    assert (diagnosis.verdict, diagnosis.cause) == (Verdict.STUCK, "sandbox")
+    assert "setHostnameAsFQDN" in diagnosis.advice[0]
+
+
 def replicas_that_must_meet():
     job_set, mpi, volcano = workloads.job_set(), workloads.mpi_job(), workloads.volcano_job()
     job_set["spec"]["replicatedJobs"][0]["template"]["spec"]["template"] = sharing_a_claim()

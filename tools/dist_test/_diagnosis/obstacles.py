@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from dist_test._api import containers, objects
-from dist_test._diagnosis import placement_rules
+from dist_test._diagnosis import node_advice, placement_rules
 from dist_test._kinds import kind, queues
 from dist_test._values import Object, Verdict
 
@@ -34,7 +34,7 @@ _WRAPPERS = re.compile(
 # Other errors in creating a container are the runtime's, and can pass.
 _CANNOT_RUN = re.compile(
     r"no command specified|runAsNonRoot|non-root policy|^missing value for |--local |"
-    r"in a scenario|^annotation simulate\."
+    r"in a scenario|^annotation simulate\.|SubPath `.*`:? must not "
 )
 _MISSING = re.compile(
     r'(configmap|secret|persistentvolumeclaim|serviceaccount)s? "([^"]+)" not found', re.I
@@ -216,16 +216,11 @@ def of_set_up_event(event: Object) -> Obstacle | None:
     if reason in ("FailedMount", "FailedAttachVolume"):
         if _MISSING.search(message) or _MISSING_KEY.search(message):
             return _missing(text, objects.namespace(event))
-        if "Multi-Attach error" in message:
-            advice = (
-                "A ReadWriteOnce claim serves one node at a time. If the pods must run together, "
-                "use a ReadWriteMany claim, or a claim for each; if the other pod is left over, "
-                "delete it."
-            )
-            return Obstacle("volume", text, advice)
-        return Obstacle("volume", text, "Check the volume's claim, driver and node.")
+        return Obstacle("volume", text, node_advice.on_mount_error(message))
     if reason == "FailedCreatePodSandBox":
-        advice = "This is the node's runtime or network plugin, not the job: tell its admin."
+        advice = node_advice.on_sandbox_error(message)
+        if "failed to construct FQDN" in message:
+            return Obstacle("sandbox", text, advice, patience=0, verdict=Verdict.STUCK)
         return Obstacle("sandbox", text, advice, patience=_ERROR_PATIENCE)
     return None
 

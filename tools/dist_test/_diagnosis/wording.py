@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from dist_test._api import containers, objects
-from dist_test._diagnosis import probes
+from dist_test._diagnosis import node_advice, probes
 from dist_test._diagnosis.pod_history import FailureRecord
 from dist_test._log_analysis import lines, readings
 
@@ -70,7 +70,10 @@ def account_of(failure: FailureRecord) -> Account:
         return _out_of_memory(failure, attempt)
     if attempt.reason in ("StartError", "ContainerCannotRun"):
         description = f"could not be started ({attempt.reason}, exit code {code}){message}"
-        return Account("start_error", description, "Check `command`, and that the image has it.")
+        spec = containers.spec_of(failure.history.pod, attempt.container)
+        return Account(
+            "start_error", description, node_advice.on_start_error(failure.message, spec)
+        )
     if probe := failure.failed_probe:
         advice = probes.advice(probe, failure.history.pod, failure.ran_for)
         return Account("probe", f"was stopped by the kubelet: {lines.quote(probe.message)}", advice)
@@ -91,25 +94,11 @@ def account_of(failure: FailureRecord) -> Account:
 def _disruption(reason: str, message: str) -> tuple[str, str, str]:
     if reason == "Evicted" and _OVER_ITS_LIMIT.search(message):
         return "evicted", "was evicted", "Raise that limit, or write less to the pod's own disk."
-    if _REJECTED.search(reason):
-        return "rejected", "was rejected by its node", _after_rejection(reason, message)
+    if _REJECTED.search(reason) or message.startswith("Pod was rejected"):
+        return "rejected", "was rejected by its node", node_advice.on_rejection(reason, message)
     # Each cloud has a reason of its own.
     unknown = _NODE_LOST if _NODE_IS_GONE.search(message) else ("pod_failed", "failed", "")
     return _DISRUPTIONS.get(reason, unknown)
-
-
-def _after_rejection(reason: str, message: str) -> str:
-    pinned = "If the pod sets `nodeName`, no scheduler checks that it fits: use a nodeSelector."
-    cordon = "If that node rejects other pods too, take it out with `kubectl cordon`."
-    if reason.startswith("OutOf") or "number of devices unavailable" in message:
-        return f"The node has too little free for it. {pinned} {cordon}"
-    if reason in ("NodeAffinity", "NodePorts"):
-        return pinned
-    if reason.startswith("PodOS"):
-        return "No scheduler looks at `spec.os`: give the pod a nodeSelector for kubernetes.io/os."
-    if "Allocate failed" in message:
-        return f"This is the node's device or its plugin, not the job: tell its admin. {cordon}"
-    return cordon
 
 
 def _out_of_memory(failure: FailureRecord, attempt: containers.Attempt) -> Account:

@@ -77,7 +77,7 @@ class Resolver:
         for _ in range(_MOST_ALIASES):
             if name == layout.MACHINE_NAME:
                 return [layout.MACHINE_ADDRESS]
-            if not name.endswith(f".{services.DOMAIN}"):
+            if not name.endswith(f".{layout.DOMAIN}"):
                 return [] if _is_internal(name, pod) else await self._ask_this_machine(name)
             if not services.uses_cluster_dns(pod):
                 return []

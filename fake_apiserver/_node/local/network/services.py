@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from fake_apiserver._accounting import pod_phases
 from fake_apiserver._machinery import component, conditions, objects
 from fake_apiserver._machinery.objects import Object
-
-DOMAIN = "cluster.local"
+from fake_apiserver._node import layout
 
 _SERVICE_NAME = re.compile(r"(?:([^.]+)\.)?([^.]+)\.([^.]+)\.svc\.cluster\.local")
 _POD_NAME = re.compile(r"(\d+-\d+-\d+-\d+)\.[^.]+\.pod\.cluster\.local")
@@ -37,10 +36,10 @@ def names_of(api: component.Api, address: str) -> Iterator[str]:
     for service in api.list("services"):
         namespace, name = objects.key_of(service)
         if service["spec"].get("clusterIP") == address:
-            yield f"{name}.{namespace}.svc.{DOMAIN}"
+            yield f"{name}.{namespace}.svc.{layout.DOMAIN}"
         for ip, label, _ in _endpoints(api, service):
             if ip == address:
-                yield f"{label}.{name}.{namespace}.svc.{DOMAIN}"
+                yield f"{label}.{name}.{namespace}.svc.{layout.DOMAIN}"
 
 
 def backends(api: component.Api, service: Object, port: int) -> list[tuple[str, int]]:
@@ -124,7 +123,7 @@ def variables(api: component.Api, pod: Object) -> dict[str, str]:
 
 def _is_found_by_search(api: component.Api, pod: Object, name: str) -> bool:
     """Whether the name is only a first guess, after which the pod tries a domain of its own."""
-    short = name.removesuffix(f".{pod['metadata']['namespace']}.svc.{DOMAIN}")
+    short = name.removesuffix(f".{pod['metadata']['namespace']}.svc.{layout.DOMAIN}")
     domains = pod["spec"].get("dnsConfig", {}).get("searches", ())
     later = (_SERVICE_NAME.fullmatch(f"{short}.{each.rstrip('.')}") for each in domains)
     return any(api.get("services", each[3], each[2]) for each in later if each)
