@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 
 import re2
 
-from dist_test._log_analysis import json_lines, lines, readings, signatures, tracebacks
-from dist_test._log_analysis.readings import ChildExit, Error, Reading
+from dist_test._log_analysis import json_lines, launchers, lines, signatures, tracebacks
+from dist_test._log_analysis.readings import Error, Reading
 
 _TAIL_BYTES = 64 * 1024
 _TAIL_LINES = 100
@@ -20,18 +20,14 @@ _KEPT_LINES = 25
 # Enough for the tracebacks of eight ranks, and torchrun's table of them.
 _SEARCHED_LINES = 500
 _MOST_REMEMBERED = 256
-_MOST_RANKS = 65_536
 # How many lines of other ranks may come between two of a traceback.
 _ATTENTION = 50
 # Steps that show an error to have been survived. A sibling may still print one or two.
 _STEPS_OF_A_SURVIVOR = 3
-# MPI's other ranks write on until an abort reaches them, and no line marks a new launch.
-_STEPS_DURING_AN_ABORT = 1000
 _BOX_RANK = r"  rank +: (\d+) \(local_rank"
 # Any one line of torchrun's closing report will do, as a filter may have dropped the others.
 _GIVING_UP = r"ChildFailedError|Root Cause \(first observed|  exitcode  : |  error_file: "
 _ACCELERATE = "accelerate/commands/launch.py"
-_DEEPSPEED_LAUNCH = b"WORLD INFO DICT"
 _PROCESS_GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(\w+)")
 _FINISHED = re.compile(
     r"(?i)(?:training|run) (?:is )?(?:complete|finished|done)|finished training|^done\b"
@@ -56,9 +52,6 @@ _LOSS = re.compile(
     r"(-?(?:nan|inf|infinity)\b|-?[\d.])"
 )
 _HARMLESS = re.compile(r"(?<!NCCL )\bWARN|\b(?:INFO|DEBUG)\b|Warning:|(?i:\b(?:retry|skipp))")
-_SIGNAL_WORDS = {f"SIG{name}": number for number, name in readings.SIGNALS.items()}
-_SIGNAL_WORDS |= {"Killed": 9, "Out Of Memory": 9, "Segmentation fault": 11, "Bus error": 7}
-_SIGNAL_WORDS |= {"Illegal instruction": 4, "Aborted": 6}
 
 
 @dataclasses.dataclass
@@ -155,18 +148,13 @@ class _Reader:
         self._tracebacks = tracebacks.Collector()
         self._sightings: dict[object, _Sighting] = {}
         self._last_raised: Error | None = None
-        self._exits: dict[tuple[str, str], ChildExit] = {}
-        self._stopped: set[str] = set()
+        self._reports = launchers.Reports()
         self._ranks: set[int] = set()
         self._box_rank: int | None = None
         self._crash: Reading | None = None
-        self._crashed: list[ChildExit] = []
         self._has_box = self._has_torchs = self._has_left = self._has_resumed = False
-        self._has_given_up = self._has_deepspeed_ended = False
-        self._ended_host = ""
+        self._has_given_up = False
         self._addresses: set[str] = set()
-        self._hosts: dict[int, str] = {}
-        self._headings: dict[str, Mapping[str, str]] = {}
         self._bars: dict[tuple[bytes, bytes], bytes] = {}
         self._steps = self._steps_at_last_news = self._attention = 0
 
@@ -200,14 +188,14 @@ class _Reader:
                 by_role[each.error.signature.role].append(each.error)
         suffered = [] if self._has_left else by_role["victim"]
         own = _telling([each for each in by_role["culprit"] if not self._is_a_sequel(each)])
-        vague = [each for each in by_role["vague"] if not _complains(suffered, each.rank)]
+        vague = [each for each in by_role["vague"] if not launchers.complains(suffered, each.rank)]
         own = _explained(own or _telling(vague), [*by_role["vague"], *doubtful])
         asides = [
             each.error for each in self._sightings.values() if each.raised and each.raised.is_aside
         ]
         doubtful = [each for each in doubtful if each not in asides] or doubtful
         fallback = _telling(doubtful[::-1]) or self._last_raised or _telling(by_role["hint"][::-1])
-        child = self._unexplained_exit(suffered)
+        child = self._reports.unexplained_exit(suffered)
         if child and not child.is_kill and not own:
             own = fallback if fallback and fallback.traceback else None
         if own and child and own.rank in (None, child.rank) and not child.is_kill:
@@ -226,23 +214,24 @@ class _Reader:
             has_steps=self._steps > 0,
             lists_failures=self._has_box,
             has_given_up=self._has_given_up,
-            was_stopped="" in self._stopped,
+            was_stopped=self._reports.were_all_stopped,
         )
 
     def since_restart(self) -> Reading | None:
         """Of several crashes the last is kept, as torchrun's report on it may be cut off."""
-        past = self._crashed[:-1] or ([] if self._has_given_up else self._crashed)
+        crashes = self._reports.crashes
+        past = crashes[:-1] or ([] if self._has_given_up else crashes)
         if not past or self._has_resumed:
             return None
         later = copy.copy(self)
         later._sightings = {k: v for k, v in self._sightings.items() if v.crashes >= len(past)}
-        later._exits = {k: v for k, v in self._exits.items() if id(v) not in map(id, past)}
+        later._reports = self._reports.without(past)
         later._last_raised = None
         return later.result()
 
     def _pass_over(self, block: bytes, start: int, end: int) -> None:
         """Takes lines that hold no known message, and so are signs of life."""
-        start = self._skip_late_lines(block, start, end)
+        start = self._reports.skip_late_lines(block, start, end)
         while self._steps < self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
             if not (found := _STEP.search(block, start, end)):
                 return
@@ -254,23 +243,6 @@ class _Reader:
             self._steps += self._steps_of(bar) if bar else 1
             if self._steps >= self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
                 self._forget_what_was_survived()
-
-    def _skip_late_lines(self, block: bytes, start: int, end: int) -> int:
-        """Returns where a new launch begins. Until then, ranks that outlive a failure write on."""
-        if self._has_deepspeed_ended:
-            if (start := block.find(_DEEPSPEED_LAUNCH, start, end)) < 0:
-                return end
-            self._has_deepspeed_ended = False
-        while self._ended_host and start < end:
-            after = block.find(b"\n", start, end) + 1 or end
-            line = block[start : min(after, start + lines.LONGEST)].decode(errors="replace")
-            source, text, _ = lines.split(line)
-            # Of another host's empty line, "n1:" is left.
-            if source.host in ("", self._ended_host) and text and not text.endswith(":"):
-                self._ended_host = ""
-            else:
-                start = after
-        return start
 
     def _steps_of(self, bar: re.Match[bytes]) -> int:
         """A dying program draws each bar once more, so two drawings count only if they differ."""
@@ -285,13 +257,12 @@ class _Reader:
         self._sightings = {
             key: each
             for key, each in self._sightings.items()
-            if each.raised and each.raised.is_uncaught and not self._exits
+            if each.raised and each.raised.is_uncaught and not self._reports.exits
         }
         if self._crash and not self._has_resumed:
             self._crash = dataclasses.replace(self._crash, has_given_up=self._has_given_up)
             self._has_resumed = True
-        self._exits.clear()
-        self._stopped.clear()
+        self._reports.forget()
 
     def _take(self, raw: bytes) -> None:
         line = raw.decode(errors="replace")
@@ -341,7 +312,7 @@ class _Reader:
             self._forget_links_of(raised, keep_tracebacks=is_accelerates)
         if found.signature.cause == "command_exit" and not is_accelerates:
             return
-        if role in ("noise", "address", "done", "stop", "exit", "place", "heading"):
+        if role in ("noise", "address", "done", *launchers.ROLES):
             self._note_fact(source, found.signature, fields)
             return
         if raised and raised.is_aside and role == "victim":
@@ -367,7 +338,7 @@ class _Reader:
         if not traceback and key in self._sightings and self._sightings[key].error.traceback:
             return  # A launcher may repeat the end of a traceback.
         if key in self._sightings or len(self._sightings) < _MOST_REMEMBERED or raised:
-            self._sightings[key] = _Sighting(error, raised, self._steps, len(self._crashed))
+            self._sightings[key] = _Sighting(error, raised, self._steps, len(self._reports.crashes))
         if len(self._sightings) > 2 * _MOST_REMEMBERED:
             del self._sightings[list(self._sightings)[_MOST_REMEMBERED]]
 
@@ -385,7 +356,7 @@ class _Reader:
                 was_caught = not (other.is_from_the_top or other.is_uncaught or other.is_aside)
                 # PyTorch puts no rank before an exception that the program logs by itself.
                 is_its = seen.error.rank in (None, source.rank) and seen.error.host == source.host
-                is_recent = (seen.steps, seen.crashes) == (self._steps, len(self._crashed))
+                is_recent = (seen.steps, seen.crashes) == (self._steps, len(self._reports.crashes))
                 # Most ranks log no steps to show that they got over it, as they do with a service.
                 names_a_peer = seen.error.signature.role == "victim" and seen.error.fields
                 has_led_here = was_caught and is_its and is_recent and names_a_peer
@@ -396,56 +367,19 @@ class _Reader:
     def _note_fact(
         self, source: lines.Source, signature: signatures.Signature, fields: Mapping[str, str]
     ) -> None:
-        role = signature.role
-        if signature.follows:
-            if signature.cause not in self._headings:
-                return
-            fields = {**self._headings[signature.cause], **fields}
-        self._has_left |= role == "done"
-        if role in ("heading", "exit") and not signature.follows:
-            self._headings[signature.cause] = fields
-        if role == "place" and len(self._hosts) < _MOST_RANKS:
-            if (rank := _rank(source, fields)) is not None:
-                self._hosts[rank] = fields["host"]
-        elif role == "address" and len(self._addresses) < _MOST_REMEMBERED:
+        self._has_left |= signature.role == "done"
+        if signature.role == "address" and len(self._addresses) < _MOST_REMEMBERED:
             self._addresses.add(fields["host"])
-        elif role == "stop" and len(self._stopped) < _MOST_REMEMBERED:
-            self._stopped.add(fields.get("pid", ""))
-        elif role == "exit" and self._is_news(signature, fields):
-            self._note_exit(source, signature, fields)
-        if role in ("stop", "exit"):
-            self._note_news()
+        elif signature.role in launchers.ROLES:
+            is_in_table = self._box_rank is not None
+            late_steps = self._reports.take(source, signature, fields, is_in_table=is_in_table)
+            if self._reports.has_crashed and not self._crash:
+                self._crash = self.result()
+            if late_steps is not None:
+                self._note_news(late_steps)
 
     def _note_news(self, late_steps: int = 0) -> None:
         self._steps_at_last_news = max(self._steps_at_last_news, self._steps + late_steps)
-
-    def _note_exit(
-        self, source: lines.Source, signature: signatures.Signature, fields: Mapping[str, str]
-    ) -> None:
-        child = fields.get("host", source.host), fields.get("pid") or fields.get("rank", "?")
-        self._exits[child] = _exit(source, signature, fields, self._hosts)
-        if "pid" in fields and self._box_rank is None:  # Only torchrun's line has a pid.
-            self._crash = self._crash or self.result()
-            if signature.cause != "listed_exit":
-                self._crashed.append(self._exits[child])
-        if signature.cause == "fatal_exit":
-            self._stopped.add("")
-        elif signature.cause == "deepspeed_exit":
-            self._has_deepspeed_ended = True
-        elif signature.cause == "host_exit":
-            self._ended_host = fields["host"]
-        elif signature.cause == "mpi_error" or (signature.follows and fields.keys() == {"rank"}):
-            self._note_news(_STEPS_DURING_AN_ABORT)  # The rank told of it before it was stopped.
-
-    def _is_news(self, report: signatures.Signature, fields: Mapping[str, str]) -> bool:
-        """A launcher that has begun to stop its job after a failure does the killing itself."""
-        if fields.get("signal") == "Killed" and self._exits and "" in self._stopped:
-            return False
-        if report.cause == "mpi_abort" and self._headings.pop("clean_abort", None) is not None:
-            return False
-        if report.cause in ("task_exit", "host_exit", "command_exit"):
-            return not (self._exits or self._stopped or self._crash)
-        return len(self._exits) < _MOST_REMEMBERED
 
     def _may_be_survived(self, seen: _Sighting) -> bool:
         raised, steps = seen.raised, self._steps - seen.steps
@@ -473,42 +407,12 @@ class _Reader:
                 return each.error.signature.cause != "unreachable"
         return False
 
-    def _unexplained_exit(self, suffered: list[Error]) -> ChildExit | None:
-        exits = [each for (_, pid), each in self._exits.items() if pid not in self._stopped]
-        unexplained = (
-            each
-            for each in exits
-            if not (each.signal == "TERM" and ("" in self._stopped or each.rank is None))
-            and (
-                not any(error.rank == each.rank is not None for error in suffered)
-                if each.is_kill
-                else not _complains(_on_the_host_of(each, suffered), each.rank)
-            )
-        )
-        return max(unexplained, key=_weight, default=None)
-
 
 def _was_caught(line: str, raised: tracebacks.Raised | None) -> bool:
     """Whether a CalledProcessError is logged from an inner frame, or by its message alone."""
     if raised and raised.traceback:
         return raised.is_aside or not (raised.is_from_the_top or raised.is_uncaught)
     return "Command '" in line and "CalledProcessError" not in line
-
-
-def _weight(child: ChildExit) -> tuple[bool, ...]:
-    return child.is_kill, child.rank is not None, not child.is_own_report, bool(child.host)
-
-
-def _complains(suffered: list[Error], rank: int | None) -> bool:
-    """Whether one of these errors is that rank's, or may be."""
-    return any(None in (rank, each.rank) or each.rank == rank for each in suffered)
-
-
-def _on_the_host_of(child: ChildExit, errors: list[Error]) -> list[Error]:
-    """Where a report names no rank, its host still rules out the errors of other hosts."""
-    if child.rank is not None or not child.host:
-        return errors
-    return [each for each in errors if each.host in ("", child.host)]
 
 
 def _telling(errors: list[Error]) -> Error | None:
@@ -522,27 +426,3 @@ def _explained(own: Error | None, others: list[Error]) -> Error | None:
         return own
     raised = next((e for e in others if e.traceback and own.rank in (None, e.rank)), None)
     return dataclasses.replace(own, traceback=raised.traceback, rank=raised.rank) if raised else own
-
-
-def _rank(source: lines.Source, fields: Mapping[str, str]) -> int | None:
-    return int(fields["rank"][:9]) if "rank" in fields else source.rank
-
-
-def _exit(
-    source: lines.Source,
-    signature: signatures.Signature,
-    fields: Mapping[str, str],
-    hosts: Mapping[int, str],
-) -> ChildExit:
-    word, rank = fields.get("signal", ""), _rank(source, fields)
-    # A torchrun that mpirun has started numbers its ranks anew. Its reports have no such group.
-    placed = hosts.get(rank) if "rank" in fields and rank is not None else None
-    signal = int(word) if word.isdecimal() else _SIGNAL_WORDS.get(word)
-    host = fields.get("host") or placed or source.host
-    return ChildExit(
-        code=-signal if signal else int(fields["code"][:9]) if "code" in fields else None,
-        rank=rank,
-        host=host,
-        advice="" if host else signature.advice,
-        is_own_report=signature.cause == "mpi_error",
-    )
