@@ -156,7 +156,9 @@ def _name_job(plan: Plan, name: str | None, *, keep_name: bool) -> Plan:
     if keep_name or plan.kind.name_problem(job):
         return plan
     longest = plan.kind.longest_name(job)
-    job["metadata"]["name"] = _unique(f"{name}-", longest)
+    # A full host name holds the job's name up to twice, and has little room to spare.
+    is_tight = any(each.get("setHostnameAsFQDN") for each in objects.all_mappings(job))
+    job["metadata"]["name"] = _unique(f"{name}-", min(longest, len(name)) if is_tight else longest)
     return dataclasses.replace(plan, doubtful_name=name if len(name) > longest else "")
 
 

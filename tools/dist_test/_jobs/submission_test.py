@@ -8,7 +8,7 @@ import yaml
 import dist_test
 import fake_apiserver
 from fake_apiserver import ApiFault
-from test_support import hand_played, workloads
+from test_support import checked, hand_played, workloads
 
 pytest_plugins = ["dist_test.pytest_plugin"]
 
@@ -206,6 +206,12 @@ def test_a_name_is_too_long_only_if_it_is_so_without_a_suffix(
     assert cluster.submit(manifest, name="x" * longest, keep_name=keep_name).wait().succeeded
     with pytest.raises(dist_test.ManifestError, match=r"characters|bytes"):
         cluster.submit(manifest, name="y" * (max(longest, 63) + 1), keep_name=keep_name)
+
+
+def test_a_suffix_does_not_make_a_full_host_name_too_long(cluster):
+    job = checked.with_pods(workloads.job_set(), ["train"], setHostnameAsFQDN=True)
+    for keep_name in (True, False):
+        assert cluster.submit(job, name="x" * 12, keep_name=keep_name).wait().succeeded
 
 
 def test_a_name_that_leaves_no_room_for_a_replicas_is_refused(cluster):
