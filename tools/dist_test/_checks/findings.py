@@ -15,7 +15,7 @@ NAMES = (
     *("rendezvous-id", "launcher-usage", "no-sshd"),
     *("one-string-command", "unexpanded-variable", "undefined-variable", "broken-line"),
     *("hidden-exit-code", "shell-syntax", "script-file", "missing-key", "object-name"),
-    *("unfilled-placeholder", "image-name"),
+    *("unfilled-placeholder", "image-name", "cannot-start"),
     *("peer-name", "parallelism", "backoff-limit"),
     *("absurd-amount", "accelerator-name", "no-shm", "shared-claim", "never-ends"),
     *("job-name", "refused", "unknown-kind", "unknown-check"),

@@ -27,11 +27,10 @@ def check(container: pods.Container) -> Iterator[Mistake]:
 
 def _mounted(container: pods.Container) -> Iterator[tuple[str, Object]]:
     """Yields each folder that holds one ConfigMap and nothing else, with the volume's source."""
-    volumes = {each.get("name"): each for each in objects.items(container.pod.spec, "volumes")}
     mounts = objects.items(container.spec, "volumeMounts")
     paths = [posixpath.normpath(objects.text(mount, "mountPath")) for mount in mounts]
     for mount, path in zip(mounts, paths, strict=True):
-        source = objects.mapping(volumes.get(mount.get("name"), {}), "configMap")
+        source = objects.mapping(container.pod.volume(mount), "configMap")
         is_whole = not mount.get("subPath") and not mount.get("subPathExpr")
         if source and is_whole and not any(other.startswith(f"{path}/") for other in paths):
             yield path, source

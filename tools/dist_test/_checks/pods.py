@@ -141,6 +141,10 @@ class Pod:
             for spec in objects.items(self.spec, key)
         ]
 
+    def volume(self, mount: Object) -> Object:
+        volumes = objects.items(self.spec, "volumes")
+        return next((each for each in volumes if each.get("name") == mount.get("name")), {})
+
 
 @dataclasses.dataclass(eq=False)
 class Container:
@@ -203,17 +207,16 @@ class Container:
     @functools.cached_property
     def files(self) -> dict[str, Word]:
         """The mounted files whose content the manifest has, by path."""
-        volumes = {each.get("name"): each for each in objects.items(self.pod.spec, "volumes")}
         found = {}
         for mount in objects.items(self.spec, "volumeMounts"):
-            for path, word in self._files_in(volumes.get(mount.get("name"), {})):
+            for path, word in self.files_in(self.pod.volume(mount)):
                 below = posixpath.relpath(path, objects.text(mount, "subPath") or ".")
                 if not below.startswith(".."):
                     whole = posixpath.join(objects.text(mount, "mountPath"), below)
                     found[posixpath.normpath(whole)] = word
         return found
 
-    def _files_in(self, volume: Object) -> Iterator[tuple[str, Word]]:
+    def files_in(self, volume: Object) -> Iterator[tuple[str, Word]]:
         for source in [volume, *objects.items(volume, "projected", "sources")]:
             data = self._data(source, "configMap", "secret") or {}
             items = objects.items(source, "configMap", "items") + objects.items(

@@ -22,6 +22,7 @@ from dist_test._checks import (
     references,
     resources,
     restarts,
+    starts,
     syntax,
     usage,
     variables,
@@ -34,7 +35,7 @@ from dist_test._values import Object
 
 _CONTAINER_CHECKS = (
     *(commands.check, syntax.check, variables.check, usage.check, mounts.check),
-    *(ranks.check, resources.check, endings.check),
+    *(ranks.check, resources.check, endings.check, starts.check),
 )
 _MOST_REFUSAL = 400
 # Refusals that some clusters do not give.
