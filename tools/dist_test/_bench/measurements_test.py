@@ -153,6 +153,18 @@ def test_a_nan_is_not_passed_over(read, within):
         read(b"{'v': 1}\n{'v': 2}\n{'v': nan}\n", json="v", within=within)
 
 
+@pytest.mark.parametrize("word", ["nan", "NaN", "inf", "-inf", "Infinity"])
+@pytest.mark.parametrize("pattern", [r"v=([\d.]+)", r"v=(\d+\.\d+) at", r"v.*?([\d.]+)"])
+def test_a_group_of_digits_does_not_pass_over_a_nan(read, pattern, word):
+    with pytest.raises(metrics.Unreadable, match=r"metric m is (nan|-?inf)"):
+        read(f"v=0.5 at step 1\nv={word} at step 2\n".encode(), pattern=pattern)
+
+
+@pytest.mark.parametrize("pattern", [r"v=([\d.]+)", r"nan v=(\d+)"])
+def test_a_nan_elsewhere_does_not_count(read, pattern):
+    assert read(b"v=nan\nnorm=nan v=3 scale=inf\nv=info\n", pattern=pattern) == 3
+
+
 @pytest.mark.parametrize("required", [True, False])
 def test_a_gap_fails_only_the_metrics_that_read_its_log(read, required):
     fields = {"pattern": r"v=(\S+)", "required": required, "gaps": {"worker": "the disk was full"}}

@@ -37,6 +37,7 @@ _GROUPED = re.compile(
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _NUMERAL = re.compile(r"\d+(?:[.,]\d+)*(?:[eE][-+]\d+)?")
 _THOUSANDS = re.compile(r"[kKM]\b")
+_NOT_FINITE = re.compile(r"-?\b(?:nan|NaN|[iI]nf(?:inity)?)\b")
 _MAPPING_START = re.compile(r"""\{\s*['"]""")
 # A scalar in a dict's repr: text, a call such as `tensor(0.5)`, a tuple, `<...>` or a bare word.
 _PYTHON_SCALAR = re.compile(
@@ -174,6 +175,9 @@ def _lines(path: Path) -> Iterator[str]:
 
 def _found_in(line: str, metric: Metric) -> Iterator[object]:
     if metric.pattern is not None:
+        if word := _not_finite(metric.pattern, line):
+            yield word
+            return
         for match in re.finditer(metric.pattern, line):
             if match[1]:
                 _check_whole(match)
@@ -184,6 +188,22 @@ def _found_in(line: str, metric: Metric) -> Iterator[object]:
                 value = value.get(step) if isinstance(value, dict) else None
             if value is not None:
                 yield value
+
+
+def _not_finite(pattern: str, line: str) -> str | None:
+    """Returns a `nan` or `inf` that stands where the pattern's group expects its number.
+
+    A group of digits does not match it, which would leave an earlier line to give the figure.
+    """
+    if not _NOT_FINITE.search(line):
+        return None
+    as_digits = _NOT_FINITE.sub(lambda word: "0.".ljust(len(word[0]), "0"), line)
+    for match in re.finditer(pattern, as_digits):
+        start, end = match.span(1)
+        for word in _NOT_FINITE.finditer(line, max(0, start - 10), end + 10):
+            if word.start() < end and start < word.end():
+                return word[0]
+    return None
 
 
 def _check_whole(match: re.Match[str]) -> None:
