@@ -72,6 +72,9 @@ def load(path: str, given: Given) -> list[points.Point]:
                 )
                 runs += sum(point.method.runs for point in listed)
             _check_runs(runs)
+    if (given.params or given.scaling.by) and all(isinstance(one, list) for _, one in entries):
+        problem = "--param and --scaling_by are for entries with a `manifest`, and it has none"
+        raise FormatError(path, None, problem)
     found: dict[str, points.Point] = {}
     for node, entry in entries:
         with _naming_the_entry(node):
@@ -148,6 +151,12 @@ def _tensorflow_points(
     node: Node, method: points.Method, given: Given, series_by_family: dict[str, str]
 ) -> list[points.Point]:
     entry, method = _read_entry(tensorflow_entries.Benchmark, node, method)
+    changes = given.changes
+    if changes.images or changes.replicas or changes.literals:
+        raise ValueError(
+            "--image, --replicas and --literal change a manifest, and this entry has none; "
+            "edit the entry instead"
+        )
     if not (method.metrics or given.method.get("metrics")):
         method = dataclasses.replace(method, metrics=tensorflow_entries.THROUGHPUT)
     method = _changed(method, given.method)

@@ -9,6 +9,7 @@ import yaml
 
 from _dist_test_formats.errors import FormatError
 from dist_test._bench import config, tensorflow_entries
+from dist_test._manifest import overrides
 from test_support import training_jobs, workloads
 
 TEMPLATE = """\
@@ -228,3 +229,10 @@ def test_a_job_sets_leader_computes_and_its_companion_does_not(tmp_path):
 def test_more_parameter_servers_are_no_larger_job(tmp_path):
     manifest = training_jobs.job("TFJob", {"PS": 1, "Worker": 2})
     assert sizes(tmp_path, manifest, "replicas.ps", [1, 2]) == [None, None]
+
+
+def test_the_flag_for_replicas_wins_over_the_file():
+    entry = "{name: demo, manifest: plain.yaml, params: {replicas.worker: 2}}"
+    changes = overrides.Overrides(replicas={"worker": 3})
+    (point,) = load(f"{{version: 1, benchmarks: [{entry}]}}", changes=changes)
+    assert point.workload.objects[0]["spec"]["tfReplicaSpecs"]["Worker"]["replicas"] == 3

@@ -75,6 +75,11 @@ class Point:
         return name_of(self.benchmark, self.params)
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        """What was odd about its manifest, such as a parameter that is not used."""
+        return self.workload.warnings if isinstance(self.workload, loading.Manifest) else ()
+
+    @property
     def fingerprint(self) -> str:
         """Changes with whatever would make earlier trials of this point stale."""
         workload = self.workload

@@ -60,6 +60,10 @@ class Sweep:
                 raise ValueError(f"the sweep has a value of {key} twice")
             if key in self.params:
                 raise ValueError(f"{key} is both swept and a fixed parameter")
+            if key.lower() in (_REPLICAS + role.lower() for role in self.changes.replicas):
+                raise ValueError(f"{key} is both swept and set by --replicas")
+        fixed = {key: [value] for key, value in self.params.items()}
+        for key, values in {**fixed, **self.values}.items():
             if key.startswith(_REPLICAS) and not all(str(value).isdecimal() for value in values):
                 raise ValueError(f"the values of {key} must be whole numbers")
         if (count := self.point_count) > _MOST_POINTS:
@@ -152,13 +156,13 @@ def _scale(sweep: Sweep, axis: str, chosen: Mapping[str, Value]) -> points.Scale
 
 
 def _manifest(sweep: Sweep, chosen: Mapping[str, Value]) -> loading.Manifest:
-    params, replicas = {}, dict(sweep.changes.replicas)
+    params, replicas = {}, {}
     for key, value in {**sweep.params, **chosen}.items():
         if key.startswith(_REPLICAS):
             replicas[key.removeprefix(_REPLICAS)] = int(value)
         else:
             params[key] = value
-    changes = dataclasses.replace(sweep.changes, replicas=replicas)
+    changes = dataclasses.replace(sweep.changes, replicas={**replicas, **sweep.changes.replicas})
     return loading.load(sweep.manifest, params, changes, sweep.kinds)
 
 

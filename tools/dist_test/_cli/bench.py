@@ -64,6 +64,8 @@ def method_of(invocation: commands.Invocation) -> dict[str, Any]:
                     f"--baseline needs to know which way the metric {name} is better; "
                     f"write {name}:higher=... or {name}:lower=..."
                 )
+            if name in method["metrics"]:
+                raise commands.CommandLineError(f"two metrics are named {name}; rename one")
             try:
                 metrics.check_name(name)
                 method["metrics"][name] = metrics.Metric(better=better or "higher", **{key: source})

@@ -397,3 +397,29 @@ def test_each_trial_starts_with_its_claims_empty():
         cluster.submit([workloads.claim(), job], name="earlier").wait()
         words = ["bench", "job.yaml", "--num_trials=2", f"--kubeconfig={fake.kubeconfig}"]
         assert main.PROGRAM.main(words) == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["old.yaml", "--image=trainer=trainer:2"], "this entry has none"),
+        (["old.yaml", "--replicas=worker=2"], "this entry has none"),
+        (["old.yaml", "--literal=settings:rate=1"], "this entry has none"),
+        (["old.yaml", "--param=rate=1"], "for entries with a `manifest`"),
+        (["old.yaml", "--scaling_by=rate"], "for entries with a `manifest`"),
+        (["job.j2", "--sweep=replicas.worker=1,2", "--replicas=Worker=4"], "set by --replicas"),
+        (["job.j2", "--param=replicas.worker=many"], "must be whole numbers"),
+        (["bench.yaml", "--metric=m=a(.+)", "--json_metric=m=b"], "two metrics are named m"),
+    ],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(capsys, words, message):
+    entry = {"benchmark_name": "cnn", "worker_count": 1, "ps_count": 0, "docker_image": "trainer"}
+    Path("old.yaml").write_text(yaml.dump([entry]))
+    assert bench(*words, "--fake") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_parameter_that_is_not_used_is_named_once(capsys):
+    Path("bench-results.json").write_text("This ends the command before any job.")
+    assert bench("bench.yaml", "--fake", "--param=bacth=64") == 2
+    assert capsys.readouterr().err.count("the parameter 'bacth' is not used") == 1

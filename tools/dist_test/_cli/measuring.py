@@ -35,6 +35,8 @@ def measure(
         contextlib.ExitStack() as stack,
     ):
         planned = load()
+        for warning in dict.fromkeys(each for point in planned for each in point.warnings):
+            invocation.console.warning(warning)
         baseline = None
         if flags.baseline:
             baseline = summaries.Baseline(Path(flags.baseline), flags.threshold, planned)
