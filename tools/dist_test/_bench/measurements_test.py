@@ -236,6 +236,15 @@ def test_csv_keeps_text_as_it_is(tmp_path):
         assert next(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC))[1:7] == list(params.values())
 
 
+def test_csv_has_no_column_twice(tmp_path):
+    one = measurement(1, "trial", "higher", 7)
+    results = result_files.SweepResults(cluster="real", complete=True, measured=(one,))
+    result_files.write(tmp_path / "r.json", results)
+    with (tmp_path / "r.csv").open(newline="") as file:
+        row = next(csv.DictReader(file))
+    assert (row["trial"], row["metrics.trial"]) == ("1", "7")
+
+
 def test_version_1_opens_whole():
     rewritten = json.loads(json.dumps(result_files.as_dict(result_files.read(RELEASED))))
     assert rewritten == json.loads(RELEASED.read_text())

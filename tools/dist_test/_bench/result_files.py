@@ -241,7 +241,9 @@ def as_dict(results: SweepResults) -> dict[str, Any]:
 def _as_csv(results: SweepResults) -> str:
     params = list(dict.fromkeys(key for one in results.measured for key in one.params))
     names = measurements.metric_names(results.measured)
-    fixed = ["trial", "outcome", "cluster", *names, "job", "message"]
+    taken = ("benchmark", "trial", "outcome", "cluster", "job", "message")
+    figures = (f"metrics.{name}" if name in taken else name for name in names)
+    fixed = ["trial", "outcome", "cluster", *figures, "job", "message"]
     swept = [f"params.{key}" if key in ("benchmark", *fixed) else key for key in params]
     table = io.StringIO()
     csv.writer(table).writerow(map(_cell, ["benchmark", *swept, *fixed]))

@@ -35,8 +35,20 @@ class Baseline:
         """Yields a case for each point that has figures."""
         for one in current.measured:
             if one.passed:
-                case = comparison_of(one.name)
-                yield results.Result(case=case, problem=self._problem(one), cluster=current.cluster)
+                yield results.Result(
+                    case=comparison_of(one.name),
+                    problem=self._problem(one),
+                    cluster=current.cluster,
+                    warnings=self._not_compared(one),
+                )
+
+    def _not_compared(self, now: measurements.Measurement) -> tuple[str, ...]:
+        before = self._by_name.get(now.name)
+        return tuple(
+            f"{now.name}: {name} is not compared, as {self._path} has no figure for it"
+            for name in now.judged_by
+            if before and not before.spread(name)
+        )
 
     def _problem(self, now: measurements.Measurement) -> results.Problem | None:
         if (before := self._by_name.get(now.name)) is None:

@@ -221,6 +221,10 @@ class TestBaseline:
         monkeypatch.setenv("HOME", str(tmp_path))
         assert on_fake("--baseline=~/old.json", "--num_trials=1") == 0
 
+    def test_a_metric_that_it_lacks_is_named(self, capsys):
+        assert on_fake("--baseline=old.json", "--num_trials=1", r"--metric=new:lower=(\d+)") == 0
+        assert "tf workers=1: new is not compared" in capsys.readouterr().err
+
     def test_fails_past_it(self, capsys):
         words = ("--baseline=old.json", "--threshold=3%", "--num_trials=1")
         assert on_fake(*words, speeds=(96, 200, 75)) == 1
