@@ -68,7 +68,7 @@ def kill_and_wait(
     if victim is None or before.verdict is not dist_test.Verdict.UNFINISHED:
         raise Missed(f"{loss} had ended before it could be killed; try a shorter --after")
     said_before = _times_logged(live.job, manner.expect_log) if manner.expect_log else 0
-    _delete(live, _owned_pod(live.job, victim.pod), manner)
+    _delete(live, pod := _owned_pod(live.job, victim.pod), manner)
     try:
         survived = live.wait()
     except dist_test.JobError as error:
@@ -85,7 +85,19 @@ def kill_and_wait(
         names = _values.listing(stragglers)
         message = f"the job succeeded, but {names} did not finish, as it does with no loss"
         raise runs.CheckFailed(message, survived)
+    if losses.was_not_resumed(loss, before, survived, undisturbed) and _exited_well(live.job, pod):
+        # Operators take that for success, even if all the program did was to handle SIGTERM.
+        message = f"the job succeeded, but {loss} exited 0 when deleted and was not replaced"
+        if moment.teller and (done := steps_done()) < moment.steps:
+            lacking = f"{moment.teller} logged only {done} of its {moment.steps} steps"
+            raise runs.CheckFailed(f"{message}, and {lacking}", survived)
+        raise Missed(f"{message}, so it may have finished its work or have left it undone")
     return survived
+
+
+def _exited_well(job: "dist_test.Job", pod: Object) -> bool:
+    last_seen = (obj for obj in job.objects() if obj["metadata"]["uid"] == pod["metadata"]["uid"])
+    return any(obj["status"]["phase"] == "Succeeded" for obj in last_seen)
 
 
 def _await(

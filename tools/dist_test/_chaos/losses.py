@@ -63,6 +63,22 @@ def stragglers(run: dist_test.Diagnosis, undisturbed: dist_test.Diagnosis) -> li
     return [] if run.simulated else [each.name for each in going if each.name in finished]
 
 
+def was_not_resumed(
+    loss: Loss,
+    before: dist_test.Diagnosis,
+    after: dist_test.Diagnosis,
+    undisturbed: dist_test.Diagnosis,
+) -> bool:
+    """Whether a replica that finishes with no loss has not run again since it was lost."""
+
+    def starts(run: dist_test.Diagnosis) -> int:
+        spans = (span for each in run.replicas if loss.matches(each) for span in each.timeline)
+        return sum(span.state == "running" for span in spans)
+
+    has_work = any(loss.matches(one) and one.state == "succeeded" for one in undisturbed.replicas)
+    return has_work and starts(after) <= starts(before)
+
+
 def table(
     baseline: results.Result, outcomes: Mapping[losses.Loss, results.Result]
 ) -> figures.Table:

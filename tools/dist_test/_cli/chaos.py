@@ -119,8 +119,18 @@ COMMAND = commands.Command(
                 parse=values.at_least(1),
             ),
             Option("seed", "N", "Makes --random choose the same again.", parse=values.at_least(0)),
-            Option("on_log", "TEXT", "Kill only once some replica has logged this."),
-            Option("expect_log", "TEXT", "To survive, some replica must log this after the loss."),
+            Option(
+                "on_log",
+                "TEXT",
+                "Kill only once some replica has logged this.",
+                parse=values.not_empty,
+            ),
+            Option(
+                "expect_log",
+                "TEXT",
+                "To survive, some replica must log this after the loss.",
+                parse=values.not_empty,
+            ),
             Option(
                 "after",
                 "TIME",

@@ -220,3 +220,28 @@ def test_steps_that_come_all_at_once_prove_nothing(chaos, capsys, tmp_path):
     assert chaos(unscripted_job(), *scripted(tmp_path, *buffered)) == 1
     survived, _, end = table(capsys)["master-0"]
     assert (survived, "had logged all its steps" in end) == ("unknown", True)
+
+
+@pytest.mark.parametrize("flag", ["--on_log=", "--expect_log="])
+def test_an_unset_variable_does_not_turn_a_check_off(chaos, capsys, flag):
+    assert chaos(tfjob(), "--fake", flag) == 2
+    assert "the value is empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("log", "survived"), [(STEPS, "no"), ([SETTINGS], "unknown")])
+def test_a_clean_exit_on_sigterm_is_no_survival(
+    chaos, capsys, tmp_path, monkeypatch, log, survived
+):
+    request = dist_test.Cluster.request
+
+    def exit_cleanly(cluster, method, path, *body):
+        """A simulated container cannot handle SIGTERM, so this ends it before the deletion."""
+        answer = request(cluster, "GET", path)
+        request(cluster, "POST", path.replace("/api/", "/dist-test/") + "/exit", {"code": 0})
+        request(cluster, method, path, *body)
+        return answer
+
+    monkeypatch.setattr(dist_test.Cluster, "request", exit_cleanly)
+    assert chaos(unscripted_job(), *scripted(tmp_path, *log)) == 1
+    cells = table(capsys)["master-0"]
+    assert (cells[0], "exited 0 when deleted" in cells[-1]) == (survived, True)
