@@ -6,9 +6,9 @@ Every pytest run in an environment with dist-test imports this, so all else is i
 import collections
 import contextlib
 import dataclasses
+import functools
 import inspect
 import os
-import warnings
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -410,23 +410,29 @@ def _real_cluster(
 
     path, context = _real_options(request.config)
     namespace = namespaces.name_for(request.node.name)
+    connect = functools.partial(
+        dist_test.connect, path, context=context, namespace=namespace, kinds=kinds
+    )
+    test, keeps = _Test(), request.config.getoption("--dist-test-keep")
+
+    def clean_up(connected: "Cluster") -> None:
+        if not (test.failed and keeps):
+            with termination.postponed(lambda _: None):
+                namespaces.clean_up(connected, connect)
+
     # pytest takes a deferred signal for Ctrl-C, and so tears this fixture down.
     with termination.deferred(), contextlib.ExitStack() as stack:
+        request.config.add_cleanup(stack.close)  # An interrupt in pytest's own code may skip that.
         with _reported_briefly(dist_test.ClusterError):
-            connected = stack.enter_context(
-                dist_test.connect(path, context=context, namespace=namespace, kinds=kinds)
-            )
-            namespaces.create(connected)
-        test = request.node.stash[_TEST] = _Test(cluster=connected)
-        request.node.user_properties.append((_PROPERTY, connected.mode))
+            connected = test.cluster = stack.enter_context(connect())
+            mode = connected.mode  # A signal still ends the wait for a server that is down.
+            with termination.postponed(lambda _: None):
+                namespaces.create(connected)
+                stack.callback(clean_up, connected)
+            namespaces.await_account(connected)
+        request.node.stash[_TEST] = test
+        request.node.user_properties.append((_PROPERTY, mode))
         yield connected
-        if test.failed and request.config.getoption("--dist-test-keep"):
-            return
-        stack.enter_context(termination.postponed(lambda _: None))
-        stack.callback(namespaces.delete, connected)
-        # A manifest may hold objects that no namespace takes with it.
-        for leak in [leak for job in connected.submitted for leak in job.delete().leaked]:
-            warnings.warn(f"left on the cluster: {leak}", stacklevel=1)
 
 
 @contextlib.contextmanager

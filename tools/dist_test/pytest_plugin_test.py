@@ -210,6 +210,35 @@ def test_sigterm_removes_the_tests_jobs_and_namespace_from_a_real_cluster(run):
     assert [name[:19] for name in deleted] == ["demo", "plain", "dist-test-cancelled"]
 
 
+def test_no_namespace_outlasts_a_lost_reply_a_closed_connection_or_an_early_signal(run):
+    source = """
+        import signal
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+        def test_closes(cluster):
+            with cluster:
+                cluster.submit(JOB)
+
+        @pytest.fixture
+        def signalled(monkeypatch):
+            send = dist_test.Cluster.request
+            def send_and_signal(cluster, method, *rest):
+                answer = send(cluster, method, *rest)
+                if method == "POST":
+                    signal.raise_signal(signal.SIGTERM)
+                return answer
+            monkeypatch.setattr(dist_test.Cluster, "request", send_and_signal)
+
+        def test_early(signalled, cluster):
+            pass
+    """
+    with fake_apiserver.FakeCluster() as real:
+        real.inject(fake_apiserver.ApiFault("lost_reply", verb="create", resource="namespaces"))
+        run(source, f"--dist-test-kubeconfig={real.kubeconfig}")
+        deleted = [each.name for each in real.requests if each.verb == "delete"]
+    assert [name.split("-")[2] for name in deleted] == ["closes", "early"]
+
+
 def test_every_test_gets_a_kubeconfig_that_came_through_a_pipe(run, tmp_path):
     source = """
         def test_one(kubeconfig): pass

@@ -86,6 +86,12 @@ def test_params_name_the_jobs_and_a_namespace_that_is_removed_again(fake, tmp_pa
         cluster.request("GET", "/api/v1/namespaces/checks")
 
 
+def test_a_namespace_whose_reply_was_lost_is_used_and_removed(fake):
+    fake.inject(fake_apiserver.ApiFault("lost_reply", verb="create", resource="namespaces"))
+    assert suite("pod_names.tfjob", "--kubeconfig", fake.kubeconfig, "-n", "checks") == 0
+    assert ("delete", "checks") in [(each.verb, each.name) for each in fake.requests]
+
+
 def test_ksonnet_flags_say_that_they_mean_nothing(capsys):
     assert suite("invalid_job", "--fake", "--app_dir=workflows", "--tfjob_version=v1") == 0
     errors = capsys.readouterr().err

@@ -3,6 +3,8 @@
 import contextlib
 import re
 import uuid
+import warnings
+from collections.abc import Callable
 
 import dist_test
 
@@ -18,9 +20,18 @@ def name_for(test_name: str) -> str:
 
 
 def create(cluster: "dist_test.Cluster") -> None:
-    """Creates the cluster's namespace, and gives it a moment to be able to take pods."""
+    """Creates the cluster's namespace."""
     metadata = {"name": cluster.namespace, "labels": {LABEL: "true"}}
-    cluster.request("POST", _PATH, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    try:
+        cluster.request("POST", _PATH, namespace)
+    except dist_test.ApiError as error:
+        if error.code != 409:  # The name is random, so a try whose reply was lost has made it.
+            raise
+
+
+def await_account(cluster: "dist_test.Cluster") -> None:
+    """Gives a new namespace a moment to be able to take pods."""
     for _ in range(_ACCOUNT_TRIES):
         try:
             cluster.request("GET", f"{_PATH}/{cluster.namespace}/serviceaccounts/default")
@@ -31,7 +42,28 @@ def create(cluster: "dist_test.Cluster") -> None:
         return
 
 
-def delete(cluster: "dist_test.Cluster") -> None:
+def clean_up(cluster: "dist_test.Cluster", reconnect: Callable[[], "dist_test.Cluster"]) -> None:
+    """Removes the test's jobs and its namespace."""
+    leaks: list[str] = []
+    try:
+        # A manifest may hold objects that no namespace takes with it.
+        for job in cluster.submitted:
+            try:
+                leaks += job.delete().leaked
+            except dist_test.UsageError as error:
+                if job.namespace != cluster.namespace:
+                    leaks.append(f"{job!r}: {error}")
+    finally:
+        try:
+            _delete(cluster)
+        except dist_test.UsageError:  # The test has closed the connection.
+            with reconnect() as again:
+                _delete(again)
+    for leak in leaks:
+        warnings.warn(f"left on the cluster: {leak}", stacklevel=1)
+
+
+def _delete(cluster: "dist_test.Cluster") -> None:
     """Starts the deletion, which the cluster finishes in its own time."""
     try:
         cluster.request("DELETE", f"{_PATH}/{cluster.namespace}")

@@ -4,16 +4,19 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import http
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import dist_test
+from dist_test._jobs import creation
 from dist_test._process import interrupts
 from dist_test._results import results
 from dist_test._running import runs
 from dist_test._suites import case_runs, catalog
+from dist_test._values import Object
 
 DEFAULT_IMAGE = "python:3.12-slim"
 
@@ -160,12 +163,26 @@ def _namespace(cluster: "dist_test.Cluster", name: str) -> Iterator[None]:
         if error.code != http.HTTPStatus.FORBIDDEN:
             raise
         exists = True  # Whoever is confined to a namespace may well not read it.
-    if exists:
-        yield
-        return
-    made = cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    made = None
     try:
+        if not exists:
+            with interrupts.postponed():
+                made = _create_namespace(cluster, name)
         yield
     finally:
-        with interrupts.postponed():
-            cluster._remove_namespace(made)
+        if made:
+            with interrupts.postponed():
+                cluster._remove_namespace(made)
+
+
+def _create_namespace(cluster: "dist_test.Cluster", name: str) -> Object | None:
+    """Returns None if someone else has made it meanwhile, as a second run of the suites may."""
+    run_id = secrets.token_hex(8)
+    metadata = {"name": name, "annotations": {creation.RUN: run_id}}
+    try:
+        return cluster.request("POST", "/api/v1/namespaces", {"metadata": metadata})
+    except dist_test.ApiError as error:
+        if error.code != http.HTTPStatus.CONFLICT:
+            raise
+    found = cluster.request("GET", f"/api/v1/namespaces/{name}")
+    return found if creation.run_of(found) == run_id else None
