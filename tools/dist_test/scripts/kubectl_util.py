@@ -54,7 +54,7 @@ def CreatePods(
         TimeoutError: The pods did not all appear.
     """
     _kubectl("create", f"--filename={yaml_file}", namespace=namespace)
-    with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
+    with dist_test.connect(namespace=namespace or _namespace_in(yaml_file, pod_name)) as cluster:
 
         def all_exist() -> bool:
             counts = _count_pods(cluster, pod_name)
@@ -82,10 +82,8 @@ def DeletePods(
         TimeoutError: Pods are still there.
     """
     selector = _selector(pod_name)
-    arguments = [f"--filename={yaml_file}", "--ignore-not-found", "--output=json"]
-    listed = json.loads(_kubectl("get", *arguments, namespace=namespace, reads=True) or "{}")
-    found = listed.get("items", [listed]) if listed else []
-    with dist_test.connect(namespace=namespace or _namespace_in(yaml_file)) as cluster:
+    found = _existing(yaml_file, namespace)
+    with dist_test.connect(namespace=namespace or _namespace_in(yaml_file, pod_name)) as cluster:
         spares = cluster.mode == "real" and not delete_all
         doomed, namespaces = [], []
         for obj in found:
@@ -168,12 +166,24 @@ def _kubectl(
         raise TimeoutError(str(error)) from None
 
 
-def _namespace_in(yaml_file: str | os.PathLike[str]) -> str | None:
+def _existing(yaml_file: str | os.PathLike[str], namespace: str | None) -> list[_Object]:
+    arguments = [f"--filename={yaml_file}", "--ignore-not-found", "--output=json"]
+    listed = json.loads(_kubectl("get", *arguments, namespace=namespace, reads=True) or "{}")
+    return list(listed.get("items", [listed])) if listed else []
+
+
+def _namespace_in(yaml_file: str | os.PathLike[str], prefix: str) -> str | None:
+    """Returns the namespace of the pods, which the file's other objects need not share."""
     try:
-        listed = loading.load(yaml_file).objects
+        listed = list(loading.load(yaml_file).objects)
     except FormatError:  # kubectl also takes folders and URLs.
-        return None
-    return next(filter(None, map(objects.namespace, listed)), None)
+        listed = _existing(yaml_file, None)
+    labelled = [
+        obj
+        for obj in listed
+        if any(each.get("name-prefix") == prefix for each in objects.all_mappings(obj))
+    ]
+    return next(filter(None, map(objects.namespace, labelled or listed)), None)
 
 
 def _selector(prefix: str, job_name: str | None = None) -> str:

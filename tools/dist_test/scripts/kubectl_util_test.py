@@ -104,6 +104,15 @@ def test_a_pod_of_two_containers_in_its_own_namespace(fake_cluster, cluster, sav
     assert pod_names(cluster, "lab") == []
 
 
+def test_the_pods_of_a_folder_are_found_in_their_namespace(cluster, save, tmp_path):
+    cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": "lab"}})
+    metadata = {"name": "settings", "namespace": "default"}
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    save(settings, workload("Pod", "worker", namespace="lab"))
+    kubectl_util.CreatePods("bench", tmp_path)
+    assert pod_names(cluster, "lab") == ["bench-worker"]
+
+
 @pytest.mark.parametrize("timeout", [600, 0, -1])
 def test_a_timeout_is_no_success_and_prints_logs(fake_cluster, save, capsys, timeout):
     fake_cluster.script(role="worker", outcome=Hang(log="step 1"))

@@ -4,6 +4,7 @@ python -m dist_test.scripts.run_distributed_benchmarks --benchmark_configs_file 
     --config_output_file_dir manifests --benchmark_results_dir /results
 """
 
+import collections
 import dataclasses
 import functools
 import re
@@ -64,9 +65,12 @@ def _points(invocation: commands.Invocation) -> list[points.Point]:
 
 
 def _write_manifests(folder: Path, planned: Sequence[points.Point]) -> None:
+    counts = collections.Counter[str]()
     for replicas in (point.workload for point in planned):
         if isinstance(replicas, replica_sets.ReplicaSet):
-            path = folder / f"{replicas.prefix}.yaml"
+            counts[replicas.prefix] += 1
+            number = counts[replicas.prefix]
+            path = folder / f"{replicas.prefix}{f'.{number}' if number > 1 else ''}.yaml"
             is_ours = re.compile(_MANIFEST_START.format(re.escape(replicas.prefix)).encode()).match
             files.check_replaceable(path, is_ours, "name another --config_output_file_dir")
             try:

@@ -49,6 +49,14 @@ def test_a_manifest_replaces_an_earlier_one_and_no_file_of_the_users(run, capsys
     assert mine.read_text() == "kind: Pod"
 
 
+def test_points_of_one_name_each_get_a_manifest(run):
+    entry = ENTRY | {"benchmark_name": "cnn", "worker_count": [1, 2]}
+    Path("configs.yml").write_text(yaml.dump([entry]))
+    assert run(*OLD_FLAGS, "--fake") == 0
+    texts = [Path("manifests", name).read_text() for name in ("cnn.yaml", "cnn.2.yaml")]
+    assert [text.count("kind: Pod") for text in texts] == [2, 3]
+
+
 def test_a_manifest_holds_no_credential(run):
     entry = ENTRY | {"benchmark_name": "cnn", "env_vars": {"HF_TOKEN": "hunter2hunter2"}}
     Path("configs.yml").write_text(yaml.dump([entry]))

@@ -245,9 +245,11 @@ def _get(cluster: "dist_test.Cluster", name: str, version: str = "v1") -> _Objec
     try:
         return cluster.request("GET", path)
     except dist_test.ApiError as error:
-        if error.code == http.HTTPStatus.NOT_FOUND:
-            return None
-        raise
+        if error.code != http.HTTPStatus.NOT_FOUND:
+            raise
+        if not (error.status.get("details") or {}).get("name"):  # The path is unknown, not the job.
+            raise dist_test.UsageError(f"the cluster serves no TFJobs in {version=}") from None
+        return None
 
 
 def _list(cluster: "dist_test.Cluster", plural: str, **query: str) -> list[_Object]:

@@ -61,6 +61,12 @@ def test_a_timeout_carries_the_job(fake_cluster, client, wait):
     assert caught.value.job["status"]["conditions"][-1]["type"] == "Running"
 
 
+def test_a_version_that_is_not_served_does_not_pass_for_a_deletion(client):
+    tf_job_client.create_tf_job(client, JOB)
+    with pytest.raises(dist_test.UsageError, match="no TFJobs in version='v1beta1'"):
+        tf_job_client.wait_for_delete(client, *WHERE, version="v1beta1")
+
+
 def test_ending_the_chief_ends_the_job(fake_cluster, client):
     fake_cluster.script(outcome=Hang())
     tf_job_client.create_tf_job(client, JOB)
