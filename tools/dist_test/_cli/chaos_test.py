@@ -228,7 +228,10 @@ def test_an_unset_variable_does_not_turn_a_check_off(chaos, capsys, flag):
     assert "the value is empty" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("log", "survived"), [(STEPS, "no"), ([SETTINGS], "unknown")])
+EARLY_STEPS = [{"text": f"step {n}", "at": f"{n if n < 3 else 500 + n}s"} for n in range(1, 5)]
+
+
+@pytest.mark.parametrize(("log", "survived"), [(EARLY_STEPS, "no"), ([SETTINGS], "unknown")])
 def test_a_clean_exit_on_sigterm_is_no_survival(
     chaos, capsys, tmp_path, monkeypatch, log, survived
 ):
