@@ -195,7 +195,9 @@ def _among_the_guilty(
     rank, host = (error.rank, error.host) if error and is_of_the_error else (None, "")
     if child and not (is_of_the_error and rank is not None):
         rank, host = child.rank, child.host
-    elsewhere = AddressBook(witnesses).find(host)
+    addresses = AddressBook(witnesses)
+    # The coordinator of parameter servers raises the errors of the tasks that work for it.
+    elsewhere = addresses.find(host) or addresses.find_task(error.fields if error else {})
     may_spread = not victims and error is not None and first.fate != "killed"
     return dataclasses.replace(
         found,

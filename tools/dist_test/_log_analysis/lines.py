@@ -14,15 +14,15 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)(?= |$)")
 # A progress bar leaves the line open, so this one can stand anywhere.
 _TORCH_RANK = re.compile(r"\[rank(\d{1,7})\]: ?")
 _PREFIX = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:.+-]{8,30}Z? (?:std\w{3} [FP] )?"  # kubectl --timestamps, and CRI.
-    r"|\[pod/(?P<pod>[^/\s]{1,253})/\S{1,63}\] "  # kubectl --prefix.
+    r"\d{4}-\d\d-\d\dT[\d:.+-]{8,30}Z?(?: std\w{3} [FP])?(?: |$)"  # kubectl --timestamps, and CRI.
+    r"|\[pod/(?P<pod>[^/\s]{1,253})/\S{1,63}\](?: |$)"  # kubectl --prefix.
     r"|\[(?!rank)[a-z_]{1,30}\d{1,4}\]:"  # torchrun --tee.
     r"|\[\S{1,60},(?P<mpi>\d{1,7})\] ?<std\w{3}>:"
     r"|\[(?P<horovod>\d{1,7})\]<std\w{3}>:"
     r"| {0,4}(?P<slurm>\d{1,5}): "
     r"|\([\w.:]{0,80} ?pid=\d{1,9}(?:, ip=(?P<ray>[\d.]{7,15}))?\) "
     r"|(?!python|step|epoch|iter|rank)(?P<pdsh>[a-z\d][a-z\d.-]{0,99}(?:\d|-[a-z]+(?=: \[))): "
-    r"|[EWIF]\d{4} [\d:.]{8,20} +\d{1,20} \S{1,200}:\d{1,6}\] "  # glog.
+    r"|[EWIF]\d{4} [\d:.]{8,24} +\d{1,20} \S{1,200}:\d{1,6}\] "  # glog.
 )
 _CLUTTER = re.compile(
     r"\[[EWIF]\d{3,4} [^\]]{1,200}\] ?|\[(?:enforce fail at )?\S{1,200}\.(?:cc|cpp|h):\d+\] "

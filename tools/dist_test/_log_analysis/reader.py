@@ -39,6 +39,7 @@ _STEP = re2.compile(
     rb"(?i)\b(?:\d{1,2}m)?"  # The end of a colour.
     rb"(?:(?:global_)?step|epoch|iter(?:ation)?|batch|\w{0,12}loss)['\"]?"
     rb"(?:[\s:=#\[]|\x1b\[[\d;]{0,20}m){0,6}(?:\d|nan)"
+    rb"|\[\d+\]\t[\w-]+:"  # A round of XGBoost.
     rb"|it/s|batch/s|step/s|s/(?:it|batch|step|epoch)[\],]"
 )
 # A program may well do that as it dies.
@@ -74,6 +75,8 @@ def read(blocks: Iterable[bytes]) -> Reading:
         for line in tail.rstrip().split(b"\n")[-_SEARCHED_LINES:]
         for each in json_lines.unfold(line) or [line]
     ]
+    while len(ending) > 1 and not lines.split(ending[-1])[1]:
+        ending.pop()  # An empty line, but for its prefix.
     plain = (lines.COLOUR.sub("", line) for line in reversed(ending[-_TAIL_LINES:]))
     loss = next(filter(None, map(_LOSS.search, plain)), None)
     reading = reader.result()
@@ -281,6 +284,8 @@ class _Reader:
         is_part, raised = self._tracebacks.take(source, text, is_torchs=is_torchs)
         if raised:
             self._note(line, source, raised.cause, raised.match, raised)
+            if raised.may_go_on:
+                self._attention = _ATTENTION
         elif is_part:
             self._attention = _ATTENTION
         elif found := signatures.match(text):
@@ -329,6 +334,7 @@ class _Reader:
             is_uncaught=bool(raised and raised.is_uncaught),
             at=lines.time_of(line),
             after=after,
+            last_line=raised.last_line if raised else "",
         )
         if raised and raised.is_from_the_top and role == "culprit":
             self._last_raised = error
@@ -346,6 +352,8 @@ class _Reader:
         """Of a chain of exceptions only the last counts."""
         for key, seen in list(self._sightings.items()):
             is_a_link = seen.raised and seen.raised.chain is raised.chain
+            if is_a_link and raised.last_line and seen.error is self._last_raised:
+                self._last_raised = None  # The rest of its message may show it to be a victim's.
             if is_a_link and not (keep_tracebacks and seen.error.traceback):
                 del self._sightings[key]
 
@@ -360,6 +368,8 @@ class _Reader:
                 # Most ranks log no steps to show that they got over it, as they do with a service.
                 names_a_peer = seen.error.signature.role == "victim" and seen.error.fields
                 has_led_here = was_caught and is_its and is_recent and names_a_peer
+                if other.chain is raised.chain and raised.last_line:  # It is the same exception.
+                    return seen.error.after
                 if other.chain is raised.chain or has_led_here:
                     return seen.error.after or seen.error
         return None

@@ -30,6 +30,7 @@ class Error:
         traceback: The lines that led to it, if it was raised.
         at: When it was logged, if the line says.
         after: The exception that its process was handling, or the lost peer that it had logged.
+        last_line: Where its message ends, if that has several lines.
     """
 
     text: str
@@ -41,6 +42,7 @@ class Error:
     is_uncaught: bool = False
     at: float | None = None
     after: "Error | None" = None
+    last_line: str = ""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -136,7 +138,7 @@ class Reading:
     def last_words(self) -> Error | None:
         """An exception that nothing at all has followed."""
         error = self.own or self.doubtful
-        is_last = error and error.traceback and self.last_line in error.text
+        is_last = error and error.traceback and self.last_line in (error.last_line or error.text)
         return error if is_last else None
 
     @property

@@ -68,6 +68,9 @@
     'hostname of the client socket cannot be retrieved|destroy_process_group\(\) was not called': '[c10d] The hostname of the client socket cannot be retrieved. err=-3'
     'Unable to register cu\w+ factory|failed call to cuInit|Could not load dynamic library': 'E cuda_driver.cc:152] failed call to cuInit: INTERNAL: CUDA error: Failed call to cuInit'
     'StartAbort.*End of sequence': 'BaseCollectiveExecutor::StartAbort Out of range: End of sequence'
+    # TensorFlow also logs these when a task outlasts one that has finished. A task that needs it raises.
+    'StartAbort (?:UNAVAILABLE|DEADLINE_EXCEEDED)': 'BaseCollectiveExecutor::StartAbort UNAVAILABLE: Failed to send RPC to coordination service.'
+    'Encountered another error while reporting to |^:(?:UNAVAILABLE|DEADLINE_EXCEEDED):': ':UNAVAILABLE:Stream removed (Socket closed)'
 
 - role: culprit
   cause: time_limit
@@ -194,9 +197,37 @@
     '^= +EXIT CODE: (?P<signal>11)$': '=   EXIT CODE: 11'
     '^= +(?:KILLED BY SIGNAL: (?P<signal>\d+)|EXIT (?:CODE|STATUS): (?P<code>\d+))': '=   EXIT CODE: 139'
 
+# TensorFlow tells every task of these, and cannot say whose TF_CONFIG is wrong.
+- role: victim
+  cause: wrong_size
+  advice: Give every replica the same `cluster` in TF_CONFIG, and the same number of GPUs.
+  lines:
+    '(?:has group_size|joining a group with size) ?\d+.* but that group has size': 'Collective ops is aborted by: Device /job:worker/replica:0/task:2/device:CPU:0 is joining a group with size3, but that group has size 2'
+
+- role: victim
+  cause: wrong_size
+  advice: Two processes joined as that task. If it was not restarted, two replicas have the same `task` in TF_CONFIG.
+  lines:
+    '/job:\S+ unexpectedly tried to connect with a different incarnation': 'ABORTED: /job:worker/replica:0/task:0 unexpectedly tried to connect with a different incarnation.'
+
+- role: victim
+  cause: peer_timeout
+  advice: Compare the replicas' last lines for one that hangs or took another branch. If one is only slow, raise `timeout_seconds`.
+  lines:
+    'Collective has timed out': 'DeadlineExceededError: Collective has timed out during execution.'
+
+# gRPC says these of a task that has ended, and also of a wrong address, which is in `sought`.
+- role: victim
+  cause: lost_peer
+  advice: Check that task's address in the TF_CONFIG of every replica, and that no policy is in the way.
+  lines:
+    'UnavailableError: (?:Collective ops is aborted by: )*(?:errors resolving|DNS resolution failed for) (?P<sought>[\w.-]+)': 'UnavailableError: Collective ops is aborted by: errors resolving train-worker-0.default.svc:2222'
+    'UnavailableError: (?:Collective ops is aborted by: )*failed to connect to all addresses.*? ipv4:(?P<sought>[\d.]+)': 'UnavailableError: failed to connect to all addresses; last error: UNKNOWN: ipv4:10.0.0.7:2222: Connection refused'
+
 # These quote the error of another process, which must not be taken for their own.
 - role: victim
   cause: lost_peer
+  advice: Compare the replicas' last lines for one that ended early, or look at the network.
   lines:
     'Cluster check alive failed, /job:(?P<job>\w+)/replica:\d+/task:(?P<task>\d+) is down': 'Cluster check alive failed, /job:worker/replica:0/task:1 is down, aborting collectives'
     'Error reported from /job:(?P<job>\w+)/(?:replica:\d+/)?task:(?P<task>\d+)': 'Error reported from /job:worker/task:1: OOM when allocating tensor'
@@ -306,7 +337,6 @@
     'not enough slots available': 'There are not enough slots available in the system to satisfy the 8'
     'rank < size\. \d+ vs \d+': 'RuntimeError: [enforce fail at context.cc:23] rank < size. 2 vs 2'
     'Check batch related parameters': 'AssertionError: Check batch related parameters. train_batch_size is not equal to micro_batch_per_gpu'
-    'has group_size \d+ .* but that group has size': 'Collective Op has group_size 2 and group_key 1 but that group has size 3'
     'coordinator_address should be defined|Number of processes must be defined': 'ValueError: Number of processes must be defined.'
     'environment variable \w+ expected, but not set': 'ValueError: Error initializing torch.distributed using env:// rendezvous: environment variable RANK expected, but not set'
 
@@ -351,6 +381,7 @@
   advice: Check that name against the job's Services, and that a headless Service and `subdomain` exist for it.
   lines:
     'Could not resolve hostname (?P<host>[\w.-]+)': 'ssh: Could not resolve hostname train-worker-1.train: Name or service not known'
+    'Failed to get addr info for: (?P<host>[\w.-]+)': 'xgboost.core.XGBoostError: Failed to get addr info for: train-master-0, error: Name or service not known'
 
 - role: note
   cause: unresolved_name
@@ -374,6 +405,31 @@
     'waiting for clients\. (?P<joined>\d+)/(?P<expected>\d+) clients joined': 'DistStoreError: Timed out after 901 seconds waiting for clients. 3/4 clients joined.'
     'Timed out initializing process group.*world_size=(?P<expected>\d+), (?:worker_count|num_workers_joined)=(?P<joined>\d+)': 'RuntimeError: Timed out initializing process group in store based barrier (world_size=4, worker_count=3, timeout=0:10:00)'
 
+# XGBoost's messages are matched as one line, so its warnings of a retry match none of these.
+- role: victim
+  cause: unreachable
+  advice: Check that every replica has the same address and port for the tracker, and that the tracker runs by then.
+  lines:
+    'XGBoostError: .*Failed to connect to the tracker\.(?: Failed to connect to (?P<host>[\w.-]+))?': 'xgboost.core.XGBoostError: Bootstrap failed. Failed to connect to the tracker. Failed to connect to train-master-0:9999'
+
+- role: victim
+  cause: incomplete
+  advice: Make the tracker's `n_workers` agree with the job's replicas, and its `timeout` long enough for all to start.
+  lines:
+    'XGBoostError: .*Failed to (?:bootstrap the communication group|accept connection)': 'xgboost.core.XGBoostError: Failed to bootstrap the communication group. Failed to recv string length.'
+
+- role: victim
+  cause: peer_timeout
+  advice: Compare the replicas' last lines for one that hangs or took another branch. If one is only slow, raise `dmlc_timeout`.
+  lines:
+    'XGBoostError: .*Poll timeout': 'xgboost.core.XGBoostError: Ring Allreduce failed. Poll timeout:10 seconds. Connection timed out'
+
+- role: victim
+  cause: lost_peer
+  advice: Compare the replicas' last lines for one that ended early, or look at the network.
+  lines:
+    'XGBoostError: .*(?:Ring [\w ]+ failed|Encountered EOF|Poll error condition)': 'xgboost.core.XGBoostError: Ring Allreduce failed. Encountered EOF. The other end is likely closed.'
+
 - role: victim
   cause: lost_store
   lines:
@@ -395,7 +451,7 @@
     'Barrier timed out\. Id: (?P<barrier>[A-Za-z]+)': 'DEADLINE_EXCEEDED: Barrier timed out. Id: Shutdown::76::0. This usually happens'
     'tasks that reached the barrier: (?P<arrived>\d+)/': '# of tasks that reached the barrier: 1/3.'
     'The first task at the barrier: (?:/job:\S+task:)?(?P<first>\d+)': 'The first task at the barrier: 1. Some timed out task names:'
-    'Barrier timed out|DEADLINE_EXCEEDED|Shutdown barrier .*has failed': 'Shutdown barrier in coordination service has failed:'
+    'Barrier timed out|DEADLINE_EXCEEDED|errors_impl\.DeadlineExceededError|Shutdown barrier .*has failed': 'Shutdown barrier in coordination service has failed:'
     'waiting for remainder of ranks|worker group startup timed out': 'One or more tensors were submitted to be reduced by subset of ranks and are waiting for remainder of ranks'
 
 - role: victim
@@ -412,7 +468,9 @@
     'Connection closed by remote peer (?P<host>[\w.-]+)': 'NCCL WARN socketProgress: Connection closed by remote peer train-worker-1<4411>'
     'remote error detected from rank: (?P<peers>\d+)': 'remote error detected from rank: 5'
     'Remote daemon: \S+ on node (?P<host>\S+)': '  Remote daemon: [prterun-1@0,2] on node train-worker-1'
-    '/job:(?P<job>\w+)/replica:\d+/task:(?P<task>\d+)(?: heartbeat timeout| seems down|$)': '/job:jax_worker/replica:0/task:1'
+    '/job:(?P<job>\w+)/replica:\d+/task:(?P<task>\d+) (?:heartbeat timeout|seems down)': '/job:worker/replica:0/task:1 heartbeat timeout.'
+    # Healthy tasks of TensorFlow end lines in this way too.
+    '/job:jax_worker/replica:\d+/task:(?P<task>\d+)$': '/job:jax_worker/replica:0/task:1'
     'Task (?P<task>\d+) heartbeat timeout': 'Task 1 heartbeat timeout.'
     'Connection closed by (?:remote )?peer|remote process exited|ncclRemoteError|NCCL communicator was aborted': 'ncclRemoteError: A call failed possibly due to a network error'
     'stopped sending heartbeats|another task died|distributed service detected fatal errors|detected missing heartbeats': 'The following tasks are unhealthy (stopped sending heartbeats):'
@@ -430,7 +488,7 @@
 - role: vague
   cause: error
   lines:
-    'Graph execution error|DataLoader worker .* exited unexpectedly': 'RuntimeError: DataLoader worker (pid(s) 90) exited unexpectedly'
+    'Graph execution error|errors_impl\.(?:Aborted|Cancelled)Error|DataLoader worker .* exited unexpectedly': 'RuntimeError: DataLoader worker (pid(s) 90) exited unexpectedly'
     '^ *what\(\): |Fatal Python error: ': '  what():  vector::_M_range_check'
 
 - role: hint

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import re
 
-from dist_test._log_analysis import lines, signatures
+from dist_test._log_analysis import lines, long_messages, signatures
 
 _HEADER = r"Traceback \(most recent call last\)"
 _LINK = r"The above exception was the direct cause|During handling of the above exception"
@@ -39,6 +39,8 @@ class Raised:
         is_from_the_top: Its frames begin where a program does, so it was caught there if at all.
         is_aside: It was raised in a thread, a finalizer or a log handler, and ended nothing.
         chain: Is the same object for the exceptions of one chain, of which the last counts.
+        may_go_on: Its message is one of those that take several lines.
+        last_line: Where its message ends, if that has several lines.
     """
 
     cause: str
@@ -48,6 +50,8 @@ class Raised:
     is_from_the_top: bool = False
     is_aside: bool = False
     chain: object = None
+    may_go_on: bool = False
+    last_line: str = ""
 
 
 @dataclasses.dataclass
@@ -64,6 +68,23 @@ class _Stream:
     is_in_a_box: bool = False
     last: Raised | None = None
     details_left: int = 0
+    unfinished: "_Unfinished | None" = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Unfinished:
+    """An exception whose message goes on, with what it takes to read it anew."""
+
+    message: long_messages.Message
+    stream: _Stream
+    raised: Raised
+
+    def take(self, text: str) -> Raised | None:
+        if not self.message.take(text):
+            return None
+        first_line, is_uncaught = self.message.first_line, self.raised.is_uncaught
+        raised = _raised(self.stream, first_line, self.message, is_uncaught=is_uncaught)
+        return dataclasses.replace(raised, chain=self.raised.chain, last_line=lines.quote(text))
 
 
 class Collector:
@@ -77,6 +98,18 @@ class Collector:
         if source not in self._streams and len(self._streams) >= _MOST_OPEN:
             del self._streams[next(iter(self._streams))]
         stream = self._streams.setdefault(source, _Stream())
+        if stream.unfinished:
+            if not text:
+                return True, None
+            if raised := stream.unfinished.take(text[stream.indent :]):
+                stream.last = raised
+                return True, raised
+            stream.unfinished = None
+        return self._take(source, stream, text, is_torchs=is_torchs)
+
+    def _take(
+        self, source: lines.Source, stream: _Stream, text: str, *, is_torchs: bool
+    ) -> tuple[bool, Raised | None]:
         if header := _IS_HEADER.search(text):
             # A member of an exception group ends what the group does.
             if stream.frames is None or not text.lstrip().startswith("| "):
@@ -113,11 +146,13 @@ class Collector:
             return True, None
         if not (_IS_EXCEPTION if stream.frames is None else _IS_LAST_LINE).match(text):
             return False, None
-        raised = _raised(stream, text, is_uncaught=is_torchs or stream.is_in_a_box)
+        message = long_messages.begin(text)
+        raised = _raised(stream, text, message, is_uncaught=is_torchs or stream.is_in_a_box)
         self._streams[source] = _Stream(
             last=raised,
             indent=stream.indent,
             details_left=_MOST_DETAILS if _announces_details(raised, text) else 0,
+            unfinished=message and _Unfinished(message, stream, raised),
         )
         return True, raised
 
@@ -125,6 +160,7 @@ class Collector:
 def _announces_details(raised: Raised, text: str) -> bool:
     """As in "RuntimeError: Error(s) in loading state_dict for Net:", which lists the keys below."""
     is_its_own = raised.match is signatures.OWN_ERROR and raised.traceback.endswith(text)
+    is_its_own &= not raised.may_go_on
     return is_its_own and (_lacks_its_message(raised) or (": " in text and text.endswith(":")))
 
 
@@ -150,11 +186,12 @@ def _with_detail(raised: Raised, text: str) -> Raised:
     )
 
 
-def _raised(stream: _Stream, text: str, *, is_uncaught: bool) -> Raised:
-    found = signatures.match(text)
-    match = found if found and found.signature.role != "hint" else signatures.OWN_ERROR
-    cause = lines.quote(text, match.start)
-    frames = ("Traceback (most recent call last):", *(stream.frames or ()), text[:1000])
+def _raised(
+    stream: _Stream, text: str, message: long_messages.Message | None, *, is_uncaught: bool
+) -> Raised:
+    cause, match = message.meaning() if message else long_messages.meaning_of(text)
+    ending = (text[:1000], *(message.shown if message else ()))
+    frames = ("Traceback (most recent call last):", *(stream.frames or ()), *ending)
     traceback = "\n".join(frames) if stream.frames else ""
     prior = stream.last if stream.link else None
     if prior and stream.link != "original" and _says_more(prior.match, match, stream.link):
@@ -172,6 +209,7 @@ def _raised(stream: _Stream, text: str, *, is_uncaught: bool) -> Raised:
         is_from_the_top=was_from_the_top or bool(_IS_OUTERMOST.search(stream.outermost)),
         is_aside=stream.is_aside or bool(prior and prior.is_aside),
         chain=prior.chain if prior else object(),
+        may_go_on=message is not None,
     )
 
 

@@ -19,6 +19,7 @@ HANG_ADVICE = "See where it hangs with `py-spy dump`; often it waits for data, a
 
 _WAITS = ("peer_timeout", "incomplete", "unreachable")
 _LEFT_ADVICE = "Give every rank the same number of steps, and end with a barrier."
+_SERVER_ADVICE = "Keep a server running until the job has ended."
 _STOPPED_ADVICE = "See its events for who sent the signal: a preemption, an eviction or a deletion."
 # An error in words that no signature knows.
 _ALARM = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|Error\b|Check failed: ")
@@ -58,7 +59,6 @@ class Victims:
         ]
         self._waited = dict.fromkeys(each.teller for each in self._of_cause(*_WAITS))
         self._addresses = AddressBook(witnesses)
-        self._by_name = {each.name: each for each in witnesses}
         self._by_rank = {rank: each for each in self._peers if each.log for rank in each.log.ranks}
         by_place = dict(enumerate(self._peers))
         if self._by_rank.items() <= by_place.items():  # There is one rank in each pod.
@@ -75,7 +75,8 @@ class Victims:
             return dataclasses.replace(
                 base, cause="absent", culprit=absent, account=self._suffering
             )
-        if found := self._mismatch() or self._unresolved_name() or self._shortfall():
+        found = self._mismatch() or self._unresolved_name() or self._shortfall()
+        if found := found or self._disagreement() or self._wrong_address():
             return found
         suspect = (
             self._first_to_shut_down(teller)
@@ -133,7 +134,12 @@ class Victims:
         """Explains a start at which the store's host waited for more ranks than came."""
         if not (waits := self._of_cause("incomplete")):
             return None
-        host, error = waits[0]
+        # XGBoost's workers all say that they waited, not only the one with the tracker.
+        sought = {
+            self._addresses.find(each.error.fields.get("host", ""))
+            for each in self._of_cause("unreachable")
+        }
+        host, error = next((each for each in waits if each.teller in sought), waits[0])
         if cut_off := {w: e for w, e in self._of_cause("unreachable") if w is not host}:
             teller, error = next(iter(cut_off.items()))
             who = f"{listing(list(cut_off))} " * (len(cut_off) > 1)
@@ -145,6 +151,8 @@ class Victims:
                 account=f"{who}could not reach {host.name}, which waited in vain",
                 advice=error.signature.advice,
             )
+        if "joined" not in error.fields:
+            return None
         joined, expected = (_number(error.fields[key]) for key in ("joined", "expected"))
         count = len(self._peers)
         if count <= 1 or joined % count or (self._quiet and not expected % count):
@@ -152,6 +160,44 @@ class Victims:
         account = f"all its replicas joined, but it waited for {expected} ranks and has {joined}"
         advice = error.signature.advice
         return Finding(cause="wrong_size", teller=host, error=error, account=account, advice=advice)
+
+    def _disagreement(self) -> Finding | None:
+        if not (found := self._of_cause("wrong_size")):
+            return None
+        teller, error = next((each for each in found if each.error.traceback), found[0])
+        account = "its replicas disagree about its members; the logs cannot tell which is wrong"
+        advice = error.signature.advice
+        return Finding(
+            cause="wrong_size", teller=teller, error=error, account=account, advice=advice
+        )
+
+    def _wrong_address(self) -> Finding | None:
+        """Tells a task that was sought in the wrong place from one that has ended."""
+        for teller, error in self._complaints:
+            if not (host := error.fields.get("sought")):
+                continue
+            base = Finding(cause="", teller=teller, error=error, advice=error.signature.advice)
+            if not (host.replace(".", "").isdecimal() or self._may_name_a_replica(host)):
+                account = f"the name {host} does not resolve"
+                return dataclasses.replace(base, cause="unresolved_name", account=account)
+            task = self._addresses.find_task(error.fields)
+            if task and task.fate == "running" and not task.suffered:
+                return dataclasses.replace(
+                    base,
+                    cause="unreachable",
+                    account=f"{teller.name} could not reach {task.name}, which had not exited",
+                    suspects=(teller, task),
+                    is_open=True,
+                )
+        return None
+
+    def _may_name_a_replica(self, host: str) -> bool:
+        """A file's name may lack the job's, with which that of its pod begins."""
+        files = (each.name.partition("/")[0] for each in self._everyone if each.fate == "unknown")
+        label = host.partition(".")[0]
+        return bool(self._addresses.find(host)) or f"-{label}".endswith(
+            tuple(f"-{name}" for name in files)
+        )
 
     def _first_to_shut_down(self, teller: Witness) -> _Suspect | None:
         """Finds the one task that waited at JAX's last barrier."""
@@ -181,10 +227,11 @@ class Victims:
         found = [self._addresses.find(fields.get("host", ""))]
         if error.signature.cause == "lost_store":
             found += self._peers[:1]
-        if "task" in fields:
+        if "task" in fields and fields.get("job", "jax_worker") == "jax_worker":
             task = _number(fields["task"])
-            by_name = self._by_name.get(f"{fields.get('job')}-{task}")
-            found += [by_name] if by_name else self._peers[task : task + 1]
+            found += self._peers[task : task + 1]
+        else:  # TensorFlow numbers each role's tasks apart, so their order tells nothing.
+            found.append(self._addresses.find_task(fields))
         yield from map(_Suspect, filter(None, found))
         for rank in map(_number, fields.get("peers", "").replace(",", " ").split()):
             if rank in self._by_rank:
@@ -250,6 +297,7 @@ class Victims:
             account = "went away with no error while the other ranks were at work"
         elif replica.fate == "succeeded" or (log and log.has_left):
             cause, account, advice = "left_early", f"had exited with code 0{then}", _LEFT_ADVICE
+            advice = _SERVER_ADVICE if replica.serves else advice
         elif self._waited:
             cause, account, advice = "hang", f"fell behind and reported no error{then}", HANG_ADVICE
         elif log and log.was_stopped and replica.fate == "unknown":
@@ -258,7 +306,8 @@ class Victims:
             cause, account, advice = "vanished", f"went away{then}", "See its last lines."
         else:
             cause, account = "vanished", f"went away and reported no error{then}"
-            advice = f"It was killed, or left early. See how its process ended. {_LEFT_ADVICE}"
+            advice = "It was killed, or left early. See how its process ended."
+            advice += f" {_SERVER_ADVICE if replica.serves else _LEFT_ADVICE}"
         return dataclasses.replace(
             base,
             cause=cause,

@@ -3,7 +3,8 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from dist_test import _values
@@ -95,6 +96,7 @@ class AddressBook:
     """Pods that share an address, as on the host's network, cannot be told apart by it."""
 
     def __init__(self, witnesses: Sequence[Witness]) -> None:
+        self._witnesses = witnesses
         self._owners: dict[str, set[Witness]] = collections.defaultdict(set)
         for each in witnesses:
             for address in each.addresses | (each.log.addresses if each.log else set()):
@@ -104,6 +106,15 @@ class AddressBook:
         """Takes an IP address, or a host's name with or without its domain."""
         owners = self._owners.get(address) or self._owners.get(address.partition(".")[0], set())
         return next(iter(owners)) if address and len(owners) == 1 else None
+
+    def find_task(self, fields: Mapping[str, str]) -> Witness | None:
+        """Takes TensorFlow's `job` and `task`, which end the name of a replica or of its pod."""
+        if "job" not in fields:
+            return None
+        name = re.compile(rf"(?i)(?<![a-z\d]){fields['job']}[-_.]?{fields['task']}(?:/|$)")
+        named = [each for each in self._witnesses if name.search(each.name)]
+        named = [each for each in named if not each.serves] or named
+        return named[0] if len(named) == 1 else None
 
 
 def in_time(witness: Witness) -> tuple[float, int]:
