@@ -1,4 +1,4 @@
-"""The excerpts are from real runs of TensorFlow 2.22 and XGBoost 3.2."""
+"""The excerpts are from real runs of TensorFlow 2.15 and 2.22, and of XGBoost 3.2."""
 
 import pytest
 
@@ -59,6 +59,9 @@ CLOSED = xgboost_error(*RING, "Encountered EOF. The other end is likely closed."
 POLLED = xgboost_error(*RING, "Poll timeout:10 seconds. Connection timed out")
 BOOTSTRAP = "Failed to bootstrap the communication group."
 AWAITED = xgboost_error(BOOTSTRAP, "Failed to recv string length.")
+CUT_OFF = xgboost_error(
+    BOOTSTRAP, "Failed to connect to the tracker.", "Failed to connect to t-master-0:9999"
+)
 TIMED_OUT = graph_error("DeadlineExceededError", "Collective has timed out during execution.")
 
 
@@ -134,7 +137,7 @@ def test_the_coordinators_error_is_the_innermost_tasks(diagnose, name, reason, c
         target(*call, "WorkerService/RecvTensor"),
         target("worker", 0, "eager.EagerService/Enqueue"),
     )
-    logs = {"chief-0": chief, "ps-0": "", "worker-0": "", "worker-1": ""}
+    logs = {"chief-0": STEP + chief, "ps-0": "", "worker-0": "", "worker-1": ""}
     assert diagnose(logs).culprit == replica
 
 
@@ -144,10 +147,15 @@ def test_the_coordinators_error_is_the_innermost_tasks(diagnose, name, reason, c
         "Example stragglers:\n/job:worker/replica:0/task:1",
         "Creating sync eager service context on host t-ps-0 /job:ps/replica:0/task:0",
         f"{ABORT} DEADLINE_EXCEEDED: Deadline Exceeded",
+        "/job:worker/replica:0/task:1 has been set to ERROR in coordination service: UNAVAILABLE: "
+        "Task /job:worker/replica:0/task:1 heartbeat timeout.\n"
+        "Coordination agent is set to ERROR: UNAVAILABLE: Error reported from /job:worker/task:1",
         f"{ABORT} UNAVAILABLE: Failed to send RPC to coordination service.\n"
         f"{target('worker', 0, 'CoordinationService/Heartbeat')}\n:UNAVAILABLE:{REFUSED}",
         f"{ABORT} UNAVAILABLE: Error reported from /job:worker/task:1: The following tasks are "
         "unhealthy (stopped sending heartbeats):\n/job:worker/replica:0/task:1",
+        "ERROR:tensorflow:Worker /job:worker/replica:0/task:1 failed with UnavailableError():"
+        f"{REFUSED}",
         "UserWarning: [19:15:14] WARNING: socket.cc:143: Failed to connect to:t-master-0:9999 "
         "Error:\n- [socket.h:79|19:15:14]: Poll error condition:Operation now in progress",
     ],
@@ -183,6 +191,12 @@ def test_a_misspelt_name_is_not_a_task_that_has_ended(diagnose, host, expected):
     assert (found.cause, found.culprit) == expected
 
 
+@pytest.mark.parametrize("reason", [REFUSED, "DNS resolution failed"])
+def test_a_task_that_was_never_reached_may_have_a_wrong_address(diagnose, reason):
+    found = diagnose({"worker-0": "", "worker-1": aborted(reason)})
+    assert (found.cause, found.culprit) == ("unreachable", "")
+
+
 def test_a_task_that_runs_and_cannot_be_reached_has_not_gone_away():
     found = culprit.find(
         [
@@ -199,6 +213,7 @@ def test_a_task_that_runs_and_cannot_be_reached_has_not_gone_away():
     ("others", "last", "expected"),
     [
         (TIMED_OUT, STEP, ("hang", "worker-1")),
+        (aborted("Shape mismatch in the collective instance 116."), STEP, ("mismatch", "")),
         (CLOSED, "", ("vanished", "worker-1")),
         (CLOSED, f"{FRAMES}KeyError: 'labels'", ("error", "worker-1")),
         (POLLED, "", ("hang", "worker-1")),
@@ -212,10 +227,13 @@ def test_replicas_that_fail_in_a_collective_are_victims(diagnose, others, last, 
 
 
 def test_a_worker_that_cannot_reach_the_tracker_is_named(diagnose):
-    links = "Failed to connect to the tracker.", "Failed to connect to master-0:10000"
-    cut_off = xgboost_error(BOOTSTRAP, *links, "Poll error condition:Operation now in progress")
-    found = diagnose({"master-0": AWAITED, "worker-0": AWAITED, "worker-1": cut_off})
+    found = diagnose({"master-0": AWAITED, "worker-0": AWAITED, "worker-1": CUT_OFF})
     assert "worker-1 could not reach master-0" in found.summary
+
+
+def test_a_quiet_worker_is_not_why_the_tracker_cannot_be_reached(diagnose):
+    found = diagnose({"master-0": CUT_OFF, "worker-0": "", "worker-1": CUT_OFF})
+    assert (found.cause, found.culprit) == ("unreachable", "")
 
 
 def test_rounds_of_boosting_are_steps():

@@ -70,7 +70,13 @@
     'StartAbort.*End of sequence': 'BaseCollectiveExecutor::StartAbort Out of range: End of sequence'
     # TensorFlow also logs these when a task outlasts one that has finished. A task that needs it raises.
     'StartAbort (?:UNAVAILABLE|DEADLINE_EXCEEDED)': 'BaseCollectiveExecutor::StartAbort UNAVAILABLE: Failed to send RPC to coordination service.'
-    'Encountered another error while reporting to |^:(?:UNAVAILABLE|DEADLINE_EXCEEDED):': ':UNAVAILABLE:Stream removed (Socket closed)'
+    'Coordination agent is set to ERROR: (?:UNAVAILABLE|DEADLINE_EXCEEDED)': 'Coordination agent is set to ERROR: DEADLINE_EXCEEDED: Deadline Exceeded'
+    '/job:(?:chief|master|worker)/\S+ has been set to ERROR in coordination service: UNAVAILABLE': '/job:worker/replica:0/task:1 has been set to ERROR in coordination service: UNAVAILABLE: heartbeat timeout.'
+    'Encountered another error while reporting to |^:(?:UNAVAILABLE:|DEADLINE_EXCEEDED:|\{"created")': ':UNAVAILABLE:Stream removed (Socket closed)'
+    # The coordinator of parameter servers then tries again, or raises.
+    '[Ww]orker /job:\S+ failed with UnavailableError|^ +\(\d+\) UNAVAILABLE: ': 'ERROR:tensorflow:Worker /job:worker/replica:0/task:1 failed with UnavailableError():Socket closed'
+    # Outside an exception, XGBoost warns of a connection that it will try again.
+    '^- \[socket\.\w+:\d+\|': '- [socket.cc:160|19:44:27]: connect failed. system error:Software caused connection abort'
 
 - role: culprit
   cause: time_limit
@@ -211,18 +217,24 @@
     '/job:\S+ unexpectedly tried to connect with a different incarnation': 'ABORTED: /job:worker/replica:0/task:0 unexpectedly tried to connect with a different incarnation.'
 
 - role: victim
+  cause: mismatch
+  advice: The ranks made different calls. Look for a branch, a shape or a count of batches that depends on the rank.
+  lines:
+    'Shape mismatch in the collective instance': 'Collective ops is aborted by: Shape mismatch in the collective instance 116.'
+
+- role: victim
   cause: peer_timeout
   advice: Compare the replicas' last lines for one that hangs or took another branch. If one is only slow, raise `timeout_seconds`.
   lines:
     'Collective has timed out': 'DeadlineExceededError: Collective has timed out during execution.'
 
-# gRPC says these of a task that has ended, and also of a wrong address, which is in `sought`.
+# gRPC says these of a task that has ended, and also of a wrong name (`sought`) or address (`unreached`).
 - role: victim
   cause: lost_peer
   advice: Check that task's address in the TF_CONFIG of every replica, and that no policy is in the way.
   lines:
     'UnavailableError: (?:Collective ops is aborted by: )*(?:errors resolving|DNS resolution failed for) (?P<sought>[\w.-]+)': 'UnavailableError: Collective ops is aborted by: errors resolving train-worker-0.default.svc:2222'
-    'UnavailableError: (?:Collective ops is aborted by: )*failed to connect to all addresses.*? ipv4:(?P<sought>[\d.]+)': 'UnavailableError: failed to connect to all addresses; last error: UNKNOWN: ipv4:10.0.0.7:2222: Connection refused'
+    'UnavailableError: (?:Collective ops is aborted by: )*(?P<unreached>failed to connect to all addresses|DNS resolution failed)': 'UnavailableError: failed to connect to all addresses; last error: UNKNOWN: ipv4:10.0.0.7:2222: Connection refused'
 
 # These quote the error of another process, which must not be taken for their own.
 - role: victim
@@ -231,6 +243,7 @@
   lines:
     'Cluster check alive failed, /job:(?P<job>\w+)/replica:\d+/task:(?P<task>\d+) is down': 'Cluster check alive failed, /job:worker/replica:0/task:1 is down, aborting collectives'
     'Error reported from /job:(?P<job>\w+)/(?:replica:\d+/)?task:(?P<task>\d+)': 'Error reported from /job:worker/task:1: OOM when allocating tensor'
+    'Barrier failed from a task error.* /job:(?P<job>\w+)/replica:\d+/task:(?P<task>\d+)': 'Barrier failed from a task error. Barrier Id: WaitForAllTasks::7, Task: /job:worker/replica:0/task:0'
     'Collective ops is aborted by': 'Collective ops is aborted by: cluster check alive failed'
 
 - role: culprit

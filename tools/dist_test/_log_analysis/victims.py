@@ -135,10 +135,7 @@ class Victims:
         if not (waits := self._of_cause("incomplete")):
             return None
         # XGBoost's workers all say that they waited, not only the one with the tracker.
-        sought = {
-            self._addresses.find(each.error.fields.get("host", ""))
-            for each in self._of_cause("unreachable")
-        }
+        sought = self._sought()
         host, error = next((each for each in waits if each.teller in sought), waits[0])
         if cut_off := {w: e for w, e in self._of_cause("unreachable") if w is not host}:
             teller, error = next(iter(cut_off.items()))
@@ -173,31 +170,39 @@ class Victims:
 
     def _wrong_address(self) -> Finding | None:
         """Tells a task that was sought in the wrong place from one that has ended."""
+        has_trained = any(each.log and each.log.has_steps for each in self._everyone)
         for teller, error in self._complaints:
-            if not (host := error.fields.get("sought")):
+            if not ((host := error.fields.get("sought")) or "unreached" in error.fields):
                 continue
             base = Finding(cause="", teller=teller, error=error, advice=error.signature.advice)
-            if not (host.replace(".", "").isdecimal() or self._may_name_a_replica(host)):
+            if host and not self._replica_at(host):
                 account = f"the name {host} does not resolve"
                 return dataclasses.replace(base, cause="unresolved_name", account=account)
             task = self._addresses.find_task(error.fields)
-            if task and task.fate == "running" and not task.suffered:
+            if task is None or task.suffered:
+                continue
+            if task.fate == "running" or (task.fate == "unknown" and not has_trained):
+                doubt = "had not exited" if task.fate == "running" else "may or may not have ended"
                 return dataclasses.replace(
                     base,
                     cause="unreachable",
-                    account=f"{teller.name} could not reach {task.name}, which had not exited",
+                    account=f"{teller.name} could not reach {task.name}, which {doubt}",
                     suspects=(teller, task),
                     is_open=True,
                 )
         return None
 
-    def _may_name_a_replica(self, host: str) -> bool:
+    def _replica_at(self, host: str) -> Witness | None:
         """A file's name may lack the job's, with which that of its pod begins."""
-        files = (each.name.partition("/")[0] for each in self._everyone if each.fate == "unknown")
-        label = host.partition(".")[0]
-        return bool(self._addresses.find(host)) or f"-{label}".endswith(
-            tuple(f"-{name}" for name in files)
-        )
+        label = "-" + host.partition(".")[0]
+        files = (each for each in self._everyone if each.fate == "unknown")
+        named = (each for each in files if label.endswith("-" + each.name.partition("/")[0]))
+        return self._addresses.find(host) or next(named, None)
+
+    def _sought(self) -> set[Witness | None]:
+        """Returns the replicas that others could not reach, with None for any that is not known."""
+        hosts = {each.error.fields.get("host", "") for each in self._of_cause("unreachable")}
+        return set(map(self._replica_at, hosts))
 
     def _first_to_shut_down(self, teller: Witness) -> _Suspect | None:
         """Finds the one task that waited at JAX's last barrier."""
@@ -261,7 +266,10 @@ class Victims:
             return _Suspect(left[0]) if is_first and was_before else None
         if quiet:
             # One that still runs has closed no connection.
-            is_plausible = self._waited or quiet[0].fate == "unknown"
+            is_plausible = bool(self._waited) or quiet[0].fate == "unknown"
+            # Nor has it kept them from reaching another.
+            if len(self._of_cause("unreachable")) == len(self._complaints):
+                is_plausible &= not self._sought().isdisjoint((None, quiet[0]))
             return _Suspect(quiet[0]) if len(quiet) == 1 and quiet[0].log and is_plausible else None
         # A launcher stops all its ranks when one of them gives up, the one that hangs among them.
         if len(self._partly_quiet) == 1 and self._waited:
