@@ -69,6 +69,9 @@ def doubts(logs: Mapping[str, Reading]) -> Iterator[str]:
             f"The log of {name} ends with {what}, so a pipe or a script may "
             f"have hidden its exit code: {words}"
         )
+    for name, log in logs.items():
+        if log.note and log.note.signature.cause == "failed_trials":
+            yield f"Ray Tune exits with 0 when trials fail, and {name} says: {log.note.text}"
     yield from diverged(logs)
 
 
@@ -194,7 +197,7 @@ def _among_the_guilty(
     is_of_the_error = error is not None and not (child and child.is_kill)
     rank, host = (error.rank, error.host) if error and is_of_the_error else (None, "")
     if child and not (is_of_the_error and rank is not None):
-        rank, host = child.rank, child.host
+        rank, host = child.rank, child.host or host
     addresses = AddressBook(witnesses)
     # The coordinator of parameter servers raises the errors of the tasks that work for it.
     elsewhere = addresses.find(host) or addresses.find_task(error.fields if error else {})

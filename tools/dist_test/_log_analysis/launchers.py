@@ -12,6 +12,7 @@ _MOST_REMEMBERED = 256
 _MOST_RANKS = 65_536
 # MPI's other ranks write on until an abort reaches them, and no line marks a new launch.
 _STEPS_DURING_AN_ABORT = 1000
+_LINES_THAT_RAY_REPEATS = 10
 _DEEPSPEED_LAUNCH = b"WORLD INFO DICT"
 _SIGNAL_WORDS = {f"SIG{name}": number for number, name in readings.SIGNALS.items()}
 _SIGNAL_WORDS |= {"Killed": 9, "Out Of Memory": 9, "Segmentation fault": 11, "Bus error": 7}
@@ -64,9 +65,17 @@ class Reports:
             self._stopped.add(fields.get("pid", ""))
         elif role == "exit" and self._is_news(signature, fields):
             self._note_exit(source, signature, fields, is_in_table=is_in_table)
+            if signature.cause == "ray_exit":
+                return _LINES_THAT_RAY_REPEATS
             if signature.cause == "mpi_error" or (signature.follows and fields.keys() == {"rank"}):
                 return _STEPS_DURING_AN_ABORT  # The rank told of it before it was stopped.
         return 0 if role in ("stop", "exit") else None
+
+    def placed(self, source: lines.Source) -> lines.Source:
+        """Adds the host of its rank, if a line has told that."""
+        if source.rank is None:
+            return source
+        return source._replace(host=self._hosts.get(source.rank, source.host))
 
     def forget(self) -> None:
         """The job has gone on."""

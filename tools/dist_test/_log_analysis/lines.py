@@ -13,6 +13,10 @@ _LONGEST_KEPT_WHOLE = 64 * 1024
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)(?= |$)")
 # A progress bar leaves the line open, so this one can stand anywhere.
 _TORCH_RANK = re.compile(r"\[rank(\d{1,7})\]: ?")
+_FORWARDED = r"\([\w.:]{0,80} ?pid=\d{1,9}(?:, ip=(?P<ray>[\d.]{7,15}))?\)"
+# Ray puts a worker's name before each line that it copies into the driver's log.
+IS_FORWARDED = re.compile(_FORWARDED.encode())
+_REPEATED = re.compile(r" \[repeated \d+x across cluster\].*")
 _PREFIX = re.compile(
     r"\d{4}-\d\d-\d\dT[\d:.+-]{8,30}Z?(?: std\w{3} [FP])?(?: |$)"  # kubectl --timestamps, and CRI.
     r"|\[pod/(?P<pod>[^/\s]{1,253})/\S{1,63}\](?: |$)"  # kubectl --prefix.
@@ -20,7 +24,7 @@ _PREFIX = re.compile(
     r"|\[\S{1,60},(?P<mpi>\d{1,7})\] ?<std\w{3}>:"
     r"|\[(?P<horovod>\d{1,7})\]<std\w{3}>:"
     r"| {0,4}(?P<slurm>\d{1,5}): "
-    r"|\([\w.:]{0,80} ?pid=\d{1,9}(?:, ip=(?P<ray>[\d.]{7,15}))?\) "
+    rf"|{_FORWARDED}(?: |$)"
     r"|(?!python|step|epoch|iter|rank)(?P<pdsh>[a-z\d][a-z\d.-]{0,99}(?:\d|-[a-z]+(?=: \[))): "
     r"|[EWIF]\d{4} [\d:.]{8,24} +\d{1,20} \S{1,200}:\d{1,6}\] "  # glog.
 )
@@ -59,7 +63,7 @@ def time_of(line: str) -> float | None:
 
 def split(line: str) -> tuple[Source, str, bool]:
     """Returns the source, the text, and whether PyTorch put the rank before it."""
-    text, rank, host = COLOUR.sub("", line).rstrip(), None, ""
+    text, rank, host = _REPEATED.sub("", COLOUR.sub("", line)).rstrip(), None, ""
     while found := _PREFIX.match(text):
         if number := found["mpi"] or found["horovod"] or found["slurm"]:
             rank = int(number)

@@ -24,6 +24,8 @@ _MOST_REMEMBERED = 256
 _ATTENTION = 50
 # Steps that show an error to have been survived. A sibling may still print one or two.
 _STEPS_OF_A_SURVIVOR = 3
+# Ray's workers write on when their driver fails, and their lines reach its log late.
+_FORWARDED_LATE = 1000
 _BOX_RANK = r"  rank +: (\d+) \(local_rank"
 # Any one line of torchrun's closing report will do, as a filter may have dropped the others.
 _GIVING_UP = r"ChildFailedError|Root Cause \(first observed|  exitcode  : |  error_file: "
@@ -159,7 +161,7 @@ class _Reader:
         self._has_given_up = False
         self._addresses: set[str] = set()
         self._bars: dict[tuple[bytes, bytes], bytes] = {}
-        self._steps = self._steps_at_last_news = self._attention = 0
+        self._steps = self._steps_at_last_news = self._late_steps = self._attention = 0
 
     def scan(self, block: bytes) -> None:
         start = 0
@@ -242,6 +244,9 @@ class _Reader:
             start = block.find(b"\n", found.end(), end) + 1 or end
             if _SAVING.search(block, line_start, found.start()):
                 continue
+            if self._late_steps and lines.IS_FORWARDED.search(block, line_start, found.start()):
+                self._late_steps -= 1
+                continue
             bar = _BAR.search(block, line_start, start)
             self._steps += self._steps_of(bar) if bar else 1
             if self._steps >= self._steps_at_last_news + _STEPS_OF_A_SURVIVOR:
@@ -314,6 +319,8 @@ class _Reader:
         is_accelerates = bool(raised and role == "exit" and _ACCELERATE in raised.traceback)
         if raised:
             self._bars.clear()
+            if raised.is_from_the_top:
+                self._late_steps = _FORWARDED_LATE
             self._forget_links_of(raised, keep_tracebacks=is_accelerates)
         if found.signature.cause == "command_exit" and not is_accelerates:
             return
@@ -323,6 +330,8 @@ class _Reader:
         if raised and raised.is_aside and role == "victim":
             return
         self._note_news()
+        if raised and raised.origin and role == "culprit":
+            source = self._reports.placed(raised.origin)
         traceback = raised.traceback if raised else ""
         error = Error(
             text=text,
@@ -336,17 +345,30 @@ class _Reader:
             after=after,
             last_line=raised.last_line if raised else "",
         )
+        self._remember(error, source, raised)
+
+    def _remember(
+        self, error: Error, source: lines.Source, raised: tracebacks.Raised | None
+    ) -> None:
+        role = error.signature.role
         if raised and raised.is_from_the_top and role == "culprit":
             self._last_raised = error
         if role == "hint":  # Only the last is of use, and there may be no end of them.
             self._sightings.pop(role, None)
-        key = role if role == "hint" else (source, lines.shape(text), *fields.values())
-        if not traceback and key in self._sightings and self._sightings[key].error.traceback:
-            return  # A launcher may repeat the end of a traceback.
+        key = role if role == "hint" else (source, lines.shape(error.text), *error.fields.values())
+        if key in self._sightings and self._is_an_echo(raised, self._sightings[key]):
+            return
         if key in self._sightings or len(self._sightings) < _MOST_REMEMBERED or raised:
             self._sightings[key] = _Sighting(error, raised, self._steps, len(self._reports.crashes))
         if len(self._sightings) > 2 * _MOST_REMEMBERED:
             del self._sightings[list(self._sightings)[_MOST_REMEMBERED]]
+
+    def _is_an_echo(self, raised: tracebacks.Raised | None, seen: _Sighting) -> bool:
+        """A launcher may repeat a traceback without its frames, or without the outer ones."""
+        if not (raised and raised.traceback):
+            return bool(seen.error.traceback)
+        was_from_the_top = seen.raised is not None and seen.raised.is_from_the_top
+        return was_from_the_top and not raised.is_from_the_top and seen.steps == self._steps
 
     def _forget_links_of(self, raised: tracebacks.Raised, *, keep_tracebacks: bool) -> None:
         """Of a chain of exceptions only the last counts."""

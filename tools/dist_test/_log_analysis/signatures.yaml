@@ -28,6 +28,7 @@
     '^(?P<host>[\w.-]+):\d+:\d+ \[\d+\] NCCL INFO Using network': 'train-worker-1:71:90 [0] NCCL INFO Using network IB'
     '^\[(?P<host>[\w.-]+):\d+\] MCW rank (?P<rank>\d+) ': '[train-worker-1:00010] MCW rank 3 bound to socket 0'
     '^\[(?P<host>[\w.-]+)\]\[\[\d+,1\],(?P<rank>\d+)\]': '[train-worker-0][[8161,1],1][btl_tcp.c:559] recv(17) failed'
+    '^- \(ip=(?P<host>[\d.]+), pid=\d+\) world_rank=(?P<rank>\d+)': '- (ip=10.0.0.7, pid=113) world_rank=1, local_rank=0, node_rank=1'
 
 - role: heading
   cause: mpi_map
@@ -44,6 +45,7 @@
   cause: exit_barrier
   lines:
     'Error waiting on exit barrier|Local worker group finished': 'Error waiting on exit barrier. Elapsed: 300.1 seconds'
+    'SUCC cli\.py:\d+ -- .*Job .* succeeded': "SUCC cli.py:67 -- Job 'train-4becc' succeeded"
 
 - role: noise
   cause: launcher
@@ -57,6 +59,8 @@
     # Part of Open MPI's warning that a rank could not connect to another.
     '^  Error:      [A-Z][\w ]+ \(\d+\)$': '  Error:      Operation now in progress (115)'
     'srun: error: \S+: tasks? [\d,-]+: Terminated': 'srun: error: n1: tasks 0-1: Terminated'
+    # `ray start` prints the end of a dead raylet's log, which counts errors that never came.
+    '\[state-dump\]': '[state-dump] - num chunks received failed / plasma error: 0'
     'Killing subprocess \d+': '[INFO] [launch.py:316:sigkill_handler] Killing subprocess 71'
     '\[deepspeed\] OVERFLOW!': '[deepspeed] OVERFLOW! Rank 0 Skipping step.'
     'has failed to (?:shutdown the rendezvous|send a keep-alive)': "The node 'a_1_0' has failed to shutdown the rendezvous '7' due to an error of type RendezvousConnectionError."
@@ -113,6 +117,7 @@
     'failed \(exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)': 'failed (exitcode: -9) local_rank: 1 (pid: 71) of binary: /bin/python'
     'process \d+ terminated with (?:signal (?P<signal>SIG\w+)|exit code (?P<code>\d+))': 'torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL'
     'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exiting': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 exiting'
+    'ERR scripts\.py:\d+ -- .*END \S+ tail \(exit code\(s\)=(?P<code>-?\d+)': 'ERR scripts.py:127 -- ----- END raylet.out tail (exit code(s)=-9 (signal 9)) -----'
     '^= +BAD TERMINATION OF ONE OF': '=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
     'srun: error: (?P<host>\S+): task(?: (?P<rank>\d+)|s [\d,-]+): (?P<signal>Killed|Out Of Memory|Segmentation fault|Bus error)': 'srun: error: gpu-2: task 3: Out Of Memory'
     '(?:^|: +\d+ )(?P<signal>Killed|Segmentation fault|Bus error|Illegal instruction)(?: |$)': 'run.sh: line 3:    12 Killed    python train.py'
@@ -160,6 +165,18 @@
   cause: mpi_abort
   lines:
     'due to process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) calling': 'prterun has exited due to process rank 3 with PID 0 on node train-worker-1 calling'
+
+# The last lines of the driver's log follow once more.
+- role: exit
+  cause: ray_exit
+  advice: "The driver was killed, most often for memory. It runs in the head's pod: raise that one's limit."
+  lines:
+    'Status message: Job entrypoint command failed with exit code (?:137|-9)\b': 'Status message: Job entrypoint command failed with exit code -9, last available logs'
+
+- role: exit
+  cause: ray_exit
+  lines:
+    'Status message: Job entrypoint command failed with exit code (?P<code>\d+)?': 'INFO cli.py:89 -- Status message: Job entrypoint command failed with exit code 1, last available logs'
 
 # Lightning then kills its other processes, and itself.
 - role: exit
@@ -397,6 +414,17 @@
     'Failed to get addr info for: (?P<host>[\w.-]+)': 'xgboost.core.XGBoostError: Failed to get addr info for: train-master-0, error: Name or service not known'
 
 - role: note
+  cause: no_resources
+  advice: Ask Ray for less, or add a worker group whose pods have that much.
+  lines:
+    'No available node types can fulfill resource requests? (?P<demand>.*)\. Add suitable': "(autoscaler +3s) Error: No available node types can fulfill resource request {'GPU': 1.0}. Add suitable node types to this cluster to resolve this issue."
+
+- role: note
+  cause: failed_trials
+  lines:
+    'Trials did not complete: ': 'ERROR tune.py:1035 -- Trials did not complete: [train_4d2b0_00001]'
+
+- role: note
   cause: unresolved_name
   advice: Check that name against the job's Services, and that a headless Service and `subdomain` exist for it.
   lines:
@@ -476,7 +504,7 @@
 - role: victim
   cause: lost_peer
   lines:
-    'Worker IP address: (?P<host>[\d.]+) .*Worker exit type': 'Worker IP address: 10.0.0.7 Worker port: 10002 Worker PID: 9 Worker exit type: SYSTEM_ERROR'
+    'Worker IP address: (?P<host>[\d.]+) .*Worker exit type: (?P<worker_exit>\w+)': 'Worker IP address: 10.0.0.7 Worker port: 10002 Worker PID: 9 Worker exit type: SYSTEM_ERROR'
     '(?:Connection closed by peer|Read error|Socket (?:unexpectedly )?closed|writev) \[(?P<host>[\w.:]+)\]': 'RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.7]:4411'
     'Connection closed by remote peer (?P<host>[\w.-]+)': 'NCCL WARN socketProgress: Connection closed by remote peer train-worker-1<4411>'
     'remote error detected from rank: (?P<peers>\d+)': 'remote error detected from rank: 5'
@@ -489,6 +517,7 @@
     'stopped sending heartbeats|another task died|distributed service detected fatal errors|detected missing heartbeats': 'The following tasks are unhealthy (stopped sending heartbeats):'
     'Gloo .*failed: .*(?:Connection reset|Broken pipe)|UnavailableError|\bSocket closed|RendezvousClosedError': 'tensorflow.python.framework.errors_impl.UnavailableError: Socket closed'
     'Horovod has been shut down|HorovodInternalError': 'Horovod has been shut down. This was caused by an exception on one of the ranks'
+    'The actor \w+ is unavailable: (?:.*ipv4:(?P<host>[\d.]+):)?': 'The actor 364ac7ab is unavailable: RpcError: last error: UNKNOWN: ipv4:10.0.0.7:14999: Failed to connect'
     'actor died unexpectedly|worker died unexpectedly|local raylet died': 'ray.exceptions.RayActorError: The actor died unexpectedly before finishing this task.'
     'unable to reliably start one or more daemons|has lost communication with a remote daemon': 'ORTE was unable to reliably start one or more daemons.'
 

@@ -11,13 +11,17 @@ _LINK = r"The above exception was the direct cause|During handling of the above 
 _ASIDE = r"Exception (?:in thread|ignored)|--- Logging error ---"
 # Hydra leaves out the outer frames of the error that ends its program.
 _FATAL = "Error executing job with overrides"
+# Ray's driver raises a worker's exception anew, and says whose it is.
+_OF_A_TASK = r"RayTaskError\(.*\(pid=\d+, ip=(?P<host>[\d.]+)"
+_OF_RANKS = r"\[Rank (?:(?P<rank>\d{1,7})|[\d,]+) Error Snippet\]"
 _EXCEPTION = r"[A-Za-z_][\w.]*(?:Error|Exception)(?:: |$)"
 # What a line must hold to begin or to go on with a traceback.
-MARKS = (_HEADER, _LINK, _ASIDE, _FATAL, r"(?:Error|Exception)(?:: |$)")
+MARKS = (_HEADER, _LINK, _ASIDE, _FATAL, _OF_RANKS, r"(?:Error|Exception)(?:: |$)")
 
 _IS_HEADER, _IS_LINK, _IS_ASIDE, _IS_EXCEPTION = map(
     re.compile, (_HEADER, _LINK, _ASIDE, _EXCEPTION)
 )
+_IS_OF_A_TASK, _IS_OF_RANKS = map(re.compile, (_OF_A_TASK, _OF_RANKS))
 # After frames, any class will do whose name has a capital.
 _IS_LAST_LINE = re.compile(r"(?:[\w<>]++\.)*+(?:_?[A-Z](?=\w*?[a-z])|(?<=\.))\w++(?:: |:?$)")
 _IS_OUTERMOST = re.compile(r"in (?:<module>|_run_module_as_main|_bootstrap|_wrap)(?!\w)")
@@ -39,6 +43,7 @@ class Raised:
         is_from_the_top: Its frames begin where a program does, so it was caught there if at all.
         is_aside: It was raised in a thread, a finalizer or a log handler, and ended nothing.
         chain: Is the same object for the exceptions of one chain, of which the last counts.
+        origin: The worker that raised it, if that is not who logged it.
         may_go_on: Its message is one of those that take several lines.
         last_line: Where its message ends, if that has several lines.
     """
@@ -50,6 +55,7 @@ class Raised:
     is_from_the_top: bool = False
     is_aside: bool = False
     chain: object = None
+    origin: lines.Source | None = None
     may_go_on: bool = False
     last_line: str = ""
 
@@ -66,6 +72,7 @@ class _Stream:
     is_aside: bool = False
     is_fatal: bool = False
     is_in_a_box: bool = False
+    origin: lines.Source | None = None
     last: Raised | None = None
     details_left: int = 0
     unfinished: "_Unfinished | None" = None
@@ -129,6 +136,8 @@ class Collector:
             stream.is_fatal = text.startswith(_FATAL)
             stream.is_aside = not stream.is_fatal
             return True, None
+        if _takes_origin(stream, text):
+            return True, None
         if stream.details_left and stream.last and _is_a_detail(text[stream.indent :], stream.last):
             stream.details_left -= 1
             stream.last = _with_detail(stream.last, text[stream.indent :])
@@ -155,6 +164,17 @@ class Collector:
             unfinished=message and _Unfinished(message, stream, raised),
         )
         return True, raised
+
+
+def _takes_origin(stream: _Stream, text: str) -> bool:
+    """Notes whose exception follows, if the line says."""
+    if found := _IS_OF_RANKS.match(text):
+        stream.origin = lines.Source(int(found["rank"]) if found["rank"] else None)
+    elif stream.frames is None:
+        stream.origin = None  # No traceback has followed, as for a worker that died.
+    elif found := _IS_OF_A_TASK.search(text):
+        stream.origin = lines.Source(host=found["host"])
+    return bool(found)
 
 
 def _announces_details(raised: Raised, text: str) -> bool:
@@ -201,6 +221,7 @@ def _raised(
         match, traceback = prior.match, prior.traceback
     was_from_the_top = prior is not None and stream.link == "original" and prior.is_from_the_top
     was_from_the_top |= stream.is_fatal
+    was_from_the_top |= bool(stream.origin and stream.last and stream.last.is_from_the_top)
     return Raised(
         cause=cause,
         match=match,
@@ -209,6 +230,7 @@ def _raised(
         is_from_the_top=was_from_the_top or bool(_IS_OUTERMOST.search(stream.outermost)),
         is_aside=stream.is_aside or bool(prior and prior.is_aside),
         chain=prior.chain if prior else object(),
+        origin=stream.origin,
         may_go_on=message is not None,
     )
 

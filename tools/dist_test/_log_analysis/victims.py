@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dist_test._log_analysis.readings import Error
+from dist_test._log_analysis.readings import ChildExit, Error
 from dist_test._log_analysis.witnesses import (
     TOO_CLOSE_TO_TELL,
     AddressBook,
@@ -20,6 +20,10 @@ HANG_ADVICE = "See where it hangs with `py-spy dump`; often it waits for data, a
 _WAITS = ("peer_timeout", "incomplete", "unreachable")
 _LEFT_ADVICE = "Give every rank the same number of steps, and end with a barrier."
 _SERVER_ADVICE = "Keep a server running until the job has ended."
+_DEAD_WORKER_ADVICE = (
+    "Ray does not learn why a worker dies. If the driver's log shows no crash, such as SIGSEGV, "
+    "it was most likely killed for memory: raise that pod's limit."
+)
 _STOPPED_ADVICE = "See its events for who sent the signal: a preemption, an eviction or a deletion."
 # An error in words that no signature knows.
 _ALARM = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|Error\b|Check failed: ")
@@ -67,7 +71,7 @@ class Victims:
     def finding(self) -> Finding | None:
         """Returns None if no one complains."""
         if not self._complaints:
-            return self._unresolved_name()
+            return self._unresolved_name() or self._unmet_demand()
         teller, error = [*self._of_cause("peer_timeout", "incomplete"), *self._complaints][0]
         error = next((e for e in teller.suffered if e.traceback and e.rank == error.rank), error)
         base = Finding(cause=error.signature.cause, teller=teller, error=error)
@@ -116,10 +120,7 @@ class Victims:
         """PyTorch only warns of one, which counts if no connection came of its retries."""
         found = self._of_cause("unresolved_name")
         if not self._complaints or self._of_cause("unreachable"):
-            retrying = (
-                each for each in self._victims or self._everyone if each.fate != "succeeded"
-            )
-            found += [_Complaint(w, w.log.note) for w in retrying if w.log and w.log.note]
+            found += _notes(self._victims or self._everyone, "unresolved_name")
         if not found:
             return None
         teller, error = found[0]
@@ -129,6 +130,16 @@ class Victims:
             return dataclasses.replace(base, cause="absent", culprit=named, account=account)
         account = f"the name {host} does not resolve"
         return dataclasses.replace(base, account=account, advice=error.signature.advice)
+
+    def _unmet_demand(self) -> Finding | None:
+        """Ray waits for ever for resources that none of its nodes has."""
+        for teller, error in _notes(self._everyone, "no_resources"):
+            account = f"no node of Ray's has {error.fields['demand']}"
+            advice = error.signature.advice
+            return Finding(
+                cause="no_resources", teller=teller, error=error, account=account, advice=advice
+            )
+        return None
 
     def _shortfall(self) -> Finding | None:
         """Explains a start at which the store's host waited for more ranks than came."""
@@ -297,6 +308,15 @@ class Victims:
         if log and (last := log.last_words) and not suspect.has_left:
             cause, advice = last.signature.cause, last.signature.advice
             return Finding(cause=cause, culprit=replica, teller=replica, error=last, advice=advice)
+        for teller, error in self._complaints:
+            if "worker_exit" in error.fields and _Suspect(replica) in self._named_in(error):
+                return Finding(
+                    cause="vanished",
+                    culprit=replica,
+                    teller=teller,
+                    child_exit=ChildExit(code=None),
+                    advice=_DEAD_WORKER_ADVICE,
+                )
         if rank is None and log and len(log.ranks) == 1:
             (rank,) = log.ranks
         then = f", and then {self._suffering}"
@@ -353,6 +373,13 @@ class Victims:
             suspects=tuple(suspects),
             is_open=any(each.fate == "running" for each in self._peers),
         )
+
+
+def _notes(witnesses: Sequence[Witness], cause: str) -> list[_Complaint]:
+    """Returns the warnings of one kind that replicas were still giving."""
+    logs = {each: each.log for each in witnesses if each.log and each.fate != "succeeded"}
+    notes = {each: log.note for each, log in logs.items() if log.note and not log.has_left}
+    return [_Complaint(each, note) for each, note in notes.items() if note.signature.cause == cause]
 
 
 def _complaints_of(victim: Witness) -> list[Error]:
