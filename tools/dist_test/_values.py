@@ -26,7 +26,7 @@ _LINES_OF_A_FOLLOWER = 5
 _STACKS_SHOWN = 8
 _CALLERS_SHOWN = 5
 _LIBRARY_FOLDER = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3[.\d]*t?)/")
-_WRAPPER = re.compile(r"wrap|^(?:inner|decorate_context|_call_impl)$")
+_WRAPPER = re.compile(r"wrap|^(?:inner|decorate_context|error_handler|_call_impl)$")
 # A step's number is not among them, since it shows who is behind.
 _FIGURES = re.compile(r"(?i)(?<!step )(?<!iter )(?<!epoch )(?<!batch )(?<![\d.])[\d.]+")
 

@@ -79,6 +79,12 @@ def diagnose(seen):
     return run
 
 
+def test_a_step_of_tensorflow_is_not_taken_for_the_handling_of_an_error(diagnose):
+    folder = f"{LIBRARY}/site-packages/tensorflow"
+    step = frames(f"{folder}/f.py 8 __call__", f"{folder}/u.py 9 error_handler", "/t.py 15 main")
+    assert "in __call__ at t.py:15" in diagnose(process(step), process(OWN_CODE)).summary
+
+
 def test_equal_stacks_are_folded_and_the_odd_one_is_named(diagnose):
     def under_torchrun(rank, place, *more):
         launcher = process(TORCHRUN, rank=9)
