@@ -22,6 +22,9 @@ LATE_STEPS = [f"\x1b[36m(W pid=113, ip=IP0)\x1b[0m step {n} loss 0.5" for n in r
 DEATH = (
     "(raylet) A worker died. Worker IP address: IP1 Worker PID: 9 Worker exit type: SYSTEM_ERROR"
 )
+CREATION = "An error was raised in its creation task, ray::Model.__init__() (pid=9, ip=IP1)"
+CAUSED = "\nThe above exception was the direct cause of the following exception:\n"
+LOST = "(W pid=9, ip=IP0) RuntimeError: Connection closed by peer [IP1]:4243"
 ACTOR_DIED = "The actor died unexpectedly before finishing this task."
 NO_GPU = (
     "(autoscaler +3s) Error: No available node types can fulfill resource request {'GPU': 1.0}. "
@@ -61,6 +64,9 @@ def submit(fake_cluster, cluster):
     [
         ([*AT_THE_TOP, of_a_task(1), *RAISED[1:], *LATE_STEPS], "gpu-1", None),
         ([*AT_THE_TOP, of_a_task(0), FRAMES[1], of_a_task(1), *RAISED[1:]], "gpu-1", None),
+        ([*AT_THE_TOP, f"ray.exceptions.ActorDiedError: {CREATION}", *RAISED[1:]], "gpu-1", None),
+        ([of_a_task(1), *RAISED[1:], CAUSED, *GROUP_ERROR], "gpu-1", None),
+        ([*(f"(W pid=9, ip=IP1) {each}" for each in RAISED), LOST, *GROUP_ERROR], "gpu-1", None),
         ([*PLACES, *GROUP_ERROR, snippet(0), *RAISED, *LATE_STEPS, *ECHO], "gpu-1", 0),
         ([*PLACES, *GROUP_ERROR, snippet("0,1"), *RAISED, *ECHO], "submitter", None),
         (
@@ -89,6 +95,12 @@ def test_a_dead_worker_is_named_although_the_others_steps_come_late(submit):
     assert "killed for memory" in diagnosis.advice[0]
 
 
+def test_a_death_that_ray_got_over_is_not_the_cause(submit):
+    lines = [DEATH, "(raylet) Task f failed, so the task will be retried. Error:", "too inexact"]
+    diagnosis = workloads.unhappy(submit(Exit, [*lines, FAILED.format(1)], 1))
+    assert (diagnosis.culprit, diagnosis.first_failure.error) == ("submitter", "")
+
+
 def test_a_killed_driver_points_to_the_head(submit):
     diagnosis = workloads.unhappy(submit(Exit, ["Killed", FAILED.format(137)], 137))
     assert "head's pod" in diagnosis.advice[0]
@@ -109,6 +121,11 @@ def test_failed_trials_are_a_warning(submit):
     [
         ([NO_GPU, DEATH, SUCCEEDED], "end with no error"),
         ([*RAISED, *LATE_STEPS], "end with no error"),
+        ([*AT_THE_TOP, of_a_task(1), *RAISED[1:], "skipped it", SUCCEEDED], "end with no error"),
+        (
+            [*AT_THE_TOP, "RuntimeError: x", "", of_a_task(1), FRAMES[1], "MemoryError"],
+            "on 10.0.0.1 raised an error of its own.\nIts log says: MemoryError",
+        ),
         ([FAILED.format(3), *(f"step {n}" for n in range(10))], "exited with code 3"),
         ([*GROUP_ERROR, snippet("0,1"), *RAISED, *ECHO], "KeyError: 'label'"),
         (["The actor 36 is unavailable: UNKNOWN: ipv4:IP1:14999: Failed"], "points to 10.0.0.1"),

@@ -33,6 +33,7 @@ _ACCELERATE = "accelerate/commands/launch.py"
 _PROCESS_GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(\w+)")
 _FINISHED = re.compile(
     r"(?i)(?:training|run) (?:is )?(?:complete|finished|done)|finished training|^done\b"
+    r"|Job '\S+' succeeded"  # Ray's submitter.
 )
 _BOX_ENTRY = re.compile(_BOX_RANK)
 _GIVES_UP = re.compile(f"{_BOX_RANK}|{_GIVING_UP}")
@@ -191,10 +192,14 @@ class _Reader:
                 doubtful.append(each.error)
             else:
                 by_role[each.error.signature.role].append(each.error)
-        suffered = [] if self._has_left else by_role["victim"]
+        suffered = by_role["victim"]
+        # Ray retries the task of a worker that has died, or else the driver raises.
+        if self._has_left or all("worker_exit" in each.fields for each in suffered):
+            suffered = []
         own = _telling([each for each in by_role["culprit"] if not self._is_a_sequel(each)])
         vague = [each for each in by_role["vague"] if not launchers.complains(suffered, each.rank)]
-        own = _explained(own or _telling(vague), [*by_role["vague"], *doubtful])
+        own = own or _telling(vague) or _telling(_of_lost_hosts(doubtful, suffered))
+        own = _explained(own, [*by_role["vague"], *doubtful])
         asides = [
             each.error for each in self._sightings.values() if each.raised and each.raised.is_aside
         ]
@@ -445,6 +450,12 @@ def _was_caught(line: str, raised: tracebacks.Raised | None) -> bool:
     if raised and raised.traceback:
         return raised.is_aside or not (raised.is_from_the_top or raised.is_uncaught)
     return "Command '" in line and "CalledProcessError" not in line
+
+
+def _of_lost_hosts(errors: list[Error], suffered: list[Error]) -> list[Error]:
+    """An exception was not survived if the other hosts in the log have then lost its own."""
+    lost = {each.fields.get("host") for each in suffered if "worker_exit" not in each.fields}
+    return [each for each in errors if each.traceback and each.host in lost]
 
 
 def _telling(errors: list[Error]) -> Error | None:

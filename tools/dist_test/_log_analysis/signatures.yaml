@@ -61,6 +61,7 @@
     'srun: error: \S+: tasks? [\d,-]+: Terminated': 'srun: error: n1: tasks 0-1: Terminated'
     # `ray start` prints the end of a dead raylet's log, which counts errors that never came.
     '\[state-dump\]': '[state-dump] - num chunks received failed / plasma error: 0'
+    'so the task will be retried': '(raylet) Task f failed. There are 3 retries remaining, so the task will be retried. Error:'
     'Killing subprocess \d+': '[INFO] [launch.py:316:sigkill_handler] Killing subprocess 71'
     '\[deepspeed\] OVERFLOW!': '[deepspeed] OVERFLOW! Rank 0 Skipping step.'
     'has failed to (?:shutdown the rendezvous|send a keep-alive)': "The node 'a_1_0' has failed to shutdown the rendezvous '7' due to an error of type RendezvousConnectionError."
@@ -319,6 +320,12 @@
     'DataLoader worker .* is killed by signal: Killed': 'RuntimeError: DataLoader worker (pid 90) is killed by signal: Killed.'
     "can't allocate memory|Cannot allocate memory|^MemoryError|std::bad_alloc|Unable to allocate [\\d.]+ .iB": "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes"
     'killed due to the node running low on memory|Detected \d+ oom.kill event': 'ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory.'
+
+- role: culprit
+  cause: runtime_env
+  advice: Mend the runtime env. Ray's reason comes after this error in the driver's log.
+  lines:
+    'RuntimeEnvSetupError': 'ray.exceptions.RuntimeEnvSetupError: Failed to set up runtime environment.'
 
 - role: culprit
   cause: disk_full

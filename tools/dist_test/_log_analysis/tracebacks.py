@@ -12,11 +12,11 @@ _ASIDE = r"Exception (?:in thread|ignored)|--- Logging error ---"
 # Hydra leaves out the outer frames of the error that ends its program.
 _FATAL = "Error executing job with overrides"
 # Ray's driver raises a worker's exception anew, and says whose it is.
-_OF_A_TASK = r"RayTaskError\(.*\(pid=\d+, ip=(?P<host>[\d.]+)"
+_OF_A_TASK = r"ray::\S.{0,300}\(pid=\d+, ip=(?P<host>[\d.]+)"
 _OF_RANKS = r"\[Rank (?:(?P<rank>\d{1,7})|[\d,]+) Error Snippet\]"
 _EXCEPTION = r"[A-Za-z_][\w.]*(?:Error|Exception)(?:: |$)"
 # What a line must hold to begin or to go on with a traceback.
-MARKS = (_HEADER, _LINK, _ASIDE, _FATAL, _OF_RANKS, r"(?:Error|Exception)(?:: |$)")
+MARKS = (_HEADER, _LINK, _ASIDE, _FATAL, _OF_A_TASK, _OF_RANKS, r"(?:Error|Exception)(?:: |$)")
 
 _IS_HEADER, _IS_LINK, _IS_ASIDE, _IS_EXCEPTION = map(
     re.compile, (_HEADER, _LINK, _ASIDE, _EXCEPTION)
@@ -161,20 +161,24 @@ class Collector:
             last=raised,
             indent=stream.indent,
             details_left=_MOST_DETAILS if _announces_details(raised, text) else 0,
-            unfinished=message and _Unfinished(message, stream, raised),
+            unfinished=_Unfinished(message, stream, raised) if message else None,
         )
         return True, raised
 
 
 def _takes_origin(stream: _Stream, text: str) -> bool:
     """Notes whose exception follows, if the line says."""
-    if found := _IS_OF_RANKS.match(text):
-        stream.origin = lines.Source(int(found["rank"]) if found["rank"] else None)
-    elif stream.frames is None:
-        stream.origin = None  # No traceback has followed, as for a worker that died.
-    elif found := _IS_OF_A_TASK.search(text):
-        stream.origin = lines.Source(host=found["host"])
-    return bool(found)
+    if not (found := _IS_OF_RANKS.match(text) or _IS_OF_A_TASK.search(text)):
+        if stream.origin and stream.frames is None:  # None has followed, as for a dead worker.
+            stream.origin, stream.is_fatal = None, False
+        return False
+    fields = found.groupdict()
+    rank, host = fields.get("rank"), fields.get("host", "")
+    stream.origin = lines.Source(int(rank) if rank else None, host)
+    if stream.frames is None:  # It is part of the exception before it.
+        stream.is_fatal = bool(stream.last and stream.last.is_from_the_top)
+        stream.frames = collections.deque(maxlen=_MOST_LINES) if host else None
+    return True
 
 
 def _announces_details(raised: Raised, text: str) -> bool:
@@ -213,15 +217,14 @@ def _raised(
     ending = (text[:1000], *(message.shown if message else ()))
     frames = ("Traceback (most recent call last):", *(stream.frames or ()), *ending)
     traceback = "\n".join(frames) if stream.frames else ""
-    prior = stream.last if stream.link else None
+    prior, origin = stream.last if stream.link else None, stream.origin
     if prior and stream.link != "original" and _says_more(prior.match, match, stream.link):
         is_known = prior.match is not signatures.OWN_ERROR or match is not signatures.OWN_ERROR
         root = prior.cause.rpartition("; from ")[2]
-        cause = prior.cause if is_known else f"{cause}; from {root}"
-        match, traceback = prior.match, prior.traceback
+        cause = prior.cause if is_known else f"{cause.removesuffix('.')}; from {root}"
+        match, traceback, origin = prior.match, prior.traceback, origin or prior.origin
     was_from_the_top = prior is not None and stream.link == "original" and prior.is_from_the_top
     was_from_the_top |= stream.is_fatal
-    was_from_the_top |= bool(stream.origin and stream.last and stream.last.is_from_the_top)
     return Raised(
         cause=cause,
         match=match,
@@ -230,7 +233,7 @@ def _raised(
         is_from_the_top=was_from_the_top or bool(_IS_OUTERMOST.search(stream.outermost)),
         is_aside=stream.is_aside or bool(prior and prior.is_aside),
         chain=prior.chain if prior else object(),
-        origin=stream.origin,
+        origin=origin,
         may_go_on=message is not None,
     )
 
@@ -240,7 +243,7 @@ def _says_more(first: signatures.Match, second: signatures.Match, link: str) -> 
     roles = first.signature.role, second.signature.role
     if roles[0] in ("noise", "vague"):
         return False
-    if first is not signatures.OWN_ERROR:
+    if first is not signatures.OWN_ERROR or roles[1] == "noise":
         return True
     # A known message explains the bare error that it wraps, but not one that it only follows.
     if second is signatures.OWN_ERROR or roles[1] == "vague":
