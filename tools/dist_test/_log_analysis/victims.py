@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from dist_test._log_analysis import job_faults
+from dist_test._log_analysis.complaints import UNDECIDED_ADVICE, Complaints, number
 from dist_test._log_analysis.readings import ChildExit, Error
 from dist_test._log_analysis.witnesses import (
     TOO_CLOSE_TO_TELL,
-    AddressBook,
     Finding,
     Witness,
     in_time,
@@ -28,15 +29,6 @@ _STOPPED_ADVICE = "See its events for who sent the signal: a preemption, an evic
 # An error in words that no signature knows.
 _ALARM = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|Error\b|Check failed: ")
 _CLOSING_LINES = 6
-_UNDECIDED_ADVICE = (
-    "Compare the replicas' last lines for one that hangs or took another branch, or look at the "
-    "network. TORCH_DISTRIBUTED_DEBUG=DETAIL makes PyTorch name a rank."
-)
-
-
-class _Complaint(NamedTuple):
-    teller: Witness
-    error: Error
 
 
 class _Suspect(NamedTuple):
@@ -46,41 +38,35 @@ class _Suspect(NamedTuple):
 
 
 class Victims:
-    """The complaints of a job's replicas, which come in the order of their ranks."""
+    """Takes a job's replicas in the order of their ranks."""
 
     def __init__(self, witnesses: Sequence[Witness]) -> None:
-        self._everyone = witnesses
-        self._peers = [each for each in witnesses if not each.serves]
-        self._victims = sorted((each for each in witnesses if each.suffered), key=in_time)
-        self._quiet = [each for each in self._peers if not each.suffered]
+        self._said = Complaints(witnesses)
         self._partly_quiet = {
             each: each.log.quiet_ranks
-            for each in self._victims
+            for each in self._said.victims
             if each.log and each.log.quiet_ranks
         }
-        self._complaints = [
-            _Complaint(each, error) for each in self._victims for error in _complaints_of(each)
-        ]
-        self._waited = dict.fromkeys(each.teller for each in self._of_cause(*_WAITS))
-        self._addresses = AddressBook(witnesses)
-        self._by_rank = {rank: each for each in self._peers if each.log for rank in each.log.ranks}
-        by_place = dict(enumerate(self._peers))
+        self._waited = dict.fromkeys(each.teller for each in self._said.of_cause(*_WAITS))
+        self._by_rank = {
+            rank: each for each in self._said.peers if each.log for rank in each.log.ranks
+        }
+        by_place = dict(enumerate(self._said.peers))
         if self._by_rank.items() <= by_place.items():  # There is one rank in each pod.
             self._by_rank = by_place
 
     def finding(self) -> Finding | None:
         """Returns None if no one complains."""
-        if not self._complaints:
-            return self._unresolved_name() or self._unmet_demand()
-        teller, error = [*self._of_cause("peer_timeout", "incomplete"), *self._complaints][0]
+        if not self._said.all:
+            return job_faults.find(self._said)
+        teller, error = [*self._said.of_cause("peer_timeout", "incomplete"), *self._said.all][0]
         error = next((e for e in teller.suffered if e.traceback and e.rank == error.rank), error)
         base = Finding(cause=error.signature.cause, teller=teller, error=error)
-        if absent := next((each for each in self._everyone if each.fate == "absent"), None):
+        if absent := next((each for each in self._said.everyone if each.fate == "absent"), None):
             return dataclasses.replace(
                 base, cause="absent", culprit=absent, account=self._suffering
             )
-        found = self._mismatch() or self._unresolved_name() or self._shortfall()
-        if found := found or self._disagreement() or self._wrong_address():
+        if found := job_faults.find(self._said):
             return found
         suspect = (
             self._first_to_shut_down(teller)
@@ -93,141 +79,25 @@ class Victims:
 
     @property
     def _suffering(self) -> str:
-        others = [each for each in self._victims if each not in self._waited]
+        others = [each for each in self._said.victims if each not in self._waited]
         groups = {"timed out": list(self._waited), "lost a peer": others}
         return " and ".join(f"{listing(group)} {verb}" for verb, group in groups.items() if group)
-
-    def _of_cause(self, *causes: str) -> list[_Complaint]:
-        return [each for each in self._complaints if each.error.signature.cause in causes]
-
-    def _mismatch(self) -> Finding | None:
-        """Also finds ranks that timed out in different operations at one place in a sequence."""
-        operations: dict[object, str | None] = {}
-        for teller, error in self._complaints:
-            group, sequence, operation = map(error.fields.get, ("group", "sequence", "operation"))
-            differs = operations.setdefault((group, sequence), operation) != operation
-            if differs or error.signature.cause == "mismatch":
-                return Finding(
-                    cause="mismatch",
-                    teller=teller,
-                    error=error,
-                    account="its ranks make different calls; the logs cannot tell which is wrong",
-                    advice=error.signature.advice or _UNDECIDED_ADVICE,
-                )
-        return None
-
-    def _unresolved_name(self) -> Finding | None:
-        """PyTorch only warns of one, which counts if no connection came of its retries."""
-        found = self._of_cause("unresolved_name")
-        if not self._complaints or self._of_cause("unreachable"):
-            found += _notes(self._victims or self._everyone, "unresolved_name")
-        if not found:
-            return None
-        teller, error = found[0]
-        base = Finding(cause="unresolved_name", teller=teller, error=error)
-        if (named := self._addresses.find(host := error.fields["host"])) and named.fate == "absent":
-            account = f"{teller.name} could not resolve its name"
-            return dataclasses.replace(base, cause="absent", culprit=named, account=account)
-        account = f"the name {host} does not resolve"
-        return dataclasses.replace(base, account=account, advice=error.signature.advice)
-
-    def _unmet_demand(self) -> Finding | None:
-        """Ray waits for ever for resources that none of its nodes has."""
-        for teller, error in _notes(self._everyone, "no_resources"):
-            account = f"no node of Ray's has {error.fields['demand']}"
-            advice = error.signature.advice
-            return Finding(
-                cause="no_resources", teller=teller, error=error, account=account, advice=advice
-            )
-        return None
-
-    def _shortfall(self) -> Finding | None:
-        """Explains a start at which the store's host waited for more ranks than came."""
-        if not (waits := self._of_cause("incomplete")):
-            return None
-        # XGBoost's workers all say that they waited, not only the one with the tracker.
-        sought = self._sought()
-        host, error = next((each for each in waits if each.teller in sought), waits[0])
-        if cut_off := {w: e for w, e in self._of_cause("unreachable") if w is not host}:
-            teller, error = next(iter(cut_off.items()))
-            who = f"{listing(list(cut_off))} " * (len(cut_off) > 1)
-            return Finding(
-                cause="unreachable",
-                culprit=None if who else teller,
-                teller=teller,
-                error=error,
-                account=f"{who}could not reach {host.name}, which waited in vain",
-                advice=error.signature.advice,
-            )
-        if "joined" not in error.fields:
-            return None
-        joined, expected = (_number(error.fields[key]) for key in ("joined", "expected"))
-        count = len(self._peers)
-        if count <= 1 or joined % count or (self._quiet and not expected % count):
-            return None
-        account = f"all its replicas joined, but it waited for {expected} ranks and has {joined}"
-        advice = error.signature.advice
-        return Finding(cause="wrong_size", teller=host, error=error, account=account, advice=advice)
-
-    def _disagreement(self) -> Finding | None:
-        if not (found := self._of_cause("wrong_size")):
-            return None
-        teller, error = next((each for each in found if each.error.traceback), found[0])
-        account = "its replicas disagree about its members; the logs cannot tell which is wrong"
-        advice = error.signature.advice
-        return Finding(
-            cause="wrong_size", teller=teller, error=error, account=account, advice=advice
-        )
-
-    def _wrong_address(self) -> Finding | None:
-        """Tells a task that was sought in the wrong place from one that has ended."""
-        has_trained = any(each.log and each.log.has_steps for each in self._everyone)
-        for teller, error in self._complaints:
-            if not ((host := error.fields.get("sought")) or "unreached" in error.fields):
-                continue
-            base = Finding(cause="", teller=teller, error=error, advice=error.signature.advice)
-            if host and not self._replica_at(host):
-                account = f"the name {host} does not resolve"
-                return dataclasses.replace(base, cause="unresolved_name", account=account)
-            task = self._addresses.find_task(error.fields)
-            if task is None or task.suffered:
-                continue
-            if task.fate == "running" or (task.fate == "unknown" and not has_trained):
-                doubt = "had not exited" if task.fate == "running" else "may or may not have ended"
-                return dataclasses.replace(
-                    base,
-                    cause="unreachable",
-                    account=f"{teller.name} could not reach {task.name}, which {doubt}",
-                    suspects=(teller, task),
-                    is_open=True,
-                )
-        return None
-
-    def _replica_at(self, host: str) -> Witness | None:
-        """A file's name may lack the job's, with which that of its pod begins."""
-        label = "-" + host.partition(".")[0]
-        files = (each for each in self._everyone if each.fate == "unknown")
-        named = (each for each in files if label.endswith("-" + each.name.partition("/")[0]))
-        return self._addresses.find(host) or next(named, None)
-
-    def _sought(self) -> set[Witness | None]:
-        """Returns the replicas that others could not reach, with None for any that is not known."""
-        hosts = {each.error.fields.get("host", "") for each in self._of_cause("unreachable")}
-        return set(map(self._replica_at, hosts))
 
     def _first_to_shut_down(self, teller: Witness) -> _Suspect | None:
         """Finds the one task that waited at JAX's last barrier."""
         told = {key: value for error in teller.suffered for key, value in error.fields.items()}
-        task = _number(told.get("first", "-1"))
+        task = number(told.get("first", "-1"))
         is_alone = (told.get("barrier"), told.get("arrived")) == ("Shutdown", "1")
-        is_known = 0 <= task < len(self._peers)
-        return _Suspect(self._peers[task], task, has_left=True) if is_alone and is_known else None
+        is_known = 0 <= task < len(self._said.peers)
+        return (
+            _Suspect(self._said.peers[task], task, has_left=True) if is_alone and is_known else None
+        )
 
     def _named(self) -> _Suspect | None:
         """Follows whom the victims name. Another victim has only passed the trouble on."""
         # One that times out closes its connections, and the store if it has that.
         credible = (
-            self._of_cause("peer_timeout", "unreachable") if self._waited else self._complaints
+            self._said.of_cause("peer_timeout", "unreachable") if self._waited else self._said.all
         )
         named = {
             each.replica: each
@@ -240,47 +110,47 @@ class Victims:
 
     def _named_in(self, error: Error) -> Iterator[_Suspect]:
         fields = error.fields
-        found = [self._addresses.find(fields.get("host", ""))]
+        found = [self._said.addresses.find(fields.get("host", ""))]
         if error.signature.cause == "lost_store":
-            found += self._peers[:1]
+            found += self._said.peers[:1]
         if "task" in fields and fields.get("job", "jax_worker") == "jax_worker":
-            task = _number(fields["task"])
-            found += self._peers[task : task + 1]
+            task = number(fields["task"])
+            found += self._said.peers[task : task + 1]
         else:  # TensorFlow numbers each role's tasks apart, so their order tells nothing.
-            found.append(self._addresses.find_task(fields))
+            found.append(self._said.addresses.find_task(fields))
         yield from map(_Suspect, filter(None, found))
-        for rank in map(_number, fields.get("peers", "").replace(",", " ").split()):
+        for rank in map(number, fields.get("peers", "").replace(",", " ").split()):
             if rank in self._by_rank:
                 yield _Suspect(self._by_rank[rank], rank)
 
     def _behind(self) -> _Suspect | None:
         """Finds the replica that has not enqueued the collective in which the others wait."""
-        counted = [each for each in self._complaints if "enqueued" in each.error.fields]
-        counts = [_number(each.error.fields["enqueued"]) for each in counted]
+        counted = [each for each in self._said.all if "enqueued" in each.error.fields]
+        counts = [number(each.error.fields["enqueued"]) for each in counted]
         least = min(counts, default=0)
         last = {w: e.rank for (w, e), count in zip(counted, counts, strict=True) if count == least}
         # Each group has a sequence of its own, and one that times out has joined its collective.
         groups = {each.error.fields.get("group") for each in counted}
         has_joined = any(
-            "sequence" in e.fields and last.get(w, -1) == e.rank for w, e in self._complaints
+            "sequence" in e.fields and last.get(w, -1) == e.rank for w, e in self._said.all
         )
         is_apart = len(last) == len(groups) == 1 and max(counts) > least
         return _Suspect(*last.popitem()) if is_apart and not has_joined else None
 
     def _only_quiet(self) -> _Suspect | None:
-        quiet = self._quiet
+        quiet = self._said.quiet
         if len(gone := [each for each in quiet if each.log and each.log.has_left]) == 1:
             return _Suspect(gone[0])
         if left := sorted((each for each in quiet if each.fate == "succeeded"), key=in_time):
             is_first = len(left) == 1 or left[0].at + TOO_CLOSE_TO_TELL < left[1].at
-            was_before = left[0].at <= self._victims[0].at + TOO_CLOSE_TO_TELL
+            was_before = left[0].at <= self._said.victims[0].at + TOO_CLOSE_TO_TELL
             return _Suspect(left[0]) if is_first and was_before else None
         if quiet:
             # One that still runs has closed no connection.
             is_plausible = bool(self._waited) or quiet[0].fate == "unknown"
             # Nor has it kept them from reaching another.
-            if len(self._of_cause("unreachable")) == len(self._complaints):
-                is_plausible &= not self._sought().isdisjoint((None, quiet[0]))
+            if len(self._said.of_cause("unreachable")) == len(self._said.all):
+                is_plausible &= not self._said.sought().isdisjoint((None, quiet[0]))
             return _Suspect(quiet[0]) if len(quiet) == 1 and quiet[0].log and is_plausible else None
         # A launcher stops all its ranks when one of them gives up, the one that hangs among them.
         if len(self._partly_quiet) == 1 and self._waited:
@@ -290,7 +160,7 @@ class Victims:
 
     def _unseen_rank(self) -> _Suspect | None:
         """Finds the one rank that is missing from its pod's log, where other pods show more."""
-        logs = {each: each.log for each in self._victims if each.log and each.log.ranks}
+        logs = {each: each.log for each in self._said.victims if each.log and each.log.ranks}
         size = max((len(log.ranks) for log in logs.values()), default=0)
         missing = []
         for each, log in logs.items():
@@ -299,7 +169,7 @@ class Victims:
                 return None
             absent = set(range(first, first + size)) - log.ranks
             missing += [_Suspect(each, rank, log.lists_failures) for rank in absent]
-        if len(missing) != 1 or (self._waited and (self._quiet or self._partly_quiet)):
+        if len(missing) != 1 or (self._waited and (self._said.quiet or self._partly_quiet)):
             return None
         return missing[0] if missing[0].has_left or self._waited else None
 
@@ -308,7 +178,7 @@ class Victims:
         if log and (last := log.last_words) and not suspect.has_left:
             cause, advice = last.signature.cause, last.signature.advice
             return Finding(cause=cause, culprit=replica, teller=replica, error=last, advice=advice)
-        for teller, error in self._complaints:
+        for teller, error in self._said.all:
             if "worker_exit" in error.fields and _Suspect(replica) in self._named_in(error):
                 return Finding(
                     cause="vanished",
@@ -348,7 +218,7 @@ class Victims:
 
     def _lead(self) -> str:
         """A rank that logs its error and exits leaves no sign that this ended it."""
-        doubts = {each.name: each.log.doubtful for each in self._peers if each.log}
+        doubts = {each.name: each.log.doubtful for each in self._said.peers if each.log}
         caught = [(name, error) for name, error in doubts.items() if error and error.traceback]
         if len(caught) != 1:
             return ""
@@ -356,38 +226,20 @@ class Victims:
         return f"See whether a rank of {name} ended on an error that it logged ({error.text}). "
 
     def _undecided(self, base: Finding, error: Error) -> Finding:
-        advice = self._lead() + (error.signature.advice or _UNDECIDED_ADVICE)
+        advice = self._lead() + (error.signature.advice or UNDECIDED_ADVICE)
         base = dataclasses.replace(base, advice=advice)
-        if len(self._everyone) == 1:
+        if len(self._said.everyone) == 1:
             fields = {
-                key: value for _, e in self._complaints[::-1] for key, value in e.fields.items()
+                key: value for _, e in self._said.all[::-1] for key, value in e.fields.items()
             }
             whom = f"rank {fields['peers']}" if "peers" in fields else fields.get("host", "")
             account = self._suffering + f"; it points to {whom}" * bool(whom)
             return dataclasses.replace(base, account=account)
-        suspects = self._quiet or list(self._partly_quiet) or self._victims
-        names = "all of them" if len(suspects) == len(self._everyone) else listing(suspects, 8)
+        suspects = self._said.quiet or list(self._partly_quiet) or self._said.victims
+        names = "all of them" if len(suspects) == len(self._said.everyone) else listing(suspects, 8)
         return dataclasses.replace(
             base,
             account=f"the logs cannot tell who began it, as {self._suffering}; suspect {names}",
             suspects=tuple(suspects),
-            is_open=any(each.fate == "running" for each in self._peers),
+            is_open=any(each.fate == "running" for each in self._said.peers),
         )
-
-
-def _notes(witnesses: Sequence[Witness], cause: str) -> list[_Complaint]:
-    """Returns the warnings of one kind that replicas were still giving."""
-    logs = {each: each.log for each in witnesses if each.log and each.fate != "succeeded"}
-    notes = {each: log.note for each, log in logs.items() if log.note and not log.has_left}
-    return [_Complaint(each, note) for each, note in notes.items() if note.signature.cause == cause]
-
-
-def _complaints_of(victim: Witness) -> list[Error]:
-    """Leaves out that its launcher, after a peer was lost, waited in vain to start again."""
-    first, *later = victim.suffered
-    is_after_a_loss = first.signature.cause == "lost_peer" and first.rank is not None
-    return [first, *(each for each in later if each.rank is not None or not is_after_a_loss)]
-
-
-def _number(digits: str) -> int:
-    return int(digits[:18])
