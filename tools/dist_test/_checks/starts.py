@@ -15,8 +15,10 @@ def check(container: pods.Container) -> Iterator[Mistake]:
     yield from _working_folder(container)
     yield from _root(container)
     for mount in objects.items(container.spec, "volumeMounts"):
-        yield from _sub_path(mount, container)
-        yield from _file_in_a_filled_folder(mount, container)
+        if mount.get("subPathExpr"):
+            yield from _sub_path(mount, container)
+        if part := objects.text(mount, "subPath"):
+            yield from _file_in_a_filled_folder(mount, part, container)
 
 
 def _working_folder(container: pods.Container) -> Iterator[Mistake]:
@@ -49,9 +51,11 @@ def _sub_path(mount: Object, container: pods.Container) -> Iterator[Mistake]:
         yield Mistake("cannot-start", reason, remedy, spot, is_certain=True)
 
 
-def _file_in_a_filled_folder(mount: Object, container: pods.Container) -> Iterator[Mistake]:
+def _file_in_a_filled_folder(
+    mount: Object, part: str, container: pods.Container
+) -> Iterator[Mistake]:
     """The kubelet makes a folder for a mount inside such a volume, and no file fits over that."""
-    path, part = _path(mount), objects.text(mount, "subPath")
+    path = _path(mount)
     around = [
         each
         for each in objects.items(container.spec, "volumeMounts")
@@ -68,7 +72,7 @@ def _file_in_a_filled_folder(mount: Object, container: pods.Container) -> Iterat
     known = dict(container.files_in(volume))
     source = objects.mapping(volume, "configMap") or objects.mapping(volume, "secret")
     # Without `items` there are no folders in it, so a part of an unseen one is meant to be a file.
-    if part in known or (part and source and not known and "items" not in source):
+    if part in known or (source and not known and "items" not in source):
         reason = (
             f"the file {shown(path)} is mounted inside the folder of volume {outer['name']}, "
             "so the container cannot start."

@@ -162,7 +162,7 @@ class _Reader:
         self._has_given_up = False
         self._addresses: set[str] = set()
         self._bars: dict[tuple[bytes, bytes], bytes] = {}
-        self._steps = self._steps_at_last_news = self._late_steps = self._attention = 0
+        self._steps = self._steps_at_last_news = self._forwarded_to_skip = self._attention = 0
 
     def scan(self, block: bytes) -> None:
         start = 0
@@ -249,8 +249,10 @@ class _Reader:
             start = block.find(b"\n", found.end(), end) + 1 or end
             if _SAVING.search(block, line_start, found.start()):
                 continue
-            if self._late_steps and lines.IS_FORWARDED.search(block, line_start, found.start()):
-                self._late_steps -= 1
+            if self._forwarded_to_skip and lines.IS_FORWARDED.search(
+                block, line_start, found.start()
+            ):
+                self._forwarded_to_skip -= 1
                 continue
             bar = _BAR.search(block, line_start, start)
             self._steps += self._steps_of(bar) if bar else 1
@@ -325,7 +327,7 @@ class _Reader:
         if raised:
             self._bars.clear()
             if raised.is_from_the_top:
-                self._late_steps = _FORWARDED_LATE
+                self._forwarded_to_skip = _FORWARDED_LATE
             self._forget_links_of(raised, keep_tracebacks=is_accelerates)
         if found.signature.cause == "command_exit" and not is_accelerates:
             return

@@ -51,7 +51,7 @@ class ChildExit:
 
     Attributes:
         is_own_report: The process itself said that it aborts, which it may do after another has.
-        advice: How to learn the `host`, if that is not known.
+        advice: Its signature's, which is dropped if the `host` is known.
     """
 
     code: int | None
